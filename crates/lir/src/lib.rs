@@ -1,0 +1,1 @@
+//! The register allocation problem and its answer.
