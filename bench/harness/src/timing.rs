@@ -1,0 +1,34 @@
+//! Timing that holds up on a noisy machine.
+
+use anyhow::Result;
+use std::time::Instant;
+
+/// The seconds that `work` takes.
+pub fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    work()?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// The least time of each contender on each job, as `[job][contender]`.
+///
+/// `measure(job, contender)` returns seconds. Contenders take turns on every job, starting with
+/// another each round, and a job's rounds are as far apart as they can be: a slow spell of the
+/// machine then hits all contenders alike, and seldom the same job twice.
+pub fn best_of(
+    rounds: u32,
+    jobs: usize,
+    contenders: usize,
+    mut measure: impl FnMut(usize, usize) -> Result<f64>,
+) -> Result<Vec<Vec<f64>>> {
+    let mut best = vec![vec![f64::INFINITY; contenders]; jobs];
+    for round in 0..rounds as usize {
+        for (job, best) in best.iter_mut().enumerate() {
+            for turn in 0..contenders {
+                let contender = (round + turn) % contenders;
+                best[contender] = best[contender].min(measure(job, contender)?);
+            }
+        }
+    }
+    Ok(best)
+}
