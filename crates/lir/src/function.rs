@@ -274,6 +274,12 @@ impl Function {
         self.instructions[instruction.index()].first_operand as usize..end as usize
     }
 
+    /// The start of each instruction's [`operand_range`](Self::operand_range), in order.
+    #[inline]
+    pub fn operand_starts(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.instructions[..self.instruction_count()].iter().map(|data| data.first_operand)
+    }
+
     /// Whether an instruction clobbers a register or is a safepoint.
     #[inline]
     pub fn has_effects(&self, instruction: Instruction) -> bool {

@@ -92,6 +92,14 @@ impl Operand {
         Self { bits: self.bits | CONSTANT, ..self }
     }
 
+    /// The same operand, of another value.
+    #[inline]
+    #[must_use]
+    pub const fn with_value(self, value: Value) -> Self {
+        let flags = self.bits & ((1 << FLAG_BITS) - 1);
+        Self { bits: Self::read(value, self.constraint).bits | flags, ..self }
+    }
+
     /// The value read or written. A [reserved](Self::reserved) operand has none.
     #[inline]
     pub const fn value(self) -> Option<Value> {

@@ -4,7 +4,8 @@ use super::{Builder, Finding};
 use crate::function::{EdgeData, InstructionData, ValueData};
 use crate::text::is_word;
 use crate::{
-    Block, Constraint, Defect, Function, Instruction, Kind, Operand, RegisterSet, Value, limits,
+    Block, Class, Constraint, Defect, Function, Instruction, Kind, Operand, RegisterSet, Value,
+    limits,
 };
 
 /// Describes the instruction that a [`Builder`] added last.
@@ -87,6 +88,15 @@ impl<'a> InstructionBuilder<'a> {
             self.note_unusual(operand, index);
         }
         self
+    }
+
+    /// Adds an operand, and [declares](Self::declare) its value as plain bits of `class`.
+    #[inline(always)]
+    pub fn declared_operand(&mut self, operand: Operand, class: Class) -> &mut Self {
+        if let Some(value) = operand.value() {
+            self.declare(value, Kind::Plain(class));
+        }
+        self.operand(operand)
     }
 
     /// Adds operands.

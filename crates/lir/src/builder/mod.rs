@@ -290,7 +290,9 @@ impl Builder {
         Ok(self.function)
     }
 
-    pub(crate) fn has_failed(&self) -> bool {
+    /// Whether a mistake has been seen so far. Some show only at [`finish`](Self::finish).
+    #[inline]
+    pub fn has_failed(&self) -> bool {
         self.defect.is_some()
     }
 
