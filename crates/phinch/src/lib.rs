@@ -1,0 +1,3 @@
+//! A JIT back end whose register allocations are always verified.
+
+pub use phinch_lir as lir;
