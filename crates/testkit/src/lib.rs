@@ -1,0 +1,14 @@
+//! Random programs, hard shapes and independent oracles for Phinch's own tests and benchmarks.
+
+#![forbid(unsafe_code)]
+
+pub mod lir;
+
+/// The seeds that a property test runs: `quick` of them, or as many as `PHINCH_SEEDS` says.
+///
+/// # Panics
+/// If the variable is set to something other than a number.
+pub fn seeds(quick: u64) -> std::ops::Range<u64> {
+    let asked = std::env::var("PHINCH_SEEDS").ok();
+    0..asked.map_or(quick, |count| count.parse().expect("PHINCH_SEEDS must be a number"))
+}

@@ -1,0 +1,54 @@
+//! What one random function may contain.
+
+use fastrand::Rng;
+
+macro_rules! features {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Each seed switches on a share of these, from none to all, so that a fault that needs
+        /// two of them is not always hidden behind twenty others.
+        #[derive(Clone, Copy, Debug)]
+        pub(super) struct Features {
+            $($(#[$doc])* pub(super) $name: bool,)*
+        }
+
+        impl Features {
+            pub(super) fn new(random: &mut Rng) -> Self {
+                let percent = [0, 10, 25, 25, 50, 50, 75, 100][random.usize(..8)];
+                Self { $($name: random.u32(..100) < percent,)* }
+            }
+        }
+    };
+}
+
+features! {
+    any,
+    stack,
+    fixed,
+    fixed_slots,
+    /// `fixed` operands in reserved registers.
+    fixed_reserved,
+    /// Operands that name a reserved register and no value.
+    reserved,
+    subsets,
+    ties,
+    late_uses,
+    early_defs,
+    clobbers,
+    /// Instructions with about as many operands as there are registers, or more.
+    tight,
+    state,
+    constants,
+    references,
+    derived,
+    terminator_defs,
+    jump_operands,
+    any_order,
+    irreducible,
+    critical_edges,
+    doubled_edges,
+    edges_to_entry,
+    unreachable,
+    frequencies,
+    cold,
+    labels,
+}

@@ -1,0 +1,37 @@
+//! The kit's own promises: a test is worth only as much as its generator and its oracle.
+
+use phinch_lir::text::parse;
+use phinch_testkit::lir::{dominance, random_function, shapes, shrink, to_text};
+use phinch_testkit::seeds;
+
+#[test]
+fn random_functions_are_in_ssa_form_and_survive_printing() {
+    for seed in seeds(2000) {
+        let function = random_function(seed);
+        let text = to_text(&function, None);
+        assert_eq!(dominance::undominated_uses(&function), [], "{text}");
+        let parsed = parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+        assert_eq!(to_text(parsed[0].function(), None), text);
+        assert_eq!(parsed[0].function().machine(), function.machine());
+    }
+}
+
+#[test]
+fn shapes_have_about_the_size_asked_for() {
+    for (name, make) in shapes::ALL {
+        let count = make(4000).instruction_count();
+        assert!((3900..4100).contains(&count), "{name} has {count} instructions");
+        for size in [0, 1, 200] {
+            assert_eq!(dominance::undominated_uses(&make(size)), [], "{name}");
+        }
+    }
+}
+
+#[test]
+fn shrinking_keeps_only_what_the_failure_needs() {
+    let large = (0..).map(random_function).filter(|it| it.instruction_count() > 50);
+    for function in large.filter(|it| it.has_safepoints()).take(5) {
+        let small = shrink(&function, |it| it.has_safepoints());
+        assert!(small.has_safepoints() && small.instruction_count() <= 3, "{small}");
+    }
+}
