@@ -1,0 +1,206 @@
+//! Finds a path on which a read goes wrong, and what it finds there.
+//!
+//! Needs: an allocation that the scan passed, and a read that the proof refuted.
+//! Gives: the error. It follows the read backwards through every move, breadth first, so the path
+//! is a shortest one. Only a wrong answer pays for this.
+
+use crate::flow::{Graph, Node, Part};
+use crate::scan::{Doubt, slot_written, step};
+use crate::{Cause, Error, Found, Input, Read};
+use alloc::collections::BTreeSet;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ops::ControlFlow::{self, Break, Continue};
+use phinch_lir::{Block, Instruction, Location, Slot, Value};
+
+/// The steps of an instruction that come before a read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Done {
+    EarlyDefs,
+    Clobbers,
+    All,
+}
+
+/// What is being followed: for the read to be right, `location` must hold `value`.
+#[derive(Clone, Copy)]
+struct Trail<'a> {
+    input: Input<'a>,
+    location: Location,
+    value: Value,
+    /// The last safepoint before the read that omits the copy.
+    omitted: Option<(Location, Instruction)>,
+}
+
+/// A trail ends with what is wrong, or with nothing if the value is found.
+type Ending = ControlFlow<Option<Found>>;
+
+#[cold]
+pub(crate) fn misread(input: Input<'_>, graph: &Graph, doubt: Doubt) -> Error {
+    let (read, instruction, location, done) = locate(input, graph, doubt);
+    let trail = Trail { input, location, value: doubt.value, omitted: None };
+    let outcome = search(graph, trail, doubt.node, (instruction, done));
+    debug_assert!(outcome.is_some(), "the proof refuted a read that no path gets wrong");
+    let (found, path) = outcome.unwrap_or((Found::Unwritten(location), Vec::new()));
+    let cause = Cause::WrongValue { read, value: doubt.value, location, found, path };
+    Error::at(input, instruction, cause)
+}
+
+fn locate(input: Input<'_>, graph: &Graph, doubt: Doubt) -> (Read, Instruction, Location, Done) {
+    let Input { function, allocation } = input;
+    let reader = doubt.reader as usize;
+    if let Some(place) = reader.checked_sub(allocation.locations.len()) {
+        let entry = allocation.map_entries[place / 2];
+        return match place % 2 {
+            0 => (Read::MapEntry(place / 2), entry.at, entry.location, Done::Clobbers),
+            _ => (Read::Base(place / 2), entry.at, entry.base, Done::Clobbers),
+        };
+    }
+    let mut instructions =
+        block(graph, doubt.node).into_iter().flat_map(|it| function.instructions(it));
+    let at =
+        instructions.find(|&it| function.operand_range(it).contains(&reader)).unwrap_or_default();
+    let done = if function.all_operands()[reader].is_late() { Done::All } else { Done::EarlyDefs };
+    let position = reader - function.operand_range(at).start;
+    (Read::Operand(position), at, allocation.locations[reader], done)
+}
+
+fn block(graph: &Graph, node: Node) -> Option<Block> {
+    match graph.part(node) {
+        Part::Block(block) => Some(block),
+        _ => None,
+    }
+}
+
+fn search(
+    graph: &Graph,
+    trail: Trail<'_>,
+    node: Node,
+    read: (Instruction, Done),
+) -> Option<(Found, Vec<Block>)> {
+    let function = trail.input.function;
+    // Each with the index of the one that it leads to.
+    let mut queue = vec![(node, trail, None)];
+    let mut seen = BTreeSet::new();
+    let mut next = 0;
+    while let Some(&(node, mut trail, _)) = queue.get(next) {
+        match trail.part(graph.part(node), (next == 0).then_some(read)) {
+            Break(Some(found)) => {
+                let way = core::iter::successors(Some(next), |&index| queue[index].2);
+                return Some((found, way.filter_map(|it| block(graph, queue[it].0)).collect()));
+            }
+            Break(None) => {}
+            Continue(()) => {
+                let parameters = block(graph, node).map_or(&[][..], |it| function.parameters(it));
+                let position = parameters.iter().position(|&it| it == trail.value);
+                for arrival in graph.arrivals(node) {
+                    let value =
+                        position.map_or(trail.value, |it| function.arguments(arrival.edge)[it]);
+                    if seen.insert((arrival.from, trail.location, value, trail.omitted.is_some())) {
+                        queue.push((arrival.from, Trail { value, ..trail }, Some(next)));
+                    }
+                }
+            }
+        }
+        next += 1;
+    }
+    None
+}
+
+impl Trail<'_> {
+    /// Goes back through a node, from its end or from the read.
+    fn part(&mut self, part: Part, read: Option<(Instruction, Done)>) -> Ending {
+        let Input { function, allocation } = self.input;
+        if let Some(constant) = self.location.as_constant() {
+            // It is the same everywhere, but the value wanted may have other names further back.
+            let is_settled = constant == self.value || matches!(part, Part::Start);
+            return if is_settled { self.arrive(constant) } else { Continue(()) };
+        }
+        match part {
+            Part::Start => Break(Some(Found::Unwritten(self.location))),
+            Part::Edge(edge) => {
+                allocation.moves_on(edge).iter().rev().try_for_each(|it| self.copy(it.to, it.from))
+            }
+            Part::Block(block) => {
+                let (last, done) = read.unwrap_or((function.terminator(block), Done::All));
+                for instruction in function.instructions(block).rev().filter(|&it| it <= last) {
+                    self.instruction(
+                        instruction,
+                        if instruction == last { done } else { Done::All },
+                    )?;
+                    let moves = allocation.moves_before(instruction);
+                    moves.iter().rev().try_for_each(|it| self.copy(it.to, it.from))?;
+                }
+                Continue(())
+            }
+        }
+    }
+
+    fn instruction(&mut self, instruction: Instruction, done: Done) -> Ending {
+        let Input { function, allocation } = self.input;
+        let location = self.location;
+        if done == Done::All {
+            self.defs(instruction, true)?;
+            let is_listed = || allocation.map(instruction).iter().any(|it| it.location == location);
+            if function.is_safepoint(instruction) && !is_listed() {
+                self.omitted.get_or_insert((location, instruction));
+            }
+        }
+        let lost = *function.clobbers(instruction) | *function.machine().scratch();
+        if done >= Done::Clobbers && location.as_register().is_some_and(|it| lost.contains(it)) {
+            return Break(Some(Found::Clobbered { location, by: instruction }));
+        }
+        self.defs(instruction, false)
+    }
+
+    fn defs(&self, instruction: Instruction, is_late: bool) -> Ending {
+        for (_, operand, value, location) in step(self.input, instruction, true, is_late) {
+            let slot = slot_written(operand, location);
+            if location == self.location || slot.map(Location::slot) == Some(self.location) {
+                return self.arrive(value);
+            }
+            self.survive(slot)?;
+        }
+        Continue(())
+    }
+
+    fn copy(&mut self, to: Location, from: Location) -> Ending {
+        if to != self.location {
+            return self.survive(to.as_slot());
+        }
+        if to.as_register().is_some_and(|it| it.class() != self.input.function.class(self.value)) {
+            return Break(Some(Found::WrongClass(to)));
+        }
+        self.location = from;
+        // A parameter may be another name for a constant; anything else is settled here.
+        let is_parameter = matches!(
+            self.input.function.definition(self.value),
+            phinch_lir::Definition::Parameter(_)
+        );
+        match from.as_constant() {
+            Some(constant) if !is_parameter => self.arrive(constant),
+            _ => Continue(()),
+        }
+    }
+
+    /// Goes back past a write to another slot.
+    fn survive(&self, written: Option<Slot>) -> Ending {
+        let Some((slot, by)) = self.location.as_slot().zip(written) else { return Continue(()) };
+        match self.input.allocation.extent(slot).zip(self.input.allocation.extent(by)) {
+            Some((one, other))
+                if u64::from(one.offset.max(other.offset)) < one.end().min(other.end()) =>
+            {
+                Break(Some(Found::Overlapped { slot, by }))
+            }
+            _ => Continue(()),
+        }
+    }
+
+    /// Ends at the place where `held` was put into the location.
+    fn arrive(&self, held: Value) -> Ending {
+        if held != self.value {
+            return Break(Some(Found::Value(held)));
+        }
+        let omitted = self.omitted.filter(|_| self.input.function.is_collected(held));
+        Break(omitted.map(|(location, safepoint)| Found::Stale { location, safepoint }))
+    }
+}

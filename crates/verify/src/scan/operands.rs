@@ -1,0 +1,162 @@
+//! Checks an instruction's constraints and runs its six steps.
+
+use super::Scanner;
+use crate::content::Content;
+use crate::{Cause, Error, Input};
+use phinch_lir::{Constraint, Instruction, Location, Operand, RegisterSet, Slot, Value};
+
+/// The slot that a def writes: its location, or the one that it fills besides its register.
+pub(crate) fn slot_written(operand: Operand, location: Location) -> Option<Slot> {
+    match operand.constraint() {
+        Constraint::FixedAndSlot(_, slot) => Some(Slot::new(slot.into())),
+        _ => location.as_slot(),
+    }
+}
+
+impl Scanner<'_> {
+    pub(super) fn instruction(&mut self, instruction: Instruction) -> Result<(), Error> {
+        self.steps(instruction).map_err(|cause| Error::at(self.input, instruction, cause))
+    }
+
+    fn steps(&mut self, instruction: Instruction) -> Result<(), Cause> {
+        let function = self.input.function;
+        let has_early_defs_or_late_uses = self.check_operands(instruction)?;
+        if has_early_defs_or_late_uses {
+            self.write_defs(instruction, false);
+        }
+        self.read_uses(instruction, false);
+        if function.has_effects(instruction) {
+            self.scan.registers.clobber(function.clobbers(instruction));
+        }
+        if self.has_scratch {
+            self.scan.registers.clobber(function.machine().scratch());
+        }
+        self.map(instruction)?;
+        self.write_defs(instruction, true);
+        if has_early_defs_or_late_uses {
+            self.read_uses(instruction, true);
+        }
+        Ok(())
+    }
+
+    /// Says too whether any operand is an early def or a late use.
+    fn check_operands(&mut self, instruction: Instruction) -> Result<bool, Cause> {
+        let Input { function, allocation } = self.input;
+        let locations = allocation.operand_locations(function, instruction);
+        let mut defined = RegisterSet::EMPTY;
+        let mut is_unusual = false;
+        self.scan.defined_slots.clear();
+        for (operand, (&it, &location)) in
+            function.operands(instruction).iter().zip(locations).enumerate()
+        {
+            if !self.meets(it, location, locations) {
+                return Err(Cause::Constraint { operand, location });
+            }
+            is_unusual |= it.is_def() != it.is_late();
+            let Some(value) = it.value().filter(|_| it.is_def()) else { continue };
+            if let Some(register) = location.as_register() {
+                if defined.contains(register) {
+                    let mut earlier = function.operands(instruction).iter().zip(locations);
+                    let first = earlier.position(|(it, &at)| it.is_def() && at == location);
+                    return Err(Cause::SharedLocation { operands: [first.unwrap_or(0), operand] });
+                }
+                defined.insert(register);
+                let is_fixed =
+                    matches!(it.constraint(), Constraint::Fixed(_) | Constraint::FixedAndSlot(..));
+                if !(is_fixed && it.is_late()) && function.clobbers(instruction).contains(register)
+                {
+                    return Err(Cause::ClobberedDef { operand });
+                }
+            }
+            if let Some(slot) = slot_written(it, location) {
+                let index = self.scan.slots.index(self.input, slot);
+                if !self.fits(index, function.class(value)) {
+                    return Err(Cause::SlotTooSmall { operand, slot });
+                }
+                self.scan.defined_slots.push((index, operand));
+            }
+        }
+        if self.scan.defined_slots.len() > 1 {
+            self.check_defined_slots()?;
+        }
+        Ok(is_unusual)
+    }
+
+    #[inline]
+    fn meets(&self, operand: Operand, location: Location, locations: &[Location]) -> bool {
+        let function = self.input.function;
+        let is_in = |registers: &RegisterSet| {
+            let pair = location.as_register().zip(operand.value());
+            pair.is_some_and(|(it, value)| {
+                registers.contains(it) && it.class() == function.class(value)
+            })
+        };
+        let is_slot = location.as_slot().is_some();
+        let is_met = match operand.constraint() {
+            Constraint::Register => is_in(&self.allocatable),
+            Constraint::Fixed(register)
+            | Constraint::FixedAndSlot(register, _)
+            | Constraint::Reserved(register) => location == register.into(),
+            Constraint::Tied(input) => location == locations[usize::from(input)],
+            // A value can be read from a reserved register, but only a fixed operand puts it there.
+            Constraint::Any if operand.is_def() => is_slot || is_in(&self.allocatable),
+            Constraint::Any | Constraint::State => is_slot || is_in(&self.known),
+            Constraint::Stack => is_slot,
+            Constraint::FixedSlot(slot) => location == Slot::new(slot.into()).into(),
+            Constraint::Subset(it) => is_in(&(self.allocatable & *function.machine().subset(it))),
+            _ => false,
+        };
+        is_met
+            || operand.accepts_constant()
+                && operand.value().is_some()
+                && self.constant(location).is_some()
+    }
+
+    /// If any two slots overlap, so do two that are neighbours by offset.
+    fn check_defined_slots(&mut self) -> Result<(), Cause> {
+        let (slots, defined) = (&self.scan.slots, &mut self.scan.defined_slots);
+        defined.sort_unstable_by_key(|&(slot, _)| (slots.get(slot).group, slots.get(slot).offset));
+        match defined.windows(2).find(|pair| slots.overlap(pair[0].0, pair[1].0)) {
+            Some(&[(_, one), (_, other)]) => {
+                Err(Cause::SharedLocation { operands: [one.min(other), one.max(other)] })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn read_uses(&mut self, instruction: Instruction, is_late: bool) {
+        for (index, _, value, location) in step(self.input, instruction, false, is_late) {
+            self.read(location, value, index);
+        }
+    }
+
+    #[inline]
+    fn write_defs(&mut self, instruction: Instruction, is_late: bool) {
+        for (_, operand, value, location) in step(self.input, instruction, true, is_late) {
+            if let Some(register) = location.as_register() {
+                self.scan.registers.set(register, Content::value(value));
+            }
+            if let Some(slot) = slot_written(operand, location) {
+                let slot = self.scan.slots.index(self.input, slot);
+                self.scan.timeline.write(slot, Content::value(value));
+            }
+        }
+    }
+}
+
+/// The operands that act in one step, each with its index among all of the function's.
+#[inline]
+pub(crate) fn step(
+    Input { function, allocation }: Input<'_>,
+    instruction: Instruction,
+    is_def: bool,
+    is_late: bool,
+) -> impl Iterator<Item = (usize, Operand, Value, Location)> {
+    let range = function.operand_range(instruction);
+    let operands = function.operands(instruction).iter().zip(&allocation.locations[range.clone()]);
+    range
+        .zip(operands)
+        .filter(move |(_, (it, _))| it.is_def() == is_def && it.is_late() == is_late)
+        .filter_map(|(index, (&it, &location))| Some((index, it, it.value()?, location)))
+}
