@@ -1,0 +1,235 @@
+//! What the scan decides, before slots have numbers and stores have places.
+//!
+//! A live value that is in no register is in its *home*: a slot of its own. Until the slots are
+//! shared out, each value's home is a stand-in slot numbered after the client's and the spare ones.
+
+use crate::flow::{Flow, LoopId, Position};
+use crate::sequence::{Sink, Spare, Transfer};
+use crate::table::{Span, SparseMap, Table};
+use alloc::vec::Vec;
+use phinch_lir::limits::CLASSES;
+use phinch_lir::{
+    Block, Class, Function, Instruction, Location, Register, RegisterSet, Slot, Value,
+};
+
+pub(crate) const SPARE_SLOTS: usize = 2 * CLASSES;
+
+/// A value that is somewhere other than only in its home.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Held {
+    /// The value, and in the top bit whether its home lacks it.
+    bits: u32,
+    /// An allocatable register, but for the result of a terminator or a copy at a safepoint.
+    pub(crate) location: Location,
+}
+
+impl Held {
+    const DIRTY: u32 = 1 << 31;
+
+    #[inline]
+    pub(crate) fn new(value: Value, location: Location, is_dirty: bool) -> Self {
+        Self { bits: value.index() as u32 | if is_dirty { Self::DIRTY } else { 0 }, location }
+    }
+
+    #[inline]
+    pub(crate) fn value(self) -> Value {
+        Value::new((self.bits & !Self::DIRTY) as usize)
+    }
+
+    #[inline]
+    pub(crate) fn is_dirty(self) -> bool {
+        self.bits & Self::DIRTY != 0
+    }
+}
+
+/// The registers at one point. It may include values that are dead there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct State {
+    pub(crate) held: Span,
+    /// The loop where it was taken. Values that are parked around that loop are not in `held`.
+    pub(crate) within: LoopId,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct BlockDraft {
+    /// Kept for a join, and for every block if there are debug labels.
+    pub(crate) entry: Span,
+    pub(crate) exit: State,
+    pub(crate) moves: Span,
+    pub(crate) safepoints: Span,
+    /// Whether its terminator leaves a result where no other instruction may find it.
+    pub(crate) strands_results: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DraftMove {
+    pub(crate) before: Instruction,
+    pub(crate) transfer: Transfer,
+}
+
+/// Why a value needs a home.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct HomeUse {
+    /// The number and total frequency of the stores that one store at the definition would replace.
+    pub(crate) stores: u32,
+    pub(crate) store_frequency: f32,
+    /// Whether its definition writes the home.
+    pub(crate) is_born_there: bool,
+    /// The client's slot that is its home.
+    pub(crate) fixed: Option<Slot>,
+}
+
+/// What a slot in the draft stands for.
+pub(crate) enum StandIn {
+    Fixed,
+    Spare(usize),
+    Home(Value),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Draft {
+    first_spare: usize,
+    pub(crate) blocks: Table<Block, BlockDraft>,
+    /// The blocks whose incoming edges may need moves.
+    pub(crate) joins: Vec<Block>,
+    pub(crate) held: Vec<Held>,
+    /// The values that each loop does not use, and that keep their registers all through it.
+    pub(crate) parked: Table<LoopId, Span>,
+    pub(crate) moves: Vec<DraftMove>,
+    /// Where the references are while the collector runs.
+    pub(crate) safepoints: Vec<(Instruction, Span)>,
+    pub(crate) homes: SparseMap<HomeUse>,
+    /// The register that each value is defined in, if a store can follow its definition.
+    pub(crate) origins: Table<Value, Option<Register>>,
+    /// The operands that were given a home, each with its block.
+    pub(crate) in_homes: Vec<(u32, Block)>,
+    /// In order: where a value dies in one block, though it is live in a later one.
+    pub(crate) deaths: Vec<(Position, Value)>,
+}
+
+impl Draft {
+    /// Loops nested higher than this park nothing, which bounds every walk out of a nest.
+    pub(crate) const PARKING_HEIGHT: u32 = 8;
+
+    pub(crate) fn reset(&mut self, function: &Function, flow: &Flow) {
+        self.first_spare = function.fixed_slot_count();
+        self.blocks.reset(function.block_count(), BlockDraft::default());
+        self.parked.reset(flow.loops.len(), Span::default());
+        self.origins.reset(function.value_count(), None);
+        self.homes.reset(function.value_count());
+        self.joins.clear();
+        self.held.clear();
+        self.moves.clear();
+        self.safepoints.clear();
+        self.in_homes.clear();
+        self.deaths.clear();
+    }
+
+    #[inline]
+    pub(crate) fn home(&self, value: Value) -> Location {
+        Slot::new(self.first_spare + SPARE_SLOTS + value.index()).into()
+    }
+
+    #[inline]
+    pub(crate) fn stand_in(&self, slot: Slot) -> StandIn {
+        match slot.index().checked_sub(self.first_spare) {
+            None => StandIn::Fixed,
+            Some(spare @ ..SPARE_SLOTS) => StandIn::Spare(spare),
+            Some(home) => StandIn::Home(Value::new(home - SPARE_SLOTS)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn need_home(&mut self, value: Value) -> &mut HomeUse {
+        self.homes.entry(value, HomeUse::default())
+    }
+
+    #[inline]
+    pub(crate) fn count_store(&mut self, value: Value, frequency: f32) {
+        let home = self.need_home(value);
+        home.stores += 1;
+        home.store_frequency += frequency;
+    }
+
+    /// The spans of `held` that are parked by `innermost` and the loops around it, up to the first
+    /// that contains `destination`. All of those loops must have been scanned.
+    #[inline]
+    pub(crate) fn parked_until<'a>(
+        &'a self,
+        flow: &'a Flow,
+        innermost: LoopId,
+        destination: Position,
+    ) -> impl Iterator<Item = Span> + 'a {
+        let mut id = innermost;
+        core::iter::from_fn(move || {
+            let found = &flow.loops[id];
+            if id == LoopId::ROOT
+                || found.contains(destination)
+                || found.height > Self::PARKING_HEIGHT
+            {
+                return None;
+            }
+            Some(self.parked[core::mem::replace(&mut id, found.parent)])
+        })
+    }
+
+    /// Everything that is parked while `block` runs.
+    #[inline]
+    pub(crate) fn parked_around<'a>(
+        &'a self,
+        flow: &'a Flow,
+        block: Block,
+    ) -> impl Iterator<Item = Held> + 'a {
+        self.parked_until(flow, flow.blocks[block].innermost, 0)
+            .flat_map(|span| self.held[span.range()].iter().copied())
+    }
+
+    /// Visits what is in registers on the way from `source` to the block at `destination`.
+    #[inline]
+    pub(crate) fn for_each_leaving(
+        &self,
+        flow: &Flow,
+        source: Block,
+        destination: Position,
+        mut visit: impl FnMut(Held),
+    ) {
+        let State { held, within } = self.blocks[source].exit;
+        let mut parked = self.parked_until(flow, within, destination);
+        let mut next = Some(held);
+        while let Some(span) = next {
+            self.held[span.range()].iter().for_each(|&held| visit(held));
+            next = parked.next();
+        }
+    }
+
+    /// The registers in use as `block`, a join, starts.
+    pub(crate) fn registers_entering(&self, flow: &Flow, block: Block) -> RegisterSet {
+        let entry = self.held[self.blocks[block].entry.range()].iter().copied();
+        entry
+            .chain(self.parked_around(flow, block))
+            .filter_map(|held| held.location.as_register())
+            .collect()
+    }
+
+    /// A sink for moves that run before `instruction`.
+    #[inline]
+    pub(crate) fn before(&mut self, instruction: Instruction) -> impl Sink {
+        Before { draft: self, instruction }
+    }
+}
+
+struct Before<'a> {
+    draft: &'a mut Draft,
+    instruction: Instruction,
+}
+
+impl Sink for Before<'_> {
+    #[inline]
+    fn push(&mut self, transfer: Transfer) {
+        self.draft.moves.push(DraftMove { before: self.instruction, transfer });
+    }
+
+    fn spare(&mut self, class: Class, purpose: Spare) -> Location {
+        Slot::new(self.draft.first_spare + 2 * class.index() + purpose as usize).into()
+    }
+}

@@ -1,0 +1,159 @@
+//! Finds the loop forest in one depth-first search, in almost linear time for any graph.
+//!
+//! The target of a back edge is a header. When the search leaves a header, its loop is what
+//! reaches the back edges from within its subtree, and is collapsed into the header with
+//! union-find (Tarjan; Havlak for irreducible graphs). Every other edge is filed under whatever its
+//! target has been collapsed into by the time the search crosses it. An edge into the middle of a
+//! finished loop therefore counts as an edge to its header, and is looked at only once.
+
+use super::{Flow, Loop, LoopId};
+use crate::table::{Span, Table};
+use alloc::vec::Vec;
+use phinch_lir::{Block, Edge, Function, IndexRange};
+
+const NO_LINK: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Visit {
+    Unseen,
+    Open,
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    visit: Visit,
+    /// The block that it was collapsed into, if any.
+    collapsed_into: Option<Block>,
+    /// The head of its list in `links`: sources of back edges while it is open, then of the rest.
+    sources: u32,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Search {
+    pub(super) postorder: Vec<Block>,
+    nodes: Table<Block, Node>,
+    links: Vec<(Block, u32)>,
+    path: Vec<(Block, IndexRange<Edge>)>,
+    pending: Vec<Block>,
+}
+
+impl Search {
+    #[inline]
+    fn file(&mut self, source: Block, under: Block) {
+        let next = core::mem::replace(&mut self.nodes[under].sources, self.links.len() as u32);
+        self.links.push((source, next));
+    }
+
+    /// Moves the sources filed under `block` to `pending`.
+    fn take_sources(&mut self, block: Block) {
+        let mut link = core::mem::replace(&mut self.nodes[block].sources, NO_LINK);
+        while let Some(&(source, next)) = self.links.get(link as usize) {
+            self.pending.push(source);
+            link = next;
+        }
+    }
+
+    /// The header of the outermost finished loop around `block`, or `block` itself.
+    #[inline]
+    fn outermost(&mut self, mut block: Block) -> Block {
+        while let Some(parent) = self.nodes[block].collapsed_into {
+            let shortcut = self.nodes[parent].collapsed_into.unwrap_or(parent);
+            self.nodes[block].collapsed_into = Some(shortcut);
+            block = shortcut;
+        }
+        block
+    }
+}
+
+impl Flow {
+    /// Leaves the number of blocks in each loop's `blocks.end`, and the number of edges into each
+    /// block in its `incoming.end`.
+    pub(super) fn find_loops(&mut self, function: &Function) {
+        let entry = function.entry();
+        self.loops.reset(1, Loop { header: entry, ..Loop::default() });
+        self.side_entries.clear();
+        let search = &mut self.forest;
+        search.nodes.reset(
+            function.block_count(),
+            Node { visit: Visit::Unseen, collapsed_into: None, sources: NO_LINK },
+        );
+        search.postorder.clear();
+        search.links.clear();
+        search.nodes[entry].visit = Visit::Open;
+        let (mut block, mut edges) = (entry, function.edges(entry));
+        loop {
+            // Last edge first, so that the first successor comes first in reverse postorder.
+            if let Some(edge) = edges.next_back() {
+                let target = function.target(edge);
+                self.blocks[target].incoming.end += 1;
+                match self.forest.nodes[target].visit {
+                    Visit::Unseen => {
+                        self.forest.nodes[target].visit = Visit::Open;
+                        self.forest.path.push((block, edges));
+                        (block, edges) = (target, function.edges(target));
+                    }
+                    Visit::Open => self.forest.file(block, target),
+                    Visit::Finished => self.cross_to_finished(block, edge, target),
+                }
+                continue;
+            }
+            if self.forest.nodes[block].sources != NO_LINK {
+                self.collapse(block);
+            }
+            self.forest.nodes[block].visit = Visit::Finished;
+            self.forest.postorder.push(block);
+            let Some((parent, rest)) = self.forest.path.pop() else { break };
+            self.forest.file(parent, block);
+            (block, edges) = (parent, rest);
+        }
+        if !self.side_entries.is_empty() {
+            self.side_entries.sort_unstable_by_key(|&(edge, _)| edge);
+            for id in (1..self.loops.len() as u32).map(LoopId) {
+                let Loop { parent, is_irreducible, .. } = self.loops[id];
+                self.loops[parent].is_irreducible |= is_irreducible;
+            }
+        }
+    }
+
+    #[inline]
+    fn cross_to_finished(&mut self, source: Block, edge: Edge, target: Block) {
+        let header = self.forest.outermost(target);
+        self.forest.file(source, header);
+        if header != target {
+            self.side_entries.push((edge, self.blocks[header].innermost));
+            self.loops[self.blocks[target].innermost].is_irreducible = true;
+        }
+    }
+
+    fn collapse(&mut self, header: Block) {
+        let id = LoopId(self.loops.len() as u32);
+        let (mut size, mut height) = (1, 0);
+        self.forest.take_sources(header);
+        while let Some(source) = self.forest.pending.pop() {
+            let member = self.forest.outermost(source);
+            if member == header {
+                continue;
+            }
+            self.forest.nodes[member].collapsed_into = Some(header);
+            self.forest.take_sources(member);
+            let flow = &mut self.blocks[member];
+            if flow.is_header {
+                let inner = &mut self.loops[flow.innermost];
+                inner.parent = id;
+                size += inner.blocks.end;
+                height = height.max(inner.height + 1);
+            } else {
+                flow.innermost = id;
+                size += 1;
+            }
+        }
+        (self.blocks[header].innermost, self.blocks[header].is_header) = (id, true);
+        self.loops.push(Loop {
+            header,
+            blocks: Span { start: 0, end: size },
+            height,
+            ..Loop::default()
+        });
+    }
+}

@@ -1,0 +1,105 @@
+//! Finds new places for the values that a constrained instruction pushes out of their registers.
+
+use super::Scan;
+use super::claims::Claims;
+use crate::palette::registers;
+use crate::values::{Fate, NEVER};
+use phinch_lir::{Register, RegisterSet, Value};
+
+impl Scan<'_> {
+    /// Adds the copies that fill the claimed registers and save whatever must outlast the early
+    /// phase. Afterwards each value that does is in a register that lasts, or in its home.
+    #[inline]
+    pub(super) fn make_way(&mut self, claims: &Claims) {
+        let destroyed = claims.written | *self.function.clobbers(self.instruction);
+        self.parked = self.parked - destroyed - claims.early;
+        let mut overwritten = claims.early - claims.read;
+        for register in claims.read.iter() {
+            let value = self.readers[register.index()];
+            if self.values[value].register != Some(register) {
+                overwritten.insert(register);
+                let source = self.source(value);
+                self.buffers.sequencer.add(register.into(), source, value);
+            }
+        }
+
+        // Nearest use first, since there may not be registers for all.
+        let displaced = self.occupied & (destroyed | overwritten);
+        self.occupied = self.occupied - displaced;
+        self.buffers.ranking.clear();
+        for register in displaced.iter() {
+            let value = self.holders[register.index()];
+            if self.values[value].fate == Fate::Dies {
+                // Its dirtiness is left for the map, in case a late use reads a copy.
+                self.values[value].register = None;
+            } else {
+                let distance = self.value_distance(value);
+                self.buffers.ranking.push((distance, value.index() as u32));
+            }
+        }
+        self.buffers.ranking.sort_unstable();
+        let copies = (claims.read & self.palette.allocatable) - destroyed;
+        let refuges = self.palette.allocatable - destroyed - claims.early;
+        for index in 0..self.buffers.ranking.len() {
+            self.rehouse(Value::new(self.buffers.ranking[index].1 as usize), copies, refuges);
+        }
+
+        // A value that was just loaded keeps the register, if the instruction leaves it alone.
+        for register in (copies - self.occupied).iter() {
+            let value = self.readers[register.index()];
+            let state = &self.values[value];
+            if state.register.is_none() && state.fate != Fate::Dies {
+                self.occupy(register, value, false);
+            }
+        }
+    }
+
+    /// `value` still names its old register, which is no longer counted as occupied.
+    #[inline]
+    fn rehouse(&mut self, value: Value, copies: RegisterSet, refuges: RegisterSet) {
+        let (state, class) = (self.values[value], self.function.class(value));
+        let is_copy = |register: &Register| self.readers[register.index()] == value;
+        if let Some(copy) = registers(class, copies.mask(class)).find(is_copy) {
+            return self.occupy(copy, value, state.is_dirty);
+        }
+        let vacant = (refuges - self.occupied).mask(class);
+        let is_worth_a_move =
+            state.is_dirty || (!state.is_constant() && self.wanted_at(value) != NEVER);
+        if let (true, Some(old)) = (vacant != 0 && is_worth_a_move, state.register) {
+            let refuge = self.choose(value, class, vacant);
+            self.buffers.sequencer.add(refuge.into(), old.into(), value);
+            return self.occupy(refuge, value, state.is_dirty);
+        }
+        self.store(value);
+        self.values[value].register = None;
+    }
+
+    /// Keeps a value that would die early until the end of the current instruction.
+    #[inline]
+    pub(super) fn linger(&mut self, value: Value) {
+        let fate = &mut self.values[value].fate;
+        if *fate == Fate::Dies {
+            *fate = Fate::Lingers;
+        }
+    }
+
+    /// Moves results out of reserved registers and shared slots, which the next instruction may want.
+    #[cold]
+    pub(super) fn rescue_stranded(&mut self) {
+        while let Some(held) = self.buffers.stranded.pop() {
+            let (value, class) = (held.value(), self.function.class(held.value()));
+            let vacant = (self.palette.allocatable - self.occupied).mask(class);
+            let mut place = self.draft.home(value);
+            if vacant == 0 {
+                self.draft.need_home(value);
+            } else {
+                let register = self.choose(value, class, vacant);
+                self.define(register, value, false);
+                place = register.into();
+            }
+            self.buffers.sequencer.add(place, held.location, value);
+        }
+        let next = phinch_lir::Instruction::new(self.instruction.index() + 1);
+        self.run_transfers(next, RegisterSet::EMPTY);
+    }
+}

@@ -1,0 +1,177 @@
+//! Tables with typed keys, which keep their memory from one function to the next.
+
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+use core::ops::{Index, IndexMut, Range};
+use phinch_lir::{Block, Edge, Value};
+
+pub(crate) trait Key: Copy {
+    fn index(self) -> usize;
+}
+
+macro_rules! keys {
+    ($($key:ty),*) => {$(
+        impl Key for $key {
+            #[inline]
+            fn index(self) -> usize {
+                <$key>::index(self)
+            }
+        }
+    )*};
+}
+keys!(Value, Block, Edge);
+
+/// An entry for every key.
+#[derive(Debug)]
+pub(crate) struct Table<K, T>(Vec<T>, PhantomData<K>);
+
+impl<K, T> Default for Table<K, T> {
+    fn default() -> Self {
+        Self(Vec::new(), PhantomData)
+    }
+}
+
+impl<K, T: Clone> Table<K, T> {
+    /// Makes it `length` copies of `entry`.
+    pub(crate) fn reset(&mut self, length: usize, entry: T) {
+        self.0.clear();
+        self.0.reserve_exact(length);
+        self.0.resize(length, entry);
+    }
+
+    /// Makes it at least `length` long, for a user that writes each entry before it reads it.
+    pub(crate) fn cover(&mut self, length: usize, entry: T) {
+        if self.0.len() < length {
+            self.0.reserve_exact(length - self.0.len());
+            self.0.resize(length, entry);
+        }
+    }
+
+    pub(crate) fn push(&mut self, entry: T) {
+        self.0.push(entry);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl<K: Key, T> Index<K> for Table<K, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, key: K) -> &T {
+        &self.0[key.index()]
+    }
+}
+
+impl<K: Key, T> IndexMut<K> for Table<K, T> {
+    #[inline]
+    fn index_mut(&mut self, key: K) -> &mut T {
+        &mut self.0[key.index()]
+    }
+}
+
+/// Entries for a few values, in the order of insertion, emptied in constant time.
+#[derive(Debug)]
+pub(crate) struct SparseMap<T> {
+    /// Never cleared: a position counts only if the entry there names the value in return.
+    positions: Table<Value, u32>,
+    entries: Vec<(Value, T)>,
+}
+
+impl<T> Default for SparseMap<T> {
+    fn default() -> Self {
+        Self { positions: Table::default(), entries: Vec::new() }
+    }
+}
+
+impl<T> SparseMap<T> {
+    /// Empties it and makes room for any of `value_count` values.
+    pub(crate) fn reset(&mut self, value_count: usize) {
+        self.positions.cover(value_count, 0);
+        self.entries.clear();
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.entries.clear();
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, value: Value) -> Option<usize> {
+        let position = self.positions[value] as usize;
+        self.entries.get(position).is_some_and(|entry| entry.0 == value).then_some(position)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, value: Value) -> Option<&T> {
+        self.position(value).map(|position| &self.entries[position].1)
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, value: Value) -> Option<&mut T> {
+        self.position(value).map(|position| &mut self.entries[position].1)
+    }
+
+    /// Adds a value that has no entry yet.
+    #[inline]
+    pub(crate) fn push(&mut self, value: Value, entry: T) {
+        self.positions[value] = self.entries.len() as u32;
+        self.entries.push((value, entry));
+    }
+
+    /// The entry of `value`, which is `fresh` if it had none.
+    #[inline]
+    pub(crate) fn entry(&mut self, value: Value, fresh: T) -> &mut T {
+        let position = self.position(value).unwrap_or_else(|| {
+            self.push(value, fresh);
+            self.entries.len() - 1
+        });
+        &mut self.entries[position].1
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, value: Value) -> Option<T> {
+        let position = self.position(value)?;
+        let (_, removed) = self.entries.swap_remove(position);
+        if let Some(&(moved, _)) = self.entries.get(position) {
+            self.positions[moved] = position as u32;
+        }
+        Some(removed)
+    }
+
+    #[inline]
+    pub(crate) fn entries(&self) -> &[(Value, T)] {
+        &self.entries
+    }
+
+    #[inline]
+    pub(crate) fn at(&mut self, position: usize) -> &mut T {
+        &mut self.entries[position].1
+    }
+}
+
+/// A run of items in a list that many owners share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub(crate) start: u32,
+    pub(crate) end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    #[inline]
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        self.start == self.end
+    }
+}

@@ -1,0 +1,89 @@
+//! What the allocator knows about each value.
+
+use crate::flow::Position;
+use crate::table::Table;
+use phinch_lir::{Register, Value};
+
+/// The position of a use that never comes.
+pub(crate) const NEVER: Position = (1 << 30) - 1;
+pub(crate) const NO_MEMBER: u32 = u32::MAX;
+const NO_LEADER: Value = Value::new(u32::MAX as usize);
+
+pub(crate) type Values = Table<Value, ValueState>;
+
+/// What the instruction being placed does to a value's life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// It is needed after the instruction.
+    Lives,
+    /// It is not needed once the early uses are read.
+    Dies,
+    /// It is needed somewhere, anywhere, until the instruction ends, and no longer.
+    Lingers,
+}
+
+/// One record, half a cache line, because a pass that wants one field soon wants the others.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+pub(crate) struct ValueState {
+    /// Where it is defined; 0 for a constant.
+    pub(crate) start: Position,
+    /// The last position at which it is live; 0 if nothing uses it.
+    pub(crate) end: Position,
+    /// The next use along the block order that would like it in a register.
+    pub(crate) next_use: Position,
+    /// For the backward pass: the use, of any kind, that it met last.
+    pub(crate) seen: Position,
+    /// Its number in the live sets, if it is used outside the block that defines it.
+    pub(crate) member: u32,
+    leader: Value,
+    /// The register that holds it now.
+    pub(crate) register: Option<Register>,
+    /// Where it would like to be: at first the register of a fixed use, later the register that it
+    /// or one of its followers last had.
+    pub(crate) preferred: Option<Register>,
+    /// Whether `preferred` is where the header of an open loop expects it.
+    pub(crate) is_expected: bool,
+    /// Whether it is in a register and, on some path, not in its home.
+    pub(crate) is_dirty: bool,
+    pub(crate) fate: Fate,
+}
+
+impl ValueState {
+    pub(crate) const FRESH: Self = Self {
+        start: 0,
+        end: 0,
+        next_use: NEVER,
+        seen: NEVER,
+        member: NO_MEMBER,
+        leader: NO_LEADER,
+        register: None,
+        preferred: None,
+        is_expected: false,
+        is_dirty: false,
+        fate: Fate::Lives,
+    };
+
+    #[inline]
+    pub(crate) fn is_used(&self) -> bool {
+        self.end != 0
+    }
+
+    /// Meaningful once the backward pass has met every definition.
+    #[inline]
+    pub(crate) fn is_constant(&self) -> bool {
+        self.start == 0
+    }
+
+    /// The value that this one ends up as, through phis and tied operands. Sharing its register
+    /// saves a move.
+    #[inline]
+    pub(crate) fn leader_or(&self, itself: Value) -> Value {
+        if self.leader == NO_LEADER { itself } else { self.leader }
+    }
+
+    #[inline]
+    pub(crate) fn follow(&mut self, leader: Value) {
+        self.leader = leader;
+    }
+}
