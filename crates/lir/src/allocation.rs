@@ -229,7 +229,7 @@ impl Allocation {
         counts
     }
 
-    fn copies(&self) -> impl Iterator<Item = (Location, Location)> {
+    pub(crate) fn copies(&self) -> impl Iterator<Item = (Location, Location)> {
         let on_edges = self.edge_moves.iter().map(|it| (it.to, it.from));
         self.moves.iter().map(|it| (it.to, it.from)).chain(on_edges)
     }

@@ -105,8 +105,14 @@ impl Operand {
     pub const fn value(self) -> Option<Value> {
         match self.constraint {
             Constraint::Reserved(_) => None,
-            _ => Some(Value(self.bits >> FLAG_BITS)),
+            _ => Some(self.given_value()),
         }
+    }
+
+    /// The value that it was made with, even if its constraint carries none.
+    #[inline]
+    pub(crate) const fn given_value(self) -> Value {
+        Value(self.bits >> FLAG_BITS)
     }
 
     /// Where it may be.

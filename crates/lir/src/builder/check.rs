@@ -122,6 +122,7 @@ fn operand(function: &Function, instruction: Instruction, operand: Operand) -> R
     let machine = &function.machine;
     let Some(value) = operand.value() else {
         return match operand.constraint() {
+            _ if operand.is_def() => Err(Defect::ConstraintForUses(operand.given_value())),
             Constraint::Reserved(register) if !machine.registers().contains(register) => {
                 Err(Defect::UnknownRegister(register))
             }

@@ -30,6 +30,7 @@ impl<'a> InstructionBuilder<'a> {
         let mut this =
             Self { builder, id, definition: ValueData::RESULT | block.0 << ValueData::BLOCK_SHIFT };
         if is_misplaced {
+            this.builder.finished_is_final();
             this.fail(if this.builder.current.is_none() {
                 Defect::OutsideBlock
             } else {

@@ -184,7 +184,7 @@ impl Builder {
             return self.fail(Defect::UnknownBlock(block));
         };
         if core::mem::replace(&mut data.started, true) {
-            return self.fail(Defect::BlockFilledTwice(block));
+            return self.fail_in(Some(block), Defect::BlockFilledTwice(block));
         }
         let at = |length: usize| length as u32..length as u32;
         data.instructions = at(function.instructions.len());
@@ -209,7 +209,10 @@ impl Builder {
     /// Adds a parameter (a phi) to the block being filled.
     #[inline]
     pub fn parameter(&mut self, value: Value) {
-        let Some(block) = self.current else { return self.fail(Defect::OutsideBlock) };
+        let Some(block) = self.current else {
+            self.finished_is_final();
+            return self.fail(Defect::OutsideBlock);
+        };
         if self.define(value, ValueData::PARAMETER | block.0 << ValueData::BLOCK_SHIFT) {
             self.function.parameters.push(value);
         }
@@ -302,6 +305,7 @@ impl Builder {
 
     #[inline(never)]
     fn declare_collected(&mut self, value: Value, kind: Kind) {
+        self.finished_is_final();
         let Some(&data) = self.function.values.get(value.index()) else {
             return self.fail(Defect::UndefinedValue(value));
         };
@@ -353,7 +357,12 @@ impl Builder {
 
     #[cold]
     fn fail(&mut self, defect: Defect) {
-        self.defect.get_or_insert(Finding { defect, block: self.current, instruction: None });
+        self.fail_in(self.current, defect);
+    }
+
+    #[cold]
+    fn fail_in(&mut self, block: Option<Block>, defect: Defect) {
+        self.defect.get_or_insert(Finding { defect, block, instruction: None });
     }
 }
 

@@ -128,7 +128,9 @@ pub struct ParseError {
 
 impl ParseError {
     fn new(text: &str, span: Range<usize>, message: String, is_syntax: bool) -> Self {
-        let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let ends_line =
+            |&(at, ending): &(usize, &str)| ending == "\n" || !text[at..].starts_with("\r\n");
+        let line = 1 + text[..span.start].match_indices(['\n', '\r']).filter(ends_line).count();
         Self { span, line, message, is_syntax, malformed: None }
     }
 

@@ -171,6 +171,21 @@ fn joined<I: Iterator<Item: Display> + Clone>(items: I, separator: &str) -> impl
     })
 }
 
+/// Whether a def or a move writes a slot that is smaller than the slot size of its class.
+fn has_small_slot(function: &Function, allocation: &Allocation) -> bool {
+    let class_in = |from: Location| match from.as_constant() {
+        Some(value) => (value.index() < function.value_count()).then(|| function.class(value)),
+        None => from.as_register().map(Register::class),
+    };
+    let operands = function.all_operands().iter().zip(&allocation.locations);
+    let operands = operands.map(|(it, &at)| (at, it.value().map(|value| function.class(value))));
+    let copies = allocation.copies().map(|(to, from)| (to, class_in(from)));
+    operands.chain(copies).any(|(location, class)| {
+        let extent = location.as_slot().and_then(|slot| allocation.extent(slot));
+        extent.zip(class).is_some_and(|(it, class)| it.size < function.machine.slot_size(class))
+    })
+}
+
 struct Printer<'a> {
     function: &'a Function,
     allocation: Option<&'a Allocation>,
@@ -251,12 +266,15 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    /// Slots are storage of their own unless declared, so extents matter only if some overlap.
+    /// Slots are storage of their own unless declared, so extents matter only if some overlap or
+    /// are too small for what they are given.
     fn extents(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let extents = self.allocation.map_or(&[][..], |allocation| &allocation.extents);
         let mut by_offset = extents.to_vec();
         by_offset.sort_by_key(|extent| extent.offset);
-        if by_offset.windows(2).any(|pair| pair[0].end() > u64::from(pair[1].offset)) {
+        if by_offset.windows(2).any(|pair| pair[0].end() > u64::from(pair[1].offset))
+            || self.allocation.is_some_and(|it| has_small_slot(self.function, it))
+        {
             for extent in extents {
                 writeln!(f, "  slot {:?}: {} at {}", extent.slot, extent.size, extent.offset)?;
             }
