@@ -1,0 +1,163 @@
+//! The checker: strict SSA form, types, and raw pointers into the heap.
+//!
+//! Needs: nothing. It goes on past every fault, and avoids reporting one fault's consequences.
+//! Gives: on success, all that lowering relies on.
+
+mod definitions;
+mod operands;
+mod raw_pointers;
+mod structure;
+
+use crate::entity::{Block, Inst, NONE, Table, Value};
+use crate::fault::{Fault, FaultKind, Faults};
+use crate::flow::ControlFlow;
+use crate::ir::{BlockList, Environment, Function, Op};
+use crate::text::{block_label, value_label};
+
+/// A point in the function. Steps count instructions through the whole of it, from 1.
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    block: Block,
+    step: u32,
+}
+
+impl Site {
+    /// Where parameters and literals are defined.
+    const EVERYWHERE: Self = Self { block: Block(NONE), step: 0 };
+    const NOWHERE: Self = Self { block: Block(NONE), step: NONE };
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Checker {
+    sites: Table<Value, Site>,
+    /// For each block, the last list of phi labels that named it.
+    label_marks: Table<Block, u32>,
+    mark: u32,
+}
+
+/// One run of the checker.
+struct Run<'a> {
+    env: &'a Environment,
+    func: &'a Function,
+    flow: &'a ControlFlow,
+    memory: &'a mut Checker,
+    faults: Vec<Fault>,
+    /// What is being checked.
+    block: Block,
+    inst: Option<Inst>,
+    /// The labels of the block's last phi, if they were right.
+    good_labels: Option<BlockList>,
+    /// Results that turn a reference into a raw word.
+    raw_addresses: Vec<Value>,
+}
+
+impl Checker {
+    fn start<'a>(
+        &'a mut self,
+        env: &'a Environment,
+        func: &'a Function,
+        flow: &'a ControlFlow,
+    ) -> Run<'a> {
+        self.label_marks.reset(func.block_count(), 0);
+        self.mark = 0;
+        let (faults, raw_addresses) = Default::default();
+        let block = func.entry();
+        Run {
+            env,
+            func,
+            flow,
+            memory: self,
+            faults,
+            block,
+            inst: None,
+            good_labels: None,
+            raw_addresses,
+        }
+    }
+
+    pub(crate) fn check(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        flow: &ControlFlow,
+    ) -> Result<(), Faults> {
+        let mut run = self.start(env, func, flow);
+        run.check_signature();
+        run.find_definitions();
+        let mut step = 0;
+        for &block in func.blocks() {
+            run.enter(block);
+            run.check_block();
+            for &phi in func.phis(block) {
+                step += 1;
+                run.inst = Some(phi);
+                run.check_phi_labels(phi);
+                run.check_phi_inputs(phi);
+                run.check_types(phi);
+            }
+            for &inst in func.body(block) {
+                step += 1;
+                run.inst = Some(inst);
+                run.check_uses(inst, step);
+                run.check_types(inst);
+            }
+        }
+        if !run.raw_addresses.is_empty() {
+            run.check_raw_pointers();
+        }
+        run.finish()
+    }
+
+    /// Only what SSA construction relies on: that the reachable phis match their blocks' edges.
+    pub(crate) fn check_phis(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        flow: &ControlFlow,
+    ) -> Result<(), Faults> {
+        let mut run = self.start(env, func, flow);
+        for &block in flow.order() {
+            run.enter(block);
+            run.check_targets();
+            for inst in func.insts(block).filter(|&inst| matches!(func.op(inst), Op::Phi(_))) {
+                run.inst = Some(inst);
+                run.check_arity(inst);
+            }
+            run.check_phi_places();
+            if block != flow.order()[0] {
+                for &phi in func.phis(block) {
+                    run.inst = Some(phi);
+                    run.check_phi_labels(phi);
+                }
+            }
+        }
+        run.finish()
+    }
+}
+
+impl Run<'_> {
+    fn enter(&mut self, block: Block) {
+        (self.block, self.inst, self.good_labels) = (block, None, None);
+    }
+
+    fn finish(mut self) -> Result<(), Faults> {
+        self.faults.sort_by_key(|fault| fault.span.as_ref().map(|span| span.start));
+        Faults::into_result(self.faults)
+    }
+
+    /// Reports a fault of the current instruction, or else of the current block.
+    #[cold]
+    fn report(&mut self, kind: FaultKind, value: Option<Value>, message: String) -> &mut Fault {
+        let fault =
+            Fault::new(self.env, self.func, kind, message).at(self.func, self.block, self.inst);
+        self.faults.push_mut(Fault { value, ..fault })
+    }
+
+    fn value(&self, value: Value) -> String {
+        format!("`{}`", value_label(self.func, value))
+    }
+
+    fn label(&self, block: Block) -> String {
+        format!("`{}`", block_label(self.func, block))
+    }
+}

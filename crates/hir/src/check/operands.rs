@@ -1,0 +1,327 @@
+//! The rules for the types of operands and results.
+//!
+//! A bottom-typed operand never exists, so it fits anywhere. One whose members are held in
+//! different ways was reported where it was defined.
+
+use super::Run;
+use crate::entity::{Inst, Value};
+use crate::fault::{Fault, FaultKind};
+use crate::ir::{Access, Condition, Conversion, Exit, Op, Signature};
+use crate::text::{function_label, mnemonic};
+use crate::types::{Repr, Type};
+
+/// Whether a value of this type can be passed, returned, loaded or stored.
+fn can_travel(ty: Type) -> bool {
+    ty.is_bottom() || ty.repr().is_some_and(|repr| repr != Repr::Field)
+}
+
+impl Run<'_> {
+    pub(super) fn check_signature(&mut self) {
+        let signature = self.env.signature_of(self.func.id());
+        for &ty in
+            signature.params().iter().chain(signature.results()).filter(|&&ty| !can_travel(ty))
+        {
+            let message = format!("{} cannot be passed or returned", self.ty(ty));
+            self.faults.push(Fault::new(self.env, self.func, FaultKind::Signature, message));
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_types(&mut self, inst: Inst) {
+        if self.check_arity(inst) {
+            self.check_operands(inst);
+            self.check_results(inst);
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_arity(&mut self, inst: Inst) -> bool {
+        let data = &self.func.insts[inst];
+        let found = [data.operand_count as usize, data.result_count as usize];
+        let operands = data.op.fixed_operand_count().unwrap_or_else(|| match data.op {
+            Op::Guard(guard) => found[0].max(self.func.guard(guard).condition.tested_count()),
+            Op::CallIndirect(_) => found[0].max(1),
+            _ => found[0],
+        });
+        let wanted = [operands, self.func.result_count(self.env, data.op)];
+        if found != wanted {
+            let (index, what) = if found[0] != wanted[0] { (0, "operand") } else { (1, "result") };
+            let message =
+                format!("{} has {}, not {}", self.word(), count(wanted[index], what), found[index]);
+            self.report(FaultKind::Arity, None, message);
+        }
+        found == wanted
+    }
+
+    #[inline]
+    fn check_operands(&mut self, inst: Inst) {
+        let (func, operands) = (self.func, self.func.operands(inst));
+        match func.op(inst) {
+            Op::Unary(operator) => self.expect_any(operands[0], |repr| operator.accepts(repr)),
+            Op::Binary(operator) => {
+                self.expect_pair(operands, |repr| operator.accepts(repr), Repr::right_operand);
+            }
+            Op::Compare(how) => self.expect_pair(operands, |repr| how.accepts(repr), |repr| repr),
+            Op::Overflowing(_) => self.expect_pair(operands, Repr::is_integer, |repr| repr),
+            Op::Convert(how, to) => {
+                self.expect_any(operands[0], |from| how.accepts(from, to));
+                if how == Conversion::Address && func.ty(operands[0]).is_traced() {
+                    self.raw_addresses.push(func.results(inst)[0]);
+                }
+            }
+            Op::Select | Op::Branch(_) => self.expect(operands[0], Type::BOOL),
+            Op::Switch(targets) => {
+                self.expect_any(operands[0], Repr::is_integer);
+                self.require(targets.len > 0, FaultKind::Arity, "a switch needs a default");
+            }
+            Op::Load(access, ty) => self.check_access(operands[0], access, func.named_type(ty)),
+            Op::Store(access) => self.check_access(operands[0], access, func.ty(operands[1])),
+            Op::Return => {
+                let results = self.env.signature_of(func.id()).results();
+                self.expect_all(operands, results, FaultKind::ReturnType);
+            }
+            Op::Call(callee) => self.check_call(operands, self.env.signature_of(callee)),
+            Op::CallIndirect(signature) => {
+                self.expect(operands[0], Type::PTR);
+                self.check_call(&operands[1..], self.env.signature(signature));
+            }
+            Op::Exit(exit) => self.check_exit(exit, operands),
+            Op::Copy | Op::Phi(_) | Op::Jump(_) => {}
+            op => self.check_object_operands(inst, op, operands),
+        }
+    }
+
+    fn check_object_operands(&mut self, inst: Inst, op: Op, operands: &[Value]) {
+        let (func, types) = (self.func, self.env.types());
+        match op {
+            Op::Field => {
+                self.expect(operands[0], types.join(Type::OBJECT, Type::FIELD));
+                self.expect(operands[1], Type::I64);
+            }
+            Op::New(ty) => {
+                let ty = func.named_type(ty);
+                let single = types.instance_of(ty).is_some() && ty.may_be_mortal();
+                self.require(single, FaultKind::ResultType, "`new` makes one mortal kind or class");
+                operands.iter().for_each(|&count| self.expect(count, Type::I64));
+            }
+            Op::Box => {
+                let unboxable =
+                    func.ty(operands[0]).repr().is_some_and(|it| types.box_kind(it).is_none());
+                if unboxable {
+                    let message = format!("no kind boxes {}", self.ty(func.ty(operands[0])));
+                    self.report(FaultKind::OperandType, Some(operands[0]), message);
+                }
+            }
+            Op::Unbox(repr) => match types.box_kind(repr) {
+                Some(kind) => self.expect(operands[0], Type::from_kind_mask(1 << kind.index())),
+                None => drop(self.report(
+                    FaultKind::OperandType,
+                    None,
+                    format!("no kind boxes `{repr}`"),
+                )),
+            },
+            Op::Is(_) => self.expect(operands[0], Repr::Object.ty()),
+            Op::Guard(guard) => {
+                let guard = func.guard(guard);
+                match guard.condition {
+                    Condition::Equals(_) => self.expect(operands[0], Type::BOOL),
+                    Condition::Type(_) => self.expect(operands[0], Repr::Object.ty()),
+                    Condition::NoOverflow(_) => {
+                        self.expect_pair(operands, Repr::is_integer, |it| it)
+                    }
+                }
+                self.check_exit(guard.exit, &operands[guard.condition.tested_count()..]);
+            }
+            _ => {}
+        }
+        if func.is_safepoint(self.env, inst) {
+            self.may_collect();
+        }
+    }
+
+    #[inline]
+    fn check_access(&mut self, address: Value, access: Access, moved: Type) {
+        if self.func.ty(address) != Type::PTR {
+            let types = self.env.types();
+            self.expect(address, types.join(Type::OBJECT, types.join(Type::PTR, Type::FIELD)));
+        }
+        let is_load = self.inst.is_some_and(|inst| matches!(self.func.op(inst), Op::Load(..)));
+        let complaint = match (moved.repr(), access.width()) {
+            (Some(Repr::Field), _) => "cannot be in memory",
+            (None, _) if is_load => "cannot be in memory",
+            (Some(repr), Some(width)) if !repr.is_integer() || width.bytes() >= repr.bytes() => {
+                "is not an integer wider than this narrow access"
+            }
+            _ => return,
+        };
+        self.report(FaultKind::OperandType, None, format!("{} {complaint}", self.ty(moved)));
+    }
+
+    fn check_call(&mut self, arguments: &[Value], signature: &Signature) {
+        self.expect_all(arguments, signature.params(), FaultKind::OperandType);
+        let travels =
+            signature.params().iter().chain(signature.results()).all(|&ty| can_travel(ty));
+        self.require(travels, FaultKind::Signature, "the callee has a type that cannot be passed");
+        if signature.can_collect() {
+            self.may_collect();
+        }
+    }
+
+    fn check_exit(&mut self, exit: Exit, state: &[Value]) {
+        match exit {
+            Exit::Trap(_) => {
+                self.require(state.is_empty(), FaultKind::Arity, "a trap has no frame state")
+            }
+            Exit::Deoptimize(_) => self.may_collect(),
+            Exit::Resume(callee) => {
+                let signature = self.env.signature_of(callee);
+                self.check_call(state, signature);
+                let (given, wanted) =
+                    (signature.results(), self.env.signature_of(self.func.id()).results());
+                let fits = |(&given, &wanted)| self.env.types().is_subtype(given, wanted);
+                if given.len() != wanted.len() || !given.iter().zip(wanted).all(fits) {
+                    let callee = function_label(self.env, callee);
+                    let message = format!("`{callee}` does not return what this function must");
+                    self.report(FaultKind::ReturnType, None, message);
+                }
+            }
+        }
+    }
+
+    fn may_collect(&mut self) {
+        let declared = self.env.signature_of(self.func.id()).can_collect();
+        let message = "the collector can run here, but the function is `nocollect`";
+        self.require(declared, FaultKind::UndeclaredSafepoint, message);
+    }
+
+    #[inline]
+    fn check_results(&mut self, inst: Inst) {
+        for (index, &result) in self.func.results(inst).iter().enumerate() {
+            let ty = self.func.ty(result);
+            let proved = self.func.output_type(self.env, inst, index).unwrap_or(Type::BOTTOM);
+            if !self.env.types().is_subtype(proved, ty)
+                || ty.repr_set() & ty.repr_set().wrapping_sub(1) != 0
+            {
+                self.wrong_result(inst, result, proved);
+            }
+        }
+    }
+
+    #[cold]
+    fn wrong_result(&mut self, inst: Inst, result: Value, proved: Type) {
+        let (func, ty) = (self.func, self.func.ty(result));
+        let is_mixed = |ty: Type| ty.repr_set().count_ones() > 1;
+        let message = if !self.env.types().is_subtype(proved, ty) {
+            format!(
+                "{} is said to be {}, but may be {}",
+                self.value(result),
+                self.ty(ty),
+                self.ty(proved)
+            )
+        } else if matches!(func.op(inst), Op::Phi(_) | Op::Select) && is_mixed(proved)
+            || self.faults.is_empty()
+                && !func.operands(inst).iter().any(|&it| is_mixed(func.ty(it)))
+        {
+            format!(
+                "{} may be {}, which are held in different ways",
+                self.value(result),
+                self.ty(ty)
+            )
+        } else {
+            return;
+        };
+        self.report(FaultKind::ResultType, Some(result), message);
+    }
+
+    #[inline]
+    fn expect(&mut self, value: Value, wanted: Type) {
+        if !self.env.types().is_subtype(self.func.ty(value), wanted) {
+            self.wrong_operand(value, FaultKind::OperandType, &self.ty(wanted));
+        }
+    }
+
+    #[inline]
+    fn expect_any(&mut self, value: Value, accepts: impl Fn(Repr) -> bool) {
+        if self.func.ty(value).repr().is_some_and(|repr| !accepts(repr)) {
+            self.wrong_repr(value, &accepts);
+        }
+    }
+
+    /// The first operand is one that `accepts` takes, and decides how the second is held.
+    #[inline]
+    fn expect_pair(
+        &mut self,
+        pair: &[Value],
+        accepts: impl Fn(Repr) -> bool,
+        second: impl Fn(Repr) -> Repr,
+    ) {
+        match self.func.ty(pair[0]).repr() {
+            Some(repr) if accepts(repr) => self.expect_any(pair[1], |found| found == second(repr)),
+            Some(_) => self.wrong_repr(pair[0], &accepts),
+            None => {}
+        }
+    }
+
+    fn expect_all(&mut self, values: &[Value], types: &[Type], kind: FaultKind) {
+        if values.len() != types.len() {
+            let message = format!(
+                "{} needs {}, but has {}",
+                self.word(),
+                count(types.len(), "value"),
+                values.len()
+            );
+            let kind = if kind == FaultKind::ReturnType { kind } else { FaultKind::Arity };
+            self.report(kind, None, message);
+            return;
+        }
+        for (&value, &wanted) in values.iter().zip(types) {
+            if !self.env.types().is_subtype(self.func.ty(value), wanted) {
+                self.wrong_operand(value, kind.clone(), &self.ty(wanted));
+            }
+        }
+    }
+
+    #[inline]
+    fn require(&mut self, holds: bool, kind: FaultKind, message: &str) {
+        if !holds {
+            self.report(kind, None, message.into());
+        }
+    }
+
+    #[cold]
+    fn wrong_repr(&mut self, value: Value, accepts: &dyn Fn(Repr) -> bool) {
+        let taken = Repr::ALL.iter().filter(|&&repr| accepts(repr));
+        let names: Vec<_> = taken.map(|repr| format!("`{repr}`")).collect();
+        let wanted =
+            if names.is_empty() { "another result type".into() } else { names.join(" or ") };
+        self.wrong_operand(value, FaultKind::OperandType, &wanted);
+    }
+
+    #[cold]
+    fn wrong_operand(&mut self, value: Value, kind: FaultKind, wanted: &str) {
+        let ty = self.func.ty(value);
+        if ty.repr().is_some() || self.faults.is_empty() {
+            let message = format!(
+                "{} needs {wanted}, but {} is {}",
+                self.word(),
+                self.value(value),
+                self.ty(ty)
+            );
+            self.report(kind, Some(value), message);
+        }
+    }
+
+    fn word(&self) -> String {
+        self.inst
+            .map(|inst| format!("`{}`", mnemonic(self.func, self.func.op(inst))))
+            .unwrap_or_default()
+    }
+
+    fn ty(&self, ty: Type) -> String {
+        format!("`{}`", self.env.types().display(ty))
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

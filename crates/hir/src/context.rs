@@ -1,0 +1,150 @@
+//! The passes, and the memory that they reuse from one function to the next.
+
+use crate::builder::Builder;
+use crate::check::Checker;
+use crate::entity::{Block, FuncId, Value};
+use crate::fault::{Fault, FaultKind, Faults};
+use crate::flow::ControlFlow;
+use crate::infer::Inference;
+use crate::ir::{Environment, Function, Op};
+use crate::simplify::Simplifier;
+use crate::ssa::{Construction, add_preheader};
+
+/// Builds functions and runs passes on them. Keep one for each thread: it reuses its memory, and
+/// what it did before never changes what it does next.
+#[derive(Debug, Default)]
+pub struct Context {
+    pub(crate) flow: ControlFlow,
+    pub(crate) ssa: Construction,
+    pub(crate) inference: Inference,
+    checker: Checker,
+    simplifier: Simplifier,
+    pub(crate) operands: Vec<Value>,
+    spare: Option<Function>,
+}
+
+impl Context {
+    /// A context that holds no memory yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Starts to build the body of `id`.
+    pub fn build<'a>(&'a mut self, env: &'a Environment, id: FuncId) -> Builder<'a> {
+        let func = match self.spare.take() {
+            Some(mut func) => {
+                func.reset(env, id);
+                func
+            }
+            None => Function::new(env, id),
+        };
+        self.ssa.clear();
+        Builder::new(env, self, func)
+    }
+
+    /// Takes a function that is no longer needed, so that the next one built can have its memory.
+    pub fn recycle(&mut self, func: Function) {
+        self.spare = Some(func);
+    }
+
+    /// Puts a function whose values may be assigned many times into SSA form, and infers its types.
+    ///
+    /// It may have phis already. Unreachable blocks and redundant phis go. An object that is read
+    /// before it is assigned is null; for a primitive that is a fault, and the function is then
+    /// left half rewritten.
+    pub fn construct_ssa(&mut self, env: &Environment, func: &mut Function) -> Result<(), Faults> {
+        self.flow.compute(func, func.entry());
+        self.checker.check_phis(env, func, &self.flow)?;
+        self.tidy_blocks(func);
+        self.construct(env, func)
+    }
+
+    /// As [`construct_ssa`](Self::construct_ssa), for the blocks that `start` reaches, such as an
+    /// inlined body. Other blocks stay as they are, and a value that they assign is what its
+    /// variable holds on entry. Nothing may jump into the region but to `start`, from outside.
+    pub fn construct_ssa_from(
+        &mut self,
+        env: &Environment,
+        func: &mut Function,
+        start: Block,
+    ) -> Result<(), Faults> {
+        if start == func.entry() {
+            return self.construct_ssa(env, func);
+        }
+        self.flow.compute(func, start);
+        let mut faults = Vec::new();
+        for &block in func.blocks() {
+            let inside = self.flow.is_reachable(block);
+            let mut targets = func.successors(block).iter();
+            if targets.any(|&target| self.flow.is_reachable(target) && (target == start) == inside)
+            {
+                let message = "a region is entered only at its start, and only from outside".into();
+                faults.push(
+                    Fault::new(env, func, FaultKind::NotARegion, message).at(func, block, None),
+                );
+            }
+        }
+        Faults::into_result(faults)?;
+        self.checker.check_phis(env, func, &self.flow)?;
+        self.construct(env, func)
+    }
+
+    fn construct(&mut self, env: &Environment, func: &mut Function) -> Result<(), Faults> {
+        let mut faults = Vec::new();
+        self.ssa.rename(func, &self.flow);
+        self.ssa.seal(env, func, &self.flow, &mut faults);
+        self.inference.run(env, func, self.flow.order());
+        Faults::into_result(faults)
+    }
+
+    /// Leaves the function with just the blocks that the current flow reaches, an entry that
+    /// nothing jumps to, and no branch whose sides agree. The flow stays current.
+    pub(crate) fn tidy_blocks(&mut self, func: &mut Function) {
+        if !self.flow.predecessors(func.entry()).is_empty() {
+            add_preheader(func);
+            self.flow.compute(func, func.entry());
+        }
+        func.retain_blocks(|block| self.flow.is_reachable(block));
+        for &block in self.flow.order() {
+            if let Some(&last) = func.body(block).last()
+                && let Op::Branch([first, second]) = func.op(last)
+                && first == second
+            {
+                func.replace(last, Op::Jump(first), &[]);
+            }
+        }
+    }
+
+    /// Checks strict SSA form and types, and reports every fault.
+    pub fn check(&mut self, env: &Environment, func: &Function) -> Result<(), Faults> {
+        self.flow.compute(func, func.entry());
+        self.checker.check(env, func, &self.flow)
+    }
+
+    /// Gives every result the least type that can be proved, starting from bottom.
+    pub fn infer_types(&mut self, env: &Environment, func: &mut Function) {
+        self.infer_types_from(env, func, func.entry());
+    }
+
+    /// As [`infer_types`](Self::infer_types), for the blocks that `start` reaches.
+    /// Values from other blocks keep their types.
+    pub fn infer_types_from(&mut self, env: &Environment, func: &mut Function, start: Block) {
+        self.flow.compute(func, start);
+        self.inference.run(env, func, self.flow.order());
+    }
+
+    /// Puts types to work in a function that passes the checker, and leaves one that still does.
+    ///
+    /// Copies go, and so do guards and refinements that types prove redundant. A guard that must
+    /// fail becomes an exit, a branch on a constant becomes a jump, and code after a bottom-typed
+    /// value goes. No instruction is left with a bottom-typed operand.
+    pub fn simplify(&mut self, env: &Environment, func: &mut Function) {
+        self.simplifier.run(env, func, &mut self.flow, &mut self.inference, &mut self.ssa.phis);
+    }
+
+    /// The control flow of the function last built, checked or changed, which saves computing it
+    /// again.
+    pub fn control_flow(&self) -> &ControlFlow {
+        &self.flow
+    }
+}

@@ -1,0 +1,275 @@
+//! The interpreter's frames and control flow.
+
+use super::{Datum, Host, Interpreter, Roots, RunError, Stop};
+use crate::entity::{Block, FuncId, Inst, Value};
+use crate::ir::{Exit, Function, Module, Op, TrapCode};
+use crate::text::{block_label, function_label, value_label};
+use crate::types::{Repr, Type};
+
+/// What a frame costs against the stack limit, besides its values.
+const FRAME_COST: usize = 4;
+
+pub(super) struct Frame<'m> {
+    pub(super) func: &'m Function,
+    block: Block,
+    /// What is left of the block.
+    rest: &'m [Inst],
+    /// The instruction that is running; in a caller, the call.
+    inst: Option<Inst>,
+    /// Where the frame's values start in `Machine::slots`.
+    base: usize,
+    /// Whether the function has taken an exit, and only waits to pass its results on.
+    exiting: bool,
+    pub(super) stack_slots: Vec<(Inst, u64)>,
+}
+
+pub(super) struct Machine<'a, 'm, H: ?Sized> {
+    pub(super) module: &'m Module,
+    pub(super) host: &'a mut H,
+    limits: &'a mut Interpreter<'m>,
+    pub(super) frames: Vec<Frame<'m>>,
+    pub(super) slots: Vec<Option<Datum>>,
+    /// The operands of the running instruction, and then its results.
+    pub(super) data: Vec<Datum>,
+}
+
+pub(super) fn invalid<T>(what: impl Into<String>) -> Result<T, Stop> {
+    Err(Stop::Invalid(what.into()))
+}
+
+impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
+    pub(super) fn new(limits: &'a mut Interpreter<'m>, host: &'a mut H) -> Self {
+        let (frames, slots, data) = Default::default();
+        Self { module: limits.module, host, limits, frames, slots, data }
+    }
+
+    pub(super) fn run(
+        mut self,
+        function: FuncId,
+        exit: Exit,
+        state: &[Datum],
+    ) -> Result<Vec<Datum>, Box<RunError>> {
+        self.data.extend_from_slice(state);
+        let mut outcome = self.take_exit(function, exit);
+        while outcome.is_ok() && !self.frames.is_empty() {
+            outcome = self.step();
+        }
+        let Err(stop) = outcome else { return Ok(self.data) };
+        let error = self.locate(function, stop);
+        while !self.frames.is_empty() {
+            self.leave();
+        }
+        Err(Box::new(error))
+    }
+
+    fn locate(&self, outermost: FuncId, stop: Stop) -> RunError {
+        let frame = self.frames.last();
+        let function = frame.map_or(outermost, |frame| frame.func.id());
+        let mut location = function_label(self.module, function);
+        if let Some(frame) = frame {
+            location += &format!(", block `{}`", block_label(frame.func, frame.block));
+        }
+        RunError {
+            stop,
+            function,
+            location,
+            block: frame.map(|frame| frame.block),
+            inst: frame.and_then(|frame| frame.inst),
+            position: frame.and_then(|frame| frame.func.position(frame.inst?)),
+            span: frame.and_then(|frame| frame.func.inst_span(frame.inst?)),
+        }
+    }
+
+    fn step(&mut self) -> Result<(), Stop> {
+        self.limits.fuel = self.limits.fuel.checked_sub(1).ok_or(Stop::OutOfFuel)?;
+        let Some(frame) = self.frames.last_mut() else { return Ok(()) };
+        let Some((&inst, rest)) = frame.rest.split_first() else {
+            return invalid("the block has no terminator");
+        };
+        (frame.inst, frame.rest) = (Some(inst), rest);
+        let (func, base) = (frame.func, frame.base);
+        self.data.clear();
+        for &operand in func.operands(inst) {
+            self.data.push(self.read(func, base, operand)?);
+        }
+        match (func.op(inst), self.data.as_slice()) {
+            (Op::Jump(target), []) => self.go_to(target),
+            (Op::Branch([yes, no]), &[Datum::Bool(holds)]) => {
+                self.go_to(if holds { yes } else { no })
+            }
+            (Op::Switch(targets), &[index]) if index.repr().is_integer() => {
+                let targets = func.block_list(targets);
+                let case = usize::try_from(index.bits()).ok().and_then(|case| targets.get(case));
+                match case.or(targets.last()) {
+                    Some(&target) => self.go_to(target),
+                    None => invalid("the switch has no default"),
+                }
+            }
+            (Op::Return, _) => {
+                self.conform(self.module.signature_of(func.id()).results(), "results")?;
+                self.leave();
+                self.assign_results()
+            }
+            (Op::Exit(exit), _) => self.exit(func, exit),
+            (Op::Call(callee), _) => self.call(callee),
+            (Op::CallIndirect(signature), &[Datum::Ptr(address), ..]) => {
+                let mut known = self.module.function_ids();
+                let callee = self.host.function_at(address).and_then(|id| known.nth(id.index()));
+                let callee = callee.filter(|&id| self.module.signature_id(id) == signature);
+                self.data.remove(0);
+                self.call(callee.ok_or(TrapCode::BadCall)?)
+            }
+            (Op::Guard(guard), _) => {
+                let guard = func.guard(guard);
+                if self.test(func, inst, guard.condition)? {
+                    return self.assign_results();
+                }
+                self.data.drain(..guard.condition.tested_count());
+                self.exit(func, guard.exit)
+            }
+            _ => {
+                self.evaluate(func, inst)?;
+                self.assign_results()
+            }
+        }
+    }
+
+    fn read(&self, func: &Function, base: usize, value: Value) -> Result<Datum, Stop> {
+        if let Some(&Some(datum)) = self.slots.get(base + value.index()) {
+            return Ok(datum);
+        }
+        match (func.ty(value).repr(), func.constant(value)) {
+            (Some(repr), Some(bits)) if func.is_literal(value) => Ok(Datum::from_bits(repr, bits)),
+            (Some(Repr::Object), _) => Ok(Datum::NULL),
+            _ => invalid(format!("`{}` is read before it is assigned", value_label(func, value))),
+        }
+    }
+
+    /// Gives `data` to the results of the running instruction, if there is one.
+    fn assign_results(&mut self) -> Result<(), Stop> {
+        while self.frames.last().is_some_and(|frame| frame.exiting) {
+            self.leave();
+        }
+        match self.frames.last() {
+            Some(&Frame { func, inst: Some(inst), base, .. }) => {
+                self.assign(func, base, func.results(inst).iter().copied())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn assign(
+        &mut self,
+        func: &Function,
+        base: usize,
+        values: impl Iterator<Item = Value>,
+    ) -> Result<(), Stop> {
+        let mut data = self.data.iter();
+        for value in values {
+            let (Some(slot), Some(&datum)) =
+                (self.slots.get_mut(base + value.index()), data.next())
+            else {
+                return invalid(format!(
+                    "there is nothing to assign to `{}`",
+                    value_label(func, value)
+                ));
+            };
+            *slot = Some(datum);
+            self.host.observe(func, value, datum);
+        }
+        Ok(())
+    }
+
+    fn go_to(&mut self, target: Block) -> Result<(), Stop> {
+        let top = self.frames.len() - 1;
+        let Frame { func, block: source, base, .. } = self.frames[top];
+        if !func.has_block(target) {
+            return invalid(format!("`{}` is not in the function", block_label(func, target)));
+        }
+        self.data.clear();
+        for &phi in func.phis(target) {
+            let Some((_, input)) = func.phi_inputs(phi).find(|input| input.0 == source) else {
+                return invalid(format!(
+                    "a phi of `{}` omits this block",
+                    block_label(func, target)
+                ));
+            };
+            self.data.push(self.read(func, base, input)?);
+        }
+        let results = func.phis(target).iter().flat_map(|&phi| func.results(phi));
+        self.assign(func, base, results.copied())?;
+        let frame = &mut self.frames[top];
+        (frame.block, frame.rest, frame.inst) = (target, func.body(target), None);
+        Ok(())
+    }
+
+    /// Calls `callee` with `data` as its arguments.
+    fn call(&mut self, callee: FuncId) -> Result<(), Stop> {
+        let signature = self.module.signature_of(callee);
+        self.conform(signature.params(), "arguments")?;
+        let Some(func) = self.module.function(callee) else {
+            self.data = self.host.call(callee, &self.data, Roots { slots: &mut self.slots })?;
+            self.conform(signature.results(), "results")?;
+            return self.assign_results();
+        };
+        let base = self.slots.len();
+        if base + FRAME_COST * self.frames.len() > self.limits.stack_limit {
+            return Err(TrapCode::StackOverflow.into());
+        }
+        self.slots.resize(base + func.value_count(), None);
+        let (block, rest) = (func.entry(), func.body(func.entry()));
+        let stack_slots = Vec::new();
+        self.frames.push(Frame {
+            func,
+            block,
+            rest,
+            inst: None,
+            base,
+            exiting: false,
+            stack_slots,
+        });
+        self.assign(func, base, func.params().iter().copied())
+    }
+
+    fn leave(&mut self) {
+        if let Some(frame) = self.frames.pop() {
+            self.slots.truncate(frame.base);
+            frame.stack_slots.iter().rev().for_each(|slot| self.host.pop_stack(slot.1));
+        }
+    }
+
+    /// Leaves the running function, with `data` as the frame state.
+    fn exit(&mut self, func: &'m Function, exit: Exit) -> Result<(), Stop> {
+        // The frame stays, since the state may point into its stack slots, and returns what it gets.
+        let top = self.frames.len() - 1;
+        self.frames[top].exiting = true;
+        self.take_exit(func.id(), exit)
+    }
+
+    fn take_exit(&mut self, function: FuncId, exit: Exit) -> Result<(), Stop> {
+        match exit {
+            Exit::Trap(code) => Err(code.into()),
+            Exit::Resume(callee) => self.call(callee),
+            Exit::Deoptimize(id) => {
+                let roots = Roots { slots: &mut self.slots };
+                self.data = self.host.deoptimize(function, id, &self.data, roots)?;
+                self.conform(self.module.signature_of(function).results(), "results")?;
+                self.assign_results()
+            }
+        }
+    }
+
+    /// Requires `data` to be held as `types` says.
+    fn conform(&self, types: &[Type], what: &str) -> Result<(), Stop> {
+        let fits = |(datum, ty): (&Datum, &Type)| match datum {
+            Datum::Object(0) => ty.may_be_null(),
+            _ => ty.has(datum.repr()),
+        };
+        if self.data.len() == types.len() && self.data.iter().zip(types).all(fits) {
+            return Ok(());
+        }
+        let types: Vec<_> =
+            types.iter().map(|&ty| self.module.types().display(ty).to_string()).collect();
+        invalid(format!("the {what} {:?} do not fit ({})", self.data, types.join(", ")))
+    }
+}

@@ -1,0 +1,179 @@
+//! The instructions that do not change control flow.
+
+use super::machine::{Machine, invalid};
+use super::{Datum, Host, Roots, Stop, arithmetic};
+use crate::entity::Inst;
+use crate::ir::{Access, Condition, Function, Op, TrapCode};
+use crate::text::mnemonic;
+use crate::types::{Repr, Type};
+
+impl<H: Host + ?Sized> Machine<'_, '_, H> {
+    /// Replaces the operands in `data` by the results.
+    pub(super) fn evaluate(&mut self, func: &Function, inst: Inst) -> Result<(), Stop> {
+        let result = match (func.op(inst), self.data.as_slice()) {
+            (Op::Copy, &[value]) => value,
+            (Op::Unary(operator), &[value]) if operator.accepts(value.repr()) => {
+                arithmetic::unary(operator, value)
+            }
+            (Op::Binary(operator), &[left, right])
+                if operator.accepts(left.repr()) && right.repr() == left.repr().right_operand() =>
+            {
+                arithmetic::binary(operator, left, right)?
+            }
+            (Op::Overflowing(operator), &[left, right]) if integers(left, right) => {
+                let (wrapped, overflowed) = arithmetic::overflowing(operator, left, right);
+                self.data.copy_from_slice(&[wrapped, Datum::Bool(overflowed)]);
+                return Ok(());
+            }
+            (Op::Compare(how), &[left, right])
+                if how.accepts(left.repr()) && left.repr() == right.repr() =>
+            {
+                Datum::Bool(arithmetic::compare(how, left, right))
+            }
+            (Op::Convert(how, to), &[value]) if how.accepts(value.repr(), to) => {
+                arithmetic::convert(how, to, value)?
+            }
+            (Op::Select, &[Datum::Bool(holds), yes, no]) => {
+                if holds {
+                    yes
+                } else {
+                    no
+                }
+            }
+            (Op::Store(access), &[address, value]) if value.repr() != Repr::Field => {
+                let (base, address) = locate(address, access)?;
+                self.data.clear();
+                return self.host.store(base, address, access.bytes(value.repr()), value);
+            }
+            (Op::Poll, []) => return self.host.poll(Roots { slots: &mut self.slots }),
+            _ => self.evaluate_with_host(func, inst)?,
+        };
+        self.data.clear();
+        self.data.push(result);
+        Ok(())
+    }
+
+    fn evaluate_with_host(&mut self, func: &Function, inst: Inst) -> Result<Datum, Stop> {
+        let (types, roots) = (self.module.types(), Roots { slots: &mut self.slots });
+        Ok(match (func.op(inst), self.data.as_slice()) {
+            (Op::Load(access, ty), &[address]) => {
+                self.load(address, access, func.named_type(ty))?
+            }
+            (Op::Field, &[Datum::Object(base @ 1..), Datum::I64(offset)]) => {
+                Datum::Field { base, offset }
+            }
+            (Op::Field, &[Datum::Field { base, offset }, Datum::I64(more)]) => {
+                Datum::Field { base, offset: offset.wrapping_add(more) }
+            }
+            (Op::StackSlot(bytes), []) => Datum::Ptr(self.stack_slot(inst, bytes)?),
+            (Op::New(ty), &[Datum::I64(references), Datum::I64(bytes)]) => {
+                let Some((kind, class)) = types.instance_of(func.named_type(ty)) else {
+                    return invalid("`new` needs exactly one kind");
+                };
+                Datum::Object(self.host.allocate(
+                    kind,
+                    class,
+                    references as u64,
+                    bytes as u64,
+                    roots,
+                )?)
+            }
+            (Op::Object(object), []) => Datum::Object(self.host.object(object)?),
+            (Op::Box, &[value]) if let Some(kind) = types.box_kind(value.repr()) => {
+                Datum::Object(self.host.box_value(kind, value, roots)?)
+            }
+            (Op::Unbox(repr), &[Datum::Object(object @ 1..)]) => self.host.unbox(repr, object)?,
+            (Op::Is(ty), &[value]) => Datum::Bool(self.is_member(value, func.named_type(ty))?),
+            (Op::Refine(ty), &[value]) => self.promised(value, func.named_type(ty))?,
+            (Op::FunctionAddress(callee), []) => Datum::Ptr(self.host.function_address(callee)?),
+            _ => return self.mismatch(func, inst),
+        })
+    }
+
+    /// Whether a guard's condition holds. If it does, its result is first in `data`.
+    pub(super) fn test(
+        &mut self,
+        func: &Function,
+        inst: Inst,
+        condition: Condition,
+    ) -> Result<bool, Stop> {
+        match (condition, self.data.as_slice()) {
+            (Condition::Equals(wanted), &[Datum::Bool(found), ..]) => Ok(found == wanted),
+            (Condition::Type(ty), &[value, ..]) => self.is_member(value, ty),
+            (Condition::NoOverflow(operator), &[left, right, ..]) if integers(left, right) => {
+                let (wrapped, overflowed) = arithmetic::overflowing(operator, left, right);
+                self.data[0] = wrapped;
+                Ok(!overflowed)
+            }
+            _ => self.mismatch(func, inst),
+        }
+    }
+
+    fn mismatch<T>(&self, func: &Function, inst: Inst) -> Result<T, Stop> {
+        invalid(format!("`{}` cannot run here on {:?}", mnemonic(func, func.op(inst)), self.data))
+    }
+
+    fn load(&mut self, address: Datum, access: Access, ty: Type) -> Result<Datum, Stop> {
+        let Some(repr) = ty.repr().filter(|&repr| repr != Repr::Field) else {
+            return invalid("that type cannot be loaded");
+        };
+        let (base, address) = locate(address, access)?;
+        let mut bits = self.host.load(base, address, access.bytes(repr))?;
+        if let Some(width) = access.width().filter(|width| width.is_signed()) {
+            bits = arithmetic::sign_extend(bits, u32::from(width.bytes()) * 8) as u64;
+        }
+        self.promised(Datum::from_bits(repr, bits), ty)
+    }
+
+    fn stack_slot(&mut self, inst: Inst, bytes: u32) -> Result<u64, Stop> {
+        let top = self.frames.len() - 1;
+        let slots = &mut self.frames[top].stack_slots;
+        if let Some(slot) = slots.iter().find(|slot| slot.0 == inst) {
+            return Ok(slot.1);
+        }
+        let address = self.host.push_stack(bytes)?;
+        slots.push((inst, address));
+        Ok(address)
+    }
+
+    /// Holds the program to a promise that compiled code would take on trust.
+    fn promised(&mut self, value: Datum, ty: Type) -> Result<Datum, Stop> {
+        if ty == value.repr().ty() || self.is_member(value, ty)? {
+            return Ok(value);
+        }
+        invalid(format!(
+            "{value} is not of the promised type `{}`",
+            self.module.types().display(ty)
+        ))
+    }
+
+    fn is_member(&mut self, value: Datum, ty: Type) -> Result<bool, Stop> {
+        Ok(self.module.types().is_subtype(value.narrowest_type(self.host)?, ty))
+    }
+}
+
+impl Datum {
+    /// The narrowest type that has this value.
+    pub fn narrowest_type(self, host: &mut (impl Host + ?Sized)) -> Result<Type, Stop> {
+        match self {
+            Self::Object(object @ 1..) => host.type_of(object),
+            Self::Field { .. } => Ok(Type::FIELD),
+            _ => Ok(Type::constant(self.repr(), self.bits())),
+        }
+    }
+}
+
+fn integers(left: Datum, right: Datum) -> bool {
+    left.repr().is_integer() && left.repr() == right.repr()
+}
+
+/// The object that an access is in, if any, and its address.
+fn locate(address: Datum, access: Access) -> Result<(Option<u64>, u64), Stop> {
+    let base = match address {
+        Datum::Ptr(_) => None,
+        Datum::Object(0) => return Err(TrapCode::NullReference.into()),
+        Datum::Object(base) | Datum::Field { base, .. } => Some(base),
+        _ => return invalid(format!("{address:?} is not an address")),
+    };
+    Ok((base, address.bits().wrapping_add_signed(access.offset().into())))
+}

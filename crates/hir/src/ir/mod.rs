@@ -1,0 +1,14 @@
+//! The data structures: modules, functions and operations.
+
+mod edit;
+mod function;
+mod module;
+mod names;
+mod op;
+mod operators;
+
+pub use function::{Definition, FrameState, Function, SourcePosition};
+pub use module::{Environment, Module, Signature};
+pub(crate) use names::Name;
+pub use op::{Access, BlockList, Condition, Exit, Guard, Op, TrapCode};
+pub use operators::{BinaryOp, CheckedOp, Comparison, Conversion, UnaryOp, Width};

@@ -1,0 +1,214 @@
+//! Declarations, and the module that adds bodies to them.
+
+use std::collections::HashMap;
+use std::ops::{Deref, DerefMut};
+
+use super::Function;
+use crate::entity::{FuncId, SignatureId, Table};
+use crate::types::{DeclareError, Type, Types};
+
+/// What a function takes and gives, and whether the collector can run during a call to it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    params: Vec<Type>,
+    results: Vec<Type>,
+    can_collect: bool,
+}
+
+impl Signature {
+    /// The signature of a function that can collect.
+    pub fn new(params: impl Into<Vec<Type>>, results: impl Into<Vec<Type>>) -> Self {
+        Self { params: params.into(), results: results.into(), can_collect: true }
+    }
+
+    /// Promises that the collector never runs during a call, so that calls are not safepoints.
+    pub fn no_collect(self) -> Self {
+        Self { can_collect: false, ..self }
+    }
+
+    /// The parameters' types.
+    #[inline]
+    pub fn params(&self) -> &[Type] {
+        &self.params
+    }
+
+    /// The results' types.
+    #[inline]
+    pub fn results(&self) -> &[Type] {
+        &self.results
+    }
+
+    /// Whether a call is a safepoint.
+    #[inline]
+    pub fn can_collect(&self) -> bool {
+        self.can_collect
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Declaration {
+    name: String,
+    signature: SignatureId,
+    is_runtime: bool,
+}
+
+/// All that a function's body can name: types, signatures and other functions.
+///
+/// It only grows, and threads can share it while each builds and compiles its own functions.
+/// A method that is given an id from another environment may panic.
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    types: Types,
+    functions: Table<FuncId, Declaration>,
+    signatures: Table<SignatureId, Signature>,
+    function_ids: HashMap<String, FuncId>,
+    signature_ids: HashMap<Signature, SignatureId>,
+}
+
+impl Environment {
+    /// The declared types.
+    #[inline]
+    pub fn types(&self) -> &Types {
+        &self.types
+    }
+
+    /// The declared types, to declare more.
+    pub fn types_mut(&mut self) -> &mut Types {
+        &mut self.types
+    }
+
+    /// Declares a function that will have a body.
+    pub fn declare_function(
+        &mut self,
+        name: &str,
+        signature: Signature,
+    ) -> Result<FuncId, DeclareError> {
+        self.declare(name, signature, false)
+    }
+
+    /// Declares a function that the runtime supplies.
+    pub fn declare_runtime_function(
+        &mut self,
+        name: &str,
+        signature: Signature,
+    ) -> Result<FuncId, DeclareError> {
+        self.declare(name, signature, true)
+    }
+
+    fn declare(
+        &mut self,
+        name: &str,
+        signature: Signature,
+        is_runtime: bool,
+    ) -> Result<FuncId, DeclareError> {
+        if self.function_ids.contains_key(name) {
+            return Err(DeclareError::Duplicate(format!("@{name}")));
+        }
+        let signature = self.declare_signature(signature);
+        let declaration = Declaration { name: name.into(), signature, is_runtime };
+        let id = FuncId(self.functions.push(declaration));
+        self.function_ids.insert(name.into(), id);
+        Ok(id)
+    }
+
+    /// Declares a signature for indirect calls. Equal signatures get the same id.
+    pub fn declare_signature(&mut self, signature: Signature) -> SignatureId {
+        let entry = self.signature_ids.entry(signature);
+        *entry.or_insert_with_key(|signature| SignatureId(self.signatures.push(signature.clone())))
+    }
+
+    /// Every declared function.
+    pub fn function_ids(&self) -> impl ExactSizeIterator<Item = FuncId> + use<> {
+        (0..self.functions.len()).map(FuncId::new)
+    }
+
+    /// The function with this name, which has no `@`.
+    pub fn function_named(&self, name: &str) -> Option<FuncId> {
+        self.function_ids.get(name).copied()
+    }
+
+    /// The function's name, without `@`.
+    pub fn function_name(&self, id: FuncId) -> &str {
+        &self.functions[id].name
+    }
+
+    /// Whether the runtime supplies the function.
+    #[inline]
+    pub fn is_runtime_function(&self, id: FuncId) -> bool {
+        self.functions[id].is_runtime
+    }
+
+    /// The id of the function's signature.
+    #[inline]
+    pub fn signature_id(&self, id: FuncId) -> SignatureId {
+        self.functions[id].signature
+    }
+
+    /// The function's signature.
+    #[inline]
+    pub fn signature_of(&self, id: FuncId) -> &Signature {
+        self.signature(self.signature_id(id))
+    }
+
+    /// The signature with this id.
+    #[inline]
+    pub fn signature(&self, id: SignatureId) -> &Signature {
+        &self.signatures[id]
+    }
+}
+
+/// An [`Environment`], to which it dereferences, and the bodies of its functions.
+///
+/// It parses from the text form with [`str::parse`], and prints as it.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    environment: Environment,
+    bodies: Table<FuncId, Option<Function>>,
+}
+
+impl Module {
+    /// An empty module.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes `func` the body of the function that it was built for, and returns the previous one.
+    pub fn define(&mut self, func: Function) -> Option<Function> {
+        self.bodies.grow_to(func.id(), None).replace(func)
+    }
+
+    /// The function's body, if it has one.
+    pub fn function(&self, id: FuncId) -> Option<&Function> {
+        self.bodies.get(id)?.as_ref()
+    }
+
+    /// Every body.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.bodies.items.iter().flatten()
+    }
+
+    /// Every body, to run passes on, beside the environment that the passes need.
+    pub fn functions_mut(&mut self) -> (&Environment, impl Iterator<Item = &mut Function>) {
+        (&self.environment, self.bodies.items.iter_mut().flatten())
+    }
+}
+
+impl From<Environment> for Module {
+    fn from(environment: Environment) -> Self {
+        Self { environment, bodies: Table::default() }
+    }
+}
+
+impl Deref for Module {
+    type Target = Environment;
+
+    fn deref(&self) -> &Environment {
+        &self.environment
+    }
+}
+
+impl DerefMut for Module {
+    fn deref_mut(&mut self) -> &mut Environment {
+        &mut self.environment
+    }
+}

@@ -1,0 +1,145 @@
+//! Removes redundant phis, and rewrites their uses.
+//!
+//! A phi is trivial if it has one input besides itself. With irreducible loops, a set of phis can
+//! be redundant though none is trivial. Braun finds those with nested searches for strongly
+//! connected components, which is quadratic in the nesting. Here they fall out of one dominator
+//! tree: let values flow from a root through the other definitions into phis, and a phi is
+//! redundant exactly when some value dominates it.
+
+use crate::entity::{Block, Groups, Inst, NONE, Table, Value};
+use crate::flow::Dominators;
+use crate::ir::{Definition, Function};
+
+/// Trivial phis seldom hide more than one layer of others.
+const TRIVIAL_PASSES: usize = 3;
+
+/// Which values stand for others: a union-find forest.
+#[derive(Debug, Default)]
+pub(crate) struct Forwarding {
+    targets: Vec<Value>,
+}
+
+impl Forwarding {
+    pub(crate) fn reset(&mut self, value_count: usize) {
+        self.targets.clear();
+        self.grow(value_count);
+    }
+
+    fn grow(&mut self, value_count: usize) {
+        self.targets.extend((self.targets.len()..value_count).map(Value::new));
+    }
+
+    /// Makes `from`, which stands for nothing else yet, stand for `to`.
+    #[inline]
+    pub(crate) fn forward(&mut self, from: Value, to: Value) {
+        self.targets[from.index()] = self.resolve(to);
+    }
+
+    #[inline]
+    pub(crate) fn resolve(&mut self, mut value: Value) -> Value {
+        while let Some(&next) = self.targets.get(value.index())
+            && next != value
+        {
+            let skipped = self.targets.get(next.index()).copied().unwrap_or(next);
+            self.targets[value.index()] = skipped;
+            value = skipped;
+        }
+        value
+    }
+}
+
+/// Phis that are not in their blocks yet, since they may turn out to be redundant.
+#[derive(Debug, Default)]
+pub(crate) struct PhiSet {
+    pub(crate) forwarding: Forwarding,
+    candidates: Vec<(Block, Inst)>,
+    /// The flow graph's node for each value, and the reverse. Node 0 is the root.
+    nodes: Table<Value, u32>,
+    values: Table<u32, Value>,
+    edges: Vec<(u32, u32)>,
+    successors: Groups<u32, u32>,
+    dominators: Dominators<u32>,
+}
+
+impl PhiSet {
+    pub(crate) fn clear(&mut self) {
+        self.candidates.clear();
+    }
+
+    /// Adds a phi, which must have one result.
+    #[inline]
+    pub(crate) fn add(&mut self, block: Block, phi: Inst) {
+        self.candidates.push((block, phi));
+    }
+
+    /// Puts the phis that are needed in their blocks, and resolves every operand of the function.
+    pub(crate) fn install(&mut self, func: &mut Function, irreducible: bool) {
+        self.forwarding.grow(func.value_count());
+        if irreducible || (0..TRIVIAL_PASSES).all(|_| self.remove_trivial(func)) {
+            self.remove_dominated(func);
+        }
+        for (block, phi) in self.candidates.drain(..) {
+            func.blocks[block].phis.push(&mut func.inst_lists, phi);
+        }
+        for operand in &mut func.operands {
+            *operand = self.forwarding.resolve(*operand);
+        }
+    }
+
+    /// Returns whether it removed any.
+    fn remove_trivial(&mut self, func: &Function) -> bool {
+        let before = self.candidates.len();
+        self.candidates.retain(|&(_, phi)| {
+            let result = func.results(phi)[0];
+            let inputs = func.operands(phi).iter().map(|&input| self.forwarding.resolve(input));
+            let mut others = inputs.filter(|&input| input != result);
+            match others.next() {
+                Some(first) if others.all(|input| input == first) => {
+                    self.forwarding.forward(result, first);
+                    false
+                }
+                _ => true,
+            }
+        });
+        self.candidates.len() != before
+    }
+
+    fn remove_dominated(&mut self, func: &Function) {
+        self.nodes.reset(func.value_count(), NONE);
+        self.values.reset(1, Value(NONE));
+        self.edges.clear();
+        for &(_, phi) in &self.candidates {
+            let result = func.results(phi)[0];
+            self.nodes[result] = self.values.push(result);
+        }
+        let last_phi = self.candidates.len() as u32;
+        for (node, &(_, phi)) in (1..).zip(&self.candidates) {
+            for &input in func.operands(phi) {
+                let input = self.forwarding.resolve(input);
+                if func.definition(input) == Definition::None {
+                    // Keep the phi, for the checker to find its fault.
+                    self.edges.push((0, node));
+                    continue;
+                }
+                if self.nodes[input] == NONE {
+                    self.nodes[input] = self.values.push(input);
+                    self.edges.push((0, self.nodes[input]));
+                }
+                self.edges.push((self.nodes[input], node));
+            }
+        }
+        self.successors.fill(self.values.len(), &self.edges);
+        self.dominators.compute(self.values.len(), 0, |node| self.successors.get(node));
+        for number in 1..self.dominators.reached() as u32 {
+            let (node, above) = (self.dominators.node(number), self.dominators.dominator(number));
+            if node <= last_phi && above != 0 {
+                let replacement = self.values[self.dominators.node(above)];
+                self.forwarding.forward(self.values[node], replacement);
+            }
+        }
+        self.candidates.retain(|&(_, phi)| {
+            let result = func.results(phi)[0];
+            self.forwarding.resolve(result) == result
+        });
+    }
+}
