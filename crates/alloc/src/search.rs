@@ -4,9 +4,10 @@
 //! Needs: the demands that need a register.
 //! Gives: a register for each; or a set of operands that conflict, none of which could be left out.
 //!
-//! The search takes the tightest demand first, and tries one register of each kind that the
-//! remaining demands cannot tell apart. Before each step, a bipartite matching for each phase
-//! proves that enough registers are left, so it almost never has to go back.
+//! Before each step, a bipartite matching for each phase checks that enough registers are left. That
+//! is exact for demands that need one phase and share with nothing, so those come last and never
+//! make the search go back. For the others it tries one register of each kind that the remaining
+//! demands cannot tell apart.
 
 use crate::demands::{Demand, Role, conflict, positions};
 use crate::palette::registers;
@@ -17,12 +18,14 @@ use phinch_lir::{Function, Instruction, Location, Value};
 
 #[derive(Debug, Default)]
 pub(crate) struct Search {
-    /// One class's demands, without repeats, tightest first.
+    /// One class's demands, without repeats, in the order that they are placed.
     demands: Vec<Demand>,
     /// By demand: the phases taken before it, and the registers that it has yet to try.
     trail: Vec<(Taken, u64)>,
     masks: Vec<u64>,
-    counted: Vec<Value>,
+    counted: Vec<Demand>,
+    /// The values that several demands read, sorted.
+    shared: Vec<Value>,
     steps: usize,
 }
 
@@ -36,9 +39,10 @@ struct Taken {
 
 struct OutOfSteps;
 
+/// Equal for demands that one register always serves.
 fn identity(demand: &Demand) -> impl Ord + use<> {
     let only_one = if demand.role.writes() { demand.position } else { 0 };
-    (demand.allowed.count_ones(), demand.role, demand.allowed, demand.value, only_one)
+    (demand.value, demand.role, demand.allowed, only_one)
 }
 
 impl Search {
@@ -55,6 +59,7 @@ impl Search {
             self.demands.extend(all.iter().filter(|demand| demand.class == class));
             self.demands.sort_unstable_by_key(|demand| (identity(demand), demand.position));
             self.demands.dedup_by_key(|demand| identity(demand));
+            self.hardest_first();
             match self.run() {
                 Ok(true) => {}
                 Ok(false) => {
@@ -68,6 +73,7 @@ impl Search {
                     return Err(Error::at(function, instruction, Cause::SearchLimit));
                 }
             }
+            self.demands.sort_unstable_by_key(identity);
             for demand in all.iter_mut().filter(|demand| demand.class == class) {
                 let found =
                     self.demands.partition_point(|other| identity(other) < identity(demand));
@@ -75,6 +81,25 @@ impl Search {
             }
         }
         Ok(())
+    }
+
+    fn hardest_first(&mut self) {
+        self.shared.clear();
+        let by_value = self.demands.chunk_by(|left, right| left.value == right.value);
+        self.shared.extend(by_value.filter(|same| same.len() > 1).map(|same| same[0].value));
+        self.demands.sort_unstable_by_key(|demand| {
+            let choices = demand.allowed.count_ones();
+            let is_shared = self.shared.binary_search(&demand.value).is_ok();
+            let needs_both = demand.role.needs_early() && demand.role.needs_late();
+            (
+                choices > 1,
+                !is_shared,
+                !is_shared && !needs_both,
+                choices,
+                demand.role,
+                demand.position,
+            )
+        });
     }
 
     /// Drops demands, many at a time and then one by one, as long as the rest still conflict.
@@ -141,7 +166,9 @@ impl Search {
             // Registers that are being read differ by the value in them.
             alike = alike & !taken.early | register.bit();
         }
-        self.trail[index].1 &= !alike;
+        // An early use that can join takes nothing, so no other choice could do better.
+        self.trail[index].1 &=
+            if demand.role == Role::EarlyUse && shared != 0 { 0 } else { !alike };
         self.demands[index].location = Location::register(register);
         let bit = |is_needed: bool| if is_needed { register.bit() } else { 0 };
         taken.early |= bit(demand.role.needs_early());
@@ -177,23 +204,26 @@ impl Search {
     fn phase_fits(&mut self, placed: usize, taken: Taken, is_early: bool) -> bool {
         self.masks.clear();
         self.counted.clear();
-        // A tie cannot share with another tie, but may with any other use: so ties count first.
-        for counts_writes in [true, false] {
-            for demand in
-                self.demands[placed..].iter().filter(|demand| demand.role.writes() == counts_writes)
-            {
-                let options = self.options(placed, demand, taken);
-                if options == 0 || self.masks.len() > REGISTERS_PER_CLASS {
-                    return false;
-                }
+        // Count only demands that cannot share with one another. Early uses share most readily, so
+        // they are considered last.
+        for counts_early_uses in [false, true] {
+            for demand in &self.demands[placed..] {
                 let is_needed =
                     if is_early { demand.role.needs_early() } else { demand.role.needs_late() };
-                let can_share = !counts_writes && self.counted.contains(&demand.value);
-                if is_needed && !can_share {
-                    self.masks.push(options);
-                    if demand.role.reads() && (is_early || !counts_writes) {
-                        self.counted.push(demand.value);
-                    }
+                if !is_needed || (demand.role == Role::EarlyUse) != counts_early_uses {
+                    continue;
+                }
+                let demand = Demand { allowed: self.options(placed, demand, taken), ..*demand };
+                if demand.allowed == 0 || self.masks.len() > REGISTERS_PER_CLASS {
+                    return false;
+                }
+                if self
+                    .counted
+                    .iter()
+                    .all(|other| other.allowed & demand.allowed == 0 || other.excludes(&demand))
+                {
+                    self.masks.push(demand.allowed);
+                    self.counted.push(demand);
                 }
             }
         }
