@@ -58,7 +58,7 @@ mod source;
 pub mod text;
 
 pub use allocation::{Allocation, Counts, DebugLocation, EdgeMove, Extent, MapEntry, Move};
-pub use builder::{Builder, InstructionBuilder};
+pub use builder::{Builder, InstructionBuilder, OperandForm};
 pub use error::{Defect, Malformed, Site};
 pub use function::{DebugLabel, Definition, Function, Kind};
 pub use index::{Block, Edge, IndexRange, Instruction, Slot, Value};

@@ -94,8 +94,7 @@ impl Operand {
 
     /// The same operand, of another value.
     #[inline]
-    #[must_use]
-    pub const fn with_value(self, value: Value) -> Self {
+    pub(crate) const fn with_value(self, value: Value) -> Self {
         let flags = self.bits & ((1 << FLAG_BITS) - 1);
         Self { bits: Self::read(value, self.constraint).bits | flags, ..self }
     }

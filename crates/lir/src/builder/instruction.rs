@@ -1,11 +1,10 @@
 //! Fills in one instruction.
 
-use super::{Builder, Finding};
+use super::{Builder, Finding, OperandForm};
 use crate::function::{EdgeData, InstructionData, ValueData};
 use crate::text::is_word;
 use crate::{
-    Block, Class, Constraint, Defect, Function, Instruction, Kind, Operand, RegisterSet, Value,
-    limits,
+    Block, Constraint, Defect, Function, Instruction, Kind, Operand, RegisterSet, Value, limits,
 };
 
 /// Describes the instruction that a [`Builder`] added last.
@@ -91,13 +90,25 @@ impl<'a> InstructionBuilder<'a> {
         self
     }
 
-    /// Adds an operand, and [declares](Self::declare) its value as plain bits of `class`.
+    /// Adds an operand of this `form`, and [declares](Self::declare) its value.
     #[inline(always)]
-    pub fn declared_operand(&mut self, operand: Operand, class: Class) -> &mut Self {
-        if let Some(value) = operand.value() {
-            self.declare(value, Kind::Plain(class));
+    pub fn formed(&mut self, form: OperandForm, value: Value) -> &mut Self {
+        let function = &mut self.builder.function;
+        if let Some(data) = function.values.get_mut(value.index())
+            && let Some(updated) = form.applied(*data, self.definition)
+            && let operand = form.operand(value)
+            && operand.value().is_some()
+        {
+            *data = updated;
+            let index = function.operands.len() as u32;
+            function.operands.push(operand);
+            if form.needs_check() {
+                self.note_unusual(operand, index);
+            }
+        } else {
+            self.reborrowed().formed_the_long_way(form, value);
         }
-        self.operand(operand)
+        self
     }
 
     /// Adds operands.
@@ -113,7 +124,7 @@ impl<'a> InstructionBuilder<'a> {
     #[inline]
     pub fn clobbers(&mut self, registers: RegisterSet) -> &mut Self {
         if !registers.is_empty() {
-            self.add_clobbers(registers);
+            self.reborrowed().add_clobbers(registers);
         }
         self
     }
@@ -129,7 +140,7 @@ impl<'a> InstructionBuilder<'a> {
 
     /// Adds an edge to `block`, with an argument for each of its parameters. An instruction with
     /// targets ends its block; a last instruction with none leaves the function.
-    #[inline]
+    #[inline(always)]
     pub fn target(
         &mut self,
         block: Block,
@@ -151,7 +162,22 @@ impl<'a> InstructionBuilder<'a> {
         self
     }
 
-    #[inline]
+    /// Calls that are not inlined get a copy, so that the original can stay in registers.
+    #[inline(always)]
+    fn reborrowed(&mut self) -> InstructionBuilder<'_> {
+        InstructionBuilder { builder: self.builder, id: self.id, definition: self.definition }
+    }
+
+    #[cold]
+    fn formed_the_long_way(mut self, form: OperandForm, value: Value) {
+        let operand = form.operand(value);
+        self.operand(operand);
+        if operand.value().is_some() {
+            self.declare(value, Kind::Plain(form.class()));
+        }
+    }
+
+    #[inline(always)]
     fn note_unusual(&mut self, operand: Operand, index: u32) {
         self.builder.to_check.push((self.id, index));
         if let Constraint::FixedSlot(slot) | Constraint::FixedAndSlot(_, slot) =
@@ -162,7 +188,7 @@ impl<'a> InstructionBuilder<'a> {
         }
     }
 
-    fn add_clobbers(&mut self, registers: RegisterSet) {
+    fn add_clobbers(mut self, registers: RegisterSet) {
         let function = &mut self.builder.function;
         let all = registers | *function.clobbers(self.id);
         let unknown = registers - *function.machine.registers();
@@ -177,10 +203,17 @@ impl<'a> InstructionBuilder<'a> {
         }
     }
 
-    #[cold]
+    #[inline(always)]
     fn fail(&mut self, defect: Defect) {
-        let (block, instruction) = (self.builder.current, self.builder.current.map(|_| self.id));
-        self.builder.defect.get_or_insert(Finding { defect, block, instruction });
+        self.builder.fail_at(self.id, defect);
+    }
+}
+
+impl Builder {
+    #[cold]
+    fn fail_at(&mut self, instruction: Instruction, defect: Defect) {
+        let (block, instruction) = (self.current, self.current.map(|_| instruction));
+        self.defect.get_or_insert(Finding { defect, block, instruction });
     }
 }
 

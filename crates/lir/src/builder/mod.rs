@@ -4,8 +4,10 @@
 //! forwards (uses, edges, bases) is checked by `finish`, in `check`.
 
 mod check;
+mod form;
 mod instruction;
 
+pub use form::OperandForm;
 pub use instruction::InstructionBuilder;
 
 use crate::function::{BlockData, Names, ValueData};
@@ -175,7 +177,7 @@ impl Builder {
     }
 
     /// Ends the block being filled and starts on `block`.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, block: Block) {
         self.finished_is_final();
         self.close_block();
