@@ -2,12 +2,14 @@
 //! share.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code, reason = "the commands that read files are not here yet")]
 
 mod commands;
 mod diagnostic;
 mod input;
+mod lir_files;
 mod outcome;
+mod parallel;
+mod stats;
 
 use clap::Parser;
 use std::process::ExitCode;

@@ -1,4 +1,31 @@
 //! A JIT back end whose register allocations are always verified.
+//!
+//! Describe your machine and your instructions with [`lir`], and give them to an [`Allocator`]:
+//!
+//! ```
+//! let text = "
+//!     machine {
+//!       class int 8: r0 r1
+//!     }
+//!     func @keep {
+//!     b0:
+//!       args def v0:int fixed(r0)
+//!       call clobbers(r0 r1)
+//!       ret use v0 fixed(r0)
+//!     }";
+//! let parsed = phinch::lir::text::parse(text)?;
+//! let mut allocator = phinch::Allocator::new();
+//! let counts = allocator.allocate(parsed[0].function())?.counts();
+//! assert_eq!((counts.stores, counts.loads), (1, 1));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+#![forbid(unsafe_code)]
+
+mod allocator;
+
+pub use allocator::{AllocationError, Allocator};
+pub use phinch_alloc::{Cause, Error as Unsolvable};
 pub use phinch_hir as hir;
 pub use phinch_lir as lir;
+pub use phinch_verify as verify;

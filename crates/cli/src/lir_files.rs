@@ -1,0 +1,128 @@
+//! What the commands on `.lir` files share: reading many, counting, and pointing at faults.
+
+use crate::diagnostic::{Diagnostic, emit_all};
+use crate::input::Input;
+use crate::outcome::Outcome;
+use crate::parallel::Jobs;
+use crate::stats::Stats;
+use phinch::lir::text::{self, ParseError, Parsed};
+use phinch::lir::{Allocation, Function, Site};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// One bad allocator can spoil thousands of functions, and the first few tell the story.
+const FAULTS_SHOWN: usize = 20;
+
+/// The functions of the files named on the command line.
+#[derive(Debug)]
+pub(crate) struct LirFiles(Vec<(Input, Vec<Parsed>)>);
+
+/// A function, and the file that it stands in.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry<'a> {
+    pub(crate) input: &'a Input,
+    pub(crate) parsed: &'a Parsed,
+}
+
+impl LirFiles {
+    /// Reads them all, or reports each one that it cannot.
+    pub(crate) fn read(paths: &[PathBuf], jobs: Jobs, stats: &mut Stats) -> Outcome<Self> {
+        let paths: Vec<_> = paths.iter().map(|path| expand(path)).collect::<Outcome<_>>()?;
+        let paths = paths.concat();
+        let results = jobs.map("reading", &paths, |(), path| {
+            let mut stats = Stats::default();
+            let input = stats.time("read", || Input::read(path))?;
+            let functions = stats.time("parse", || text::parse(&input.text));
+            Ok((input, functions, stats))
+        });
+        let (mut files, mut refused, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+        for result in results {
+            match result {
+                Ok((input, Ok(functions), spent)) => {
+                    stats.add(&spent);
+                    files.push((input, functions));
+                }
+                Ok((input, Err(error), _)) => refused.push((input, error)),
+                Err(diagnostic) => unread.push(diagnostic),
+            }
+        }
+        let refused = refused.iter().map(|(input, error)| parse_error(input, error));
+        let empty = files.iter().filter(|(_, functions)| functions.is_empty());
+        let empty =
+            empty.map(|(it, _)| Diagnostic::at_fault(format!("{} has no function", it.name)));
+        emit_all(unread.into_iter().chain(refused).chain(empty))?;
+        Ok(Self(files))
+    }
+
+    pub(crate) fn entries(&self) -> Vec<Entry<'_>> {
+        let files = self.0.iter();
+        files
+            .flat_map(|(input, all)| all.iter().map(move |parsed| Entry { input, parsed }))
+            .collect()
+    }
+}
+
+/// A directory stands for its `.lir` files, by name.
+fn expand(path: &Path) -> Outcome<Vec<PathBuf>> {
+    if path == "-" || !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let refuse = |why: &dyn Display| {
+        Diagnostic::unusable(format!("cannot read {}: {why}", path.display())).emit()
+    };
+    let listed: io::Result<Vec<_>> =
+        fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
+    let mut paths = listed.map_err(|error| refuse(&error))?;
+    paths.retain(|path| path.extension().is_some_and(|it| it == "lir"));
+    paths.sort();
+    if paths.is_empty() { Err(refuse(&"the directory has no .lir file")) } else { Ok(paths) }
+}
+
+pub(crate) fn parse_error<'a>(input: &'a Input, error: &ParseError) -> Diagnostic<'a> {
+    match error.is_syntax() {
+        true => Diagnostic::unusable(error.message()),
+        false => Diagnostic::at_fault(error.message()),
+    }
+    .mark(input, error.span(), "")
+}
+
+impl<'a> Entry<'a> {
+    /// `error`'s first line as the title and the others as notes, with the line of `site`.
+    pub(crate) fn fault(self, error: &impl Display, site: &Site) -> Diagnostic<'a> {
+        let message = error.to_string();
+        let mut lines = message.lines().map(str::trim);
+        let title = Diagnostic::at_fault(lines.next().unwrap_or_default());
+        lines.fold(title, Diagnostic::note).mark(self.input, self.parsed.span(site), "")
+    }
+}
+
+/// Prints the first few `faults`, which are one for each function that failed.
+pub(crate) fn report(mut faults: Vec<Diagnostic<'_>>, functions: usize) -> Outcome {
+    let failed = faults.len();
+    faults.truncate(FAULTS_SHOWN);
+    if failed > 0 && functions > 1 {
+        let total = Diagnostic::at_fault(format!("{failed} of {functions} functions failed"));
+        faults.push(match failed > FAULTS_SHOWN {
+            true => total.note(format!("the first {FAULTS_SHOWN} are shown")),
+            false => total,
+        });
+    }
+    emit_all(faults)
+}
+
+pub(crate) fn count(stats: &mut Stats, function: &Function, allocation: &Allocation) {
+    let added = allocation.counts();
+    let counts = [
+        ("functions", 1),
+        ("blocks", function.block_count()),
+        ("instructions", function.instruction_count()),
+        ("values", function.value_count()),
+        ("moves", added.moves),
+        ("loads", added.loads),
+        ("stores", added.stores),
+        ("constants", added.constants),
+        ("map_entries", allocation.map_entries.len()),
+    ];
+    counts.into_iter().for_each(|(name, count)| stats.count(name, count));
+}
