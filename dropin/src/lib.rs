@@ -54,7 +54,7 @@ pub fn run_with_ctx<'a, F: Function>(
     ctx: &'a mut Ctx,
 ) -> Result<&'a Output, RegAllocError> {
     let recording = host::record(func, env);
-    let Err(brief) = adapter::run_with_ctx(func, env, options, ctx) else {
+    let Err(brief) = ctx.run(func, env, options) else {
         FUNCTIONS_ALLOCATED.fetch_add(1, Ordering::Relaxed);
         return Ok(&ctx.output);
     };
