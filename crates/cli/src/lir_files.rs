@@ -7,6 +7,7 @@ use crate::parallel::Jobs;
 use crate::stats::Stats;
 use phinch::lir::text::{self, ParseError, Parsed};
 use phinch::lir::{Allocation, Function, Site};
+use phinch::verify::{self, Cause, Found, MoveIndex};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -88,12 +89,42 @@ pub(crate) fn parse_error<'a>(input: &'a Input, error: &ParseError) -> Diagnosti
 }
 
 impl<'a> Entry<'a> {
-    /// `error`'s first line as the title and the others as notes, with the line of `site`.
+    /// An error at the line of `site`.
     pub(crate) fn fault(self, error: &impl Display, site: &Site) -> Diagnostic<'a> {
-        let message = error.to_string();
-        let mut lines = message.lines().map(str::trim);
-        let title = Diagnostic::at_fault(lines.next().unwrap_or_default());
-        lines.fold(title, Diagnostic::note).mark(self.input, self.parsed.span(site), "")
+        Diagnostic::at_fault(error.to_string()).mark(self.input, self.parsed.span(site), "")
+    }
+
+    /// The verifier's verdict on the file's own allocation, with each line that plays a part.
+    pub(crate) fn rejection(self, error: &verify::Error) -> Diagnostic<'a> {
+        let (function, site) = (self.parsed.function(), error.site());
+        let diagnostic = Diagnostic::at_fault(error.to_string());
+        if let Cause::Move { index: MoveIndex::Inline(index), .. } = *error.cause()
+            && let Some(span) = self.parsed.move_span(index)
+        {
+            return diagnostic.mark(self.input, span, "");
+        }
+        let Cause::WrongValue { value, location, found, ref path, .. } = *error.cause() else {
+            return self.fault(error, site);
+        };
+        let place = |location| function.show_location(location);
+        let wanted = format!("needs {} in {}", function.show_value(value), place(location));
+        let mut marks = vec![(site.clone(), wanted)];
+        match found {
+            Found::Clobbered { location, by, .. } => {
+                marks.push((Site::at(function, by), format!("destroys {}", place(location))));
+            }
+            Found::Stale { location, safepoint, .. } => {
+                let label = format!("this map omits {}", place(location));
+                marks.push((Site::at(function, safepoint), label));
+            }
+            _ => {}
+        }
+        if let [start, _, ..] = path[..] {
+            marks.push((Site::new(function, Some(start), None), "the path starts here".into()));
+        }
+        marks.into_iter().fold(diagnostic, |diagnostic, (site, label)| {
+            diagnostic.mark(self.input, self.parsed.span(&site), label)
+        })
     }
 }
 

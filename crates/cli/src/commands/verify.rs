@@ -54,7 +54,7 @@ fn verify<'a>(verifier: &mut Verifier, entry: Entry<'a>) -> Result<Stats, Diagno
     let mut stats = Stats::default();
     stats
         .time("verify", || verifier.verify(function, allocation))
-        .map_err(|error| entry.fault(&error, error.site()))?;
+        .map_err(|error| entry.rejection(&error))?;
     lir_files::count(&mut stats, function, allocation);
     Ok(stats)
 }
