@@ -22,7 +22,7 @@ fn edit(draft: &mut Draft, random: &mut Rng) -> Option<()> {
         0 | 1 => {
             let instruction = random.choice(&mut block.instructions)?;
             let operand = random.choice(&mut instruction.operands)?;
-            *operand = operand.with_value(alike(random, operand.value()?)?);
+            *operand = rewritten(*operand, alike(random, operand.value()?)?, operand.constraint());
         }
         2 => {
             let (_, arguments) = random.choice(&mut block.targets)?;

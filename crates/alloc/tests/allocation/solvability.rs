@@ -195,6 +195,18 @@ fn an_instruction_is_refused_only_if_the_operands_named_cannot_be_placed() {
 }
 
 #[test]
+fn large_instructions_never_reach_the_search_limit() {
+    let (mut phinch, seeds, mut refused) = (Phinch::default(), seeds(3000), 0);
+    for seed in seeds.clone() {
+        let mut random = Rng::with_seed(seed).fork();
+        let count = random.usize(6..=16);
+        let function = random_instruction(&mut random, count, count * 5 / 2);
+        refused += u64::from(conflict(&mut phinch, &function).is_some());
+    }
+    assert!((seeds.end / 5..=seeds.end * 4 / 5).contains(&refused), "{refused} were refused");
+}
+
+#[test]
 fn the_error_names_the_instruction_and_only_the_operands_at_fault() {
     let body = "b0:
         args def v0:int reg, def v1:int reg, def v2:int reg
