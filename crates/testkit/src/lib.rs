@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod hir;
 pub mod lir;
 
 /// The seeds that a property test runs: `quick` of them, or as many as `PHINCH_SEEDS` says.
