@@ -29,3 +29,10 @@ pub use phinch_alloc::{Cause, Error as Unsolvable};
 pub use phinch_hir as hir;
 pub use phinch_lir as lir;
 pub use phinch_verify as verify;
+
+/// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../docs/references.md")]
+    struct References;
+}
