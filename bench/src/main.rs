@@ -10,10 +10,13 @@ use clap::Parser;
 enum Command {
     /// Get and build the programs, and print where their modules are.
     Fetch(fetch::Options),
+    #[command(flatten)]
+    Allocators(bench_allocators::Command),
 }
 
 fn main() -> std::process::ExitCode {
     bench_harness::exit_code(match Command::parse() {
         Command::Fetch(options) => fetch::main(&options),
+        Command::Allocators(command) => command.run(),
     })
 }

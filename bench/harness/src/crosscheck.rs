@@ -64,7 +64,7 @@ pub(crate) fn main(options: &Options, phinch: NewSubject) -> Result<()> {
         row.push(number("failed", (failures - failures_before) as f64, 0));
         table.push(module.name, row);
     }
-    print!("{table}");
+    crate::print(table)?;
     ensure!(failures == 0, "{failures} checks failed");
     Ok(())
 }

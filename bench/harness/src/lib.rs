@@ -15,6 +15,8 @@ pub mod timing;
 use anyhow::Result;
 use bench_recording::Recording;
 use regalloc2::{MachineEnv, Output};
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 /// A reusable context of the allocator under test.
@@ -79,5 +81,13 @@ pub fn exit_code(result: Result<()>) -> ExitCode {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// Prints a report. It is no error if the reader, such as `head`, has stopped reading.
+pub fn print(report: impl Display) -> Result<()> {
+    match write!(io::stdout().lock(), "{report}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
     }
 }

@@ -90,8 +90,7 @@ pub(crate) fn main(options: &Options, phinch: NewSubject) -> Result<()> {
         let checkable = checkable.map(|job| job.function.num_insts()).sum();
         report.add(&module, checkable, &measure(&module, &jobs, options, phinch)?);
     }
-    print!("{report}");
-    Ok(())
+    crate::print(report)
 }
 
 fn prepare<'a>(module: &'a Module, options: &Options, phinch: NewSubject) -> Result<Vec<Job<'a>>> {

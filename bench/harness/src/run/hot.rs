@@ -8,6 +8,7 @@ use crate::table::{Table, number};
 use anyhow::{Context, Result, bail};
 use bench_corpus::report::Symbol;
 use iced_x86::FastFormatter;
+use std::fmt::Write;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,10 +38,9 @@ pub(crate) fn main(options: &Options) -> Result<()> {
     let profiles = &profiles(&engine, &images, &chosen)?[0];
     let sides = Side::BOTH.map(|side| (images.get(workload, side), &profiles[side as usize]));
     match &options.function {
-        Some(name) => disassemble(sides, name, options.at_least)?,
-        None => print!("{}", hottest(sides, options)),
+        Some(name) => crate::print(disassemble(sides, name, options.at_least)?),
+        None => crate::print(hottest(sides, options)),
     }
-    Ok(())
 }
 
 fn counts_of<'a>(profile: &'a Profile, function: &Symbol) -> &'a [Count] {
@@ -73,8 +73,9 @@ fn hottest(sides: [(&Image, &Profile); 2], options: &Options) -> Table {
     table
 }
 
-/// Prints the instructions that ran, with their counts and their offsets in the module's code.
-fn disassemble(sides: [(&Image, &Profile); 2], name: &str, at_least: f64) -> Result<()> {
+/// The instructions that ran, with their counts and their offsets in the module's code.
+fn disassemble(sides: [(&Image, &Profile); 2], name: &str, at_least: f64) -> Result<String> {
+    let mut listing = String::new();
     let mut formatter = FastFormatter::new();
     formatter.options_mut().set_use_hex_prefix(true);
     formatter.options_mut().set_uppercase_hex(false);
@@ -84,20 +85,20 @@ fn disassemble(sides: [(&Image, &Profile); 2], name: &str, at_least: f64) -> Res
         let function = function.with_context(|| format!("no function is called `{name}`"))?;
         let counts = counts_of(profile, function);
         let hottest = counts.iter().map(|&(_, count)| count).max().unwrap_or(0);
-        println!("\n{name} on {:?}, {} bytes", image.side, function.bytes);
+        writeln!(listing, "\n{name} on {:?}, {} bytes", image.side, function.bytes)?;
         let mut expected = function.offset;
         for &(offset, count) in
             counts.iter().filter(|(_, count)| *count as f64 >= at_least * hottest as f64)
         {
             if offset != expected {
-                println!("{:>10}", "…");
+                writeln!(listing, "{:>10}", "…")?;
             }
             let instruction = image.instruction(offset);
             let mut text = String::new();
             formatter.format(&instruction, &mut text);
-            println!("{count:>10}  {offset:6x}  {}", text.replace("0x0000000000", "0x"));
+            writeln!(listing, "{count:>10}  {offset:6x}  {}", text.replace("0x0000000000", "0x"))?;
             expected = offset + instruction.len();
         }
     }
-    Ok(())
+    Ok(listing)
 }

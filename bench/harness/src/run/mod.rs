@@ -58,7 +58,7 @@ pub(crate) fn main(options: &Options) -> Result<()> {
             Measure::Time => run_time(&engine, &images()?, &workloads, options.rounds)?,
             Measure::Compile => compile_time(&engine, &programs, options.rounds)?,
         };
-        print!("{table}");
+        crate::print(table)?;
     }
     Ok(())
 }
