@@ -3,6 +3,7 @@
 //! Nobody else's source is kept here: [`Program::wasm`] gets it from crates.io or npm on first use,
 //! builds it if need be, and keeps the module in the [`data`] folder.
 
+pub mod clock;
 pub mod data;
 mod program;
 pub mod registry;

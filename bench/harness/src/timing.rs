@@ -1,13 +1,13 @@
 //! Timing that holds up on a noisy machine.
 
 use anyhow::Result;
-use std::time::Instant;
+use bench_corpus::clock::thread_seconds;
 
-/// The seconds that `work` takes.
+/// The processor seconds that `work` takes on this thread.
 pub fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let start = Instant::now();
+    let start = thread_seconds();
     work()?;
-    Ok(start.elapsed().as_secs_f64())
+    Ok(thread_seconds() - start)
 }
 
 /// The least time of each contender on each job, as `[job][contender]`.

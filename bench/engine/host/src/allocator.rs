@@ -4,11 +4,11 @@
 //! dispatch, the function is first copied into a `Recording`, at the same cost whichever follows.
 
 use anyhow::Result;
+use bench_corpus::clock::thread_seconds;
 use bench_recording::{Recording, file};
 use regalloc2::{Ctx, Function, MachineEnv, RegAllocError, RegallocOptions};
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 /// A register allocator. It leaves its answer in the context's `output`.
 pub type Allocator = Box<
@@ -18,7 +18,7 @@ pub type Allocator = Box<
 struct Installed {
     allocator: Allocator,
     function: Recording,
-    time_spent: Duration,
+    seconds_spent: f64,
 }
 
 thread_local! {
@@ -37,12 +37,12 @@ pub(crate) fn install(allocator: Allocator) {
     INSTALLED.set(Some(Installed {
         allocator,
         function: Recording::default(),
-        time_spent: Duration::ZERO,
+        seconds_spent: 0.0,
     }));
 }
 
-pub(crate) fn time_spent() -> Duration {
-    INSTALLED.with_borrow(|installed| installed.as_ref().map_or(Duration::ZERO, |it| it.time_spent))
+pub(crate) fn seconds_spent() -> f64 {
+    INSTALLED.with_borrow(|installed| installed.as_ref().map_or(0.0, |it| it.seconds_spent))
 }
 
 /// Returns a file of all the functions that are allocated during `compile`.
@@ -72,9 +72,9 @@ fn allocate(
     INSTALLED.with_borrow_mut(|installed| {
         let installed = installed.as_mut().expect("this thread installed an allocator");
         installed.function.copy_from(function, machine);
-        let start = Instant::now();
+        let start = thread_seconds();
         let result = (installed.allocator)(&installed.function, machine, options, context);
-        installed.time_spent += start.elapsed();
+        installed.seconds_spent += thread_seconds() - start;
         result
     })
 }

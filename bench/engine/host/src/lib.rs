@@ -9,13 +9,13 @@ mod settings;
 pub use allocator::Allocator;
 
 use anyhow::Result;
+use bench_corpus::clock::thread_seconds;
 use bench_corpus::data;
 use bench_corpus::report::{Compiled, Layout, Symbol};
 use clap::{Parser, ValueEnum};
 use settings::engine;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Instant;
 use wasmtime::{Engine, Module};
 
 #[derive(Parser)]
@@ -77,11 +77,11 @@ fn execute(command: Command, phinch: Allocator) -> Result<()> {
 
 fn compile(engine: &Engine, wasm: &Path, image: &Path) -> Result<Compiled> {
     let wasm = data::read(wasm)?;
-    let start = Instant::now();
+    let start = thread_seconds();
     let bytes = engine.precompile_module(&wasm)?;
-    let seconds = start.elapsed().as_secs_f64();
+    let seconds = thread_seconds() - start;
     data::write(image, bytes)?;
-    Ok(Compiled { seconds, allocator_seconds: allocator::time_spent().as_secs_f64() })
+    Ok(Compiled { seconds, allocator_seconds: allocator::seconds_spent() })
 }
 
 fn load(engine: &Engine, image: &Path) -> Result<Module> {
