@@ -5,6 +5,7 @@
 
 mod commands;
 mod diagnostic;
+mod hir_file;
 mod input;
 mod lir_files;
 mod outcome;

@@ -1,13 +1,19 @@
 //! The subcommands. Each has its `Arguments`, whose comments are its help, and a `run`.
 
 mod alloc;
+mod check;
 mod completions;
+mod run;
+mod ssa;
 mod verify;
 
 use crate::outcome::Outcome;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
+    Run(run::Arguments),
+    Check(check::Arguments),
+    Ssa(ssa::Arguments),
     Alloc(alloc::Arguments),
     Verify(verify::Arguments),
     Completions(completions::Arguments),
@@ -16,6 +22,9 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(&self) -> Outcome {
         match self {
+            Self::Run(arguments) => run::run(arguments),
+            Self::Check(arguments) => check::run(arguments),
+            Self::Ssa(arguments) => ssa::run(arguments),
             Self::Alloc(arguments) => alloc::run(arguments),
             Self::Verify(arguments) => verify::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),

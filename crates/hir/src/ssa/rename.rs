@@ -42,12 +42,12 @@ impl Construction {
 
     fn declare_variables(
         &mut self,
-        func: &Function,
+        func: &mut Function,
         flow: &ControlFlow,
     ) -> Table<Value, Option<Renamed>> {
         let (mut inside, mut outside) = (VariableFacts::default(), VariableFacts::default());
         inside.reset(func, Tracking::Uses);
-        outside.reset(func, Tracking::Uses);
+        outside.reset(func, Tracking::FirstDefinition);
         for &block in func.blocks() {
             let facts = if flow.is_reachable(block) { &mut inside } else { &mut outside };
             facts.add_block(func, block, 0);
@@ -57,6 +57,9 @@ impl Construction {
             let assignments = inside.assignments(value);
             let is_param = matches!(func.definition(value), Definition::Param(_));
             let given = is_param || outside.assignments(value) != Assignments::None;
+            if let Some(inst) = outside.first_definition(value) {
+                func.link(value, inst);
+            }
             let settled = match assignments {
                 Assignments::None => given,
                 Assignments::One => is_param || (!given && inside.local_block(value).is_some()),

@@ -56,7 +56,8 @@ fn refinement(types: &Types, cursor: &mut Cursor<'_>, ty: Type) -> Parsed<Option
         ("exact", Some(Refinement::Class(class))) => Refinement::ExactClass(class),
         ("is", Some(Refinement::Object(object))) => Refinement::Object(object),
         _ => {
-            return cursor.error_from(start, "`class` and `exact` take a class, and `is` an object");
+            return cursor
+                .error_from(start, "`class` and `exact` take a class, and `is` an object");
         }
     }))
 }

@@ -1,0 +1,92 @@
+//! A parsed `.hir` file, and the passes that commands run on it.
+
+use crate::diagnostic::{Diagnostic, emit_all};
+use crate::input::Input;
+use crate::outcome::Outcome;
+use crate::stats::{Stats, plural};
+use phinch::hir::{Context, Environment, Fault, Faults, Function, Module};
+use std::ops::Range;
+use std::path::Path;
+
+/// Faults past this many get one line each, since an excerpt costs a pass over the whole text.
+const MAX_EXCERPTS: usize = 100;
+
+#[derive(Debug)]
+pub(crate) struct HirFile {
+    pub(crate) input: Input,
+    pub(crate) module: Module,
+    context: Context,
+}
+
+impl HirFile {
+    pub(crate) fn read(path: &Path, stats: &mut Stats) -> Outcome<Self> {
+        let input = Input::read(path).map_err(|error| error.emit())?;
+        let module = stats.time("parse", || Module::parse(&input.text)).map_err(|error| {
+            Diagnostic::unusable(error.message).mark(&input, error.span, "").emit()
+        })?;
+        for func in module.functions() {
+            stats.count("functions", 1);
+            stats.count("instructions", func.inst_count());
+        }
+        Ok(Self { input, module, context: Context::new() })
+    }
+
+    /// Checks every function as it is written.
+    pub(crate) fn check(&mut self, stats: &mut Stats) -> Outcome {
+        self.each_function(|context, env, func| stats.time("check", || context.check(env, func)))
+    }
+
+    /// Puts every function into SSA form, and checks it.
+    pub(crate) fn construct_ssa(&mut self, stats: &mut Stats) -> Outcome {
+        self.each_function(|context, env, func| {
+            stats.time("ssa", || context.construct_ssa(env, func))?;
+            stats.time("check", || context.check(env, func))
+        })
+    }
+
+    /// Simplifies every function, which must have been checked.
+    pub(crate) fn simplify(&mut self, stats: &mut Stats) -> Outcome {
+        self.each_function(|context, env, func| {
+            stats.time("simplify", || context.simplify(env, func));
+            stats.time("check", || context.check(env, func))
+        })
+    }
+
+    /// Runs `pass` on every function, and then reports the faults of all of them.
+    fn each_function(
+        &mut self,
+        mut pass: impl FnMut(&mut Context, &Environment, &mut Function) -> Result<(), Faults>,
+    ) -> Outcome {
+        let (env, functions) = self.module.functions_mut();
+        let failures = functions.filter_map(|func| pass(&mut self.context, env, func).err());
+        let faults: Vec<Fault> = failures.flatten().collect();
+        let shown = faults.iter().enumerate().map(|(index, fault)| match index {
+            ..MAX_EXCERPTS => self.excerpt(fault),
+            _ => Diagnostic::at_fault(fault.to_string()),
+        });
+        let total = format!("{} has {}", self.input.name, plural(faults.len() as u64, "fault"));
+        emit_all(shown.chain((faults.len() > 1).then(|| Diagnostic::at_fault(total))))
+    }
+
+    fn excerpt(&self, fault: &Fault) -> Diagnostic<'_> {
+        let diagnostic = self.at(&fault.message, &fault.location, fault.span.clone());
+        match fault.related.clone() {
+            Some((span, label)) => diagnostic.mark(&self.input, span, label),
+            None => diagnostic,
+        }
+    }
+
+    /// A fault at a place in the file.
+    pub(crate) fn at(
+        &self,
+        title: &str,
+        location: &str,
+        span: Option<Range<usize>>,
+    ) -> Diagnostic<'_> {
+        let (diagnostic, place) = (Diagnostic::at_fault(title), format!("in {location}"));
+        match span {
+            Some(span) => diagnostic.mark(&self.input, span, place),
+            None => diagnostic.note(place),
+        }
+    }
+}
