@@ -68,8 +68,8 @@ pub fn undominated_uses(function: &Function) -> Vec<(Instruction, Value)> {
                 operands.filter(move |it| it.is_def() == is_def).filter_map(|it| it.value())
             };
             values(false).for_each(|it| check(&defined, at, it));
-            defined.extend(values(true));
             values(true).filter_map(|it| base(&it)).for_each(|it| check(&defined, at, it));
+            defined.extend(values(true));
         }
         for &argument in function.edges(block).flat_map(|edge| function.arguments(edge)) {
             check(&defined, function.terminator(block), argument);

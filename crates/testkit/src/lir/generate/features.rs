@@ -25,7 +25,7 @@ features! {
     stack,
     fixed,
     fixed_slots,
-    /// `fixed` operands in reserved registers.
+    /// `fixed` operands in reserved and scratch registers.
     fixed_reserved,
     /// Operands that name a reserved register and no value.
     reserved,

@@ -25,6 +25,8 @@ struct Witness {
     instruction: DraftInstruction,
     /// An operand's position and a place that it takes. `fixed(r, sN)` takes two.
     places: Vec<(usize, Place)>,
+    /// The instruction's clobbers and the scratch registers.
+    lost: RegisterSet,
 }
 
 impl Witness {
@@ -42,7 +44,7 @@ impl Witness {
     }
 
     fn is_clobbered(&self, place: Place) -> bool {
-        matches!(place, Place::Register(it) if self.instruction.clobbers.contains(it))
+        matches!(place, Place::Register(it) if self.lost.contains(it))
     }
 
     fn add(&mut self, operand: Operand, place: Place) {
@@ -64,6 +66,7 @@ impl Generator {
         if self.features.clobbers && one_in(&mut self.random, 5) {
             witness.instruction.clobbers = self.clobbers();
         }
+        witness.lost = witness.instruction.clobbers | *self.draft.machine.scratch();
         let rarity = if witness.instruction.clobbers.is_empty() { 6 } else { 2 };
         witness.instruction.is_safepoint =
             self.features.references && one_in(&mut self.random, rarity);
@@ -173,7 +176,7 @@ impl Generator {
         let (features, machine) = (self.features, &self.draft.machine);
         let mut registers = *machine.allocatable();
         if features.fixed_reserved && one_in(&mut self.random, 8) {
-            registers = *machine.registers() - *machine.scratch();
+            registers = *machine.registers();
         }
         let may_spill = features.any || features.stack;
         let spill = may_spill.then_some(Place::SpillSlot(witness.instruction.operands.len()));

@@ -15,7 +15,9 @@ use phinch_lir::{
 use std::collections::HashMap;
 use storage::{Content, Datum, Storage};
 
-const PATHS: usize = 6;
+/// Paths past the least number are taken only while some edge has been passed by but never taken.
+const LEAST_PATHS: usize = 4;
+const MOST_PATHS: usize = 32;
 
 /// Runs `function` as `allocation` has it along several paths that `seed` picks. At each safepoint
 /// every object moves, and only what the map lists is updated.
@@ -31,7 +33,14 @@ pub fn simulate(function: &Function, allocation: &Allocation, seed: u64) -> Resu
     };
     let mut random = Rng::with_seed(seed);
     let mut times_taken = vec![0u32; function.edge_count()];
-    for _ in 0..PATHS {
+    for paths in 0..MOST_PATHS {
+        let is_partly_taken = |&block: &Block| {
+            let times = &times_taken[function.edges(block).indices()];
+            times.contains(&0) && times.iter().any(|&it| it > 0)
+        };
+        if paths >= LEAST_PATHS && !function.blocks().iter().any(is_partly_taken) {
+            break;
+        }
         let mut path = Vec::new();
         // Half of the choices go where the fewest have gone, so that rare edges are reached.
         let choose = |block| {
