@@ -63,7 +63,7 @@ impl Simplifier {
                 for &block in flow.order() {
                     self.reopen_phis(func, flow, phis, block, cut);
                 }
-                phis.install(func, flow.is_irreducible());
+                phis.install(func);
             }
             if !cut {
                 return;

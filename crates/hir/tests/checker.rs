@@ -128,6 +128,11 @@ fn operand_types() {
 #[test]
 fn result_types() {
     expect("%u: i32 = add %n, 1 / return", &[ResultType]);
+    expect(
+        "%u = add %n, %c / %v: i64|f64 = copy %n / %w = copy %v / return",
+        &[OperandType, ResultType],
+    );
+    expect("%u = copy %n / %u = copy %c / return", &[Redefined]);
     expect("%u: Pair = copy %any / return", &[ResultType]);
     expect("%u = new Small, 0, 0 / return", &[ResultType]);
     expect(&format!("{DIAMOND} / %p = phi a: %n, b: %o / %q = add %p, 1 / return"), &[ResultType]);

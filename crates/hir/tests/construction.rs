@@ -56,6 +56,16 @@ fn phis_that_only_feed_each_other_in_an_irreducible_loop_vanish() {
 }
 
 #[test]
+fn swapping_equal_variables_needs_no_phi() {
+    let module = ssa(
+        COUNT,
+        "jump h / h: / %p = phi entry: %n, h: %q / %q = phi entry: %n, h: %p / \
+         branch %c, h, done / done: / return %p",
+    );
+    assert_eq!(phis(main(&module)), []);
+}
+
+#[test]
 fn a_loop_phi_joins_the_types_of_its_entry_and_its_back_edge() {
     let module = ssa(
         "(%c: bool)",

@@ -228,7 +228,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Adds an instruction to the current block. The caller adds its results next.
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, op: Op, operands: &[Value], result_count: usize) -> Inst {
         let func = &mut self.func;
         let inst = func.start_inst(op, operands, result_count, self.position);
@@ -244,7 +244,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Adds an instruction whose one result has a type that the caller knows.
-    #[inline]
+    #[inline(always)]
     fn emit_typed(&mut self, op: Op, operands: &[Value], ty: Type) -> Value {
         let inst = self.emit(op, operands, 1);
         self.add_result(inst, ty)

@@ -16,37 +16,39 @@ impl<T: sealed::Sealed> Operand for T {}
 mod sealed {
     use super::{Builder, Function, Repr, Value};
 
+    /// Says how the operand's place wants a number held. Other operands never ask.
+    pub trait Place: FnOnce(&Function) -> Option<Repr> {}
+
+    impl<F: FnOnce(&Function) -> Option<Repr>> Place for F {}
+
     pub trait Sealed: Copy {
         /// Whether the operand takes its representation from its place.
         const ADAPTS: bool = false;
 
-        fn into_value(
-            self,
-            builder: &mut Builder<'_>,
-            wanted: impl FnOnce(&Function) -> Option<Repr>,
-        ) -> Value;
+        fn into_value(self, builder: &mut Builder<'_>, wanted: impl Place) -> Value;
     }
 }
 
+use sealed::Place;
 pub(super) use sealed::Sealed;
 
 impl Sealed for Value {
     #[inline]
-    fn into_value(self, _: &mut Builder<'_>, _: impl FnOnce(&Function) -> Option<Repr>) -> Value {
+    fn into_value(self, _: &mut Builder<'_>, _: impl Place) -> Value {
         self
     }
 }
 
 impl Sealed for Variable {
     #[inline]
-    fn into_value(self, b: &mut Builder<'_>, _: impl FnOnce(&Function) -> Option<Repr>) -> Value {
+    fn into_value(self, b: &mut Builder<'_>, _: impl Place) -> Value {
         b.get(self)
     }
 }
 
 impl Sealed for bool {
     #[inline]
-    fn into_value(self, b: &mut Builder<'_>, _: impl FnOnce(&Function) -> Option<Repr>) -> Value {
+    fn into_value(self, b: &mut Builder<'_>, _: impl Place) -> Value {
         b.literal(Repr::Bool, self.into())
     }
 }
@@ -55,11 +57,7 @@ impl Sealed for i64 {
     const ADAPTS: bool = true;
 
     #[inline]
-    fn into_value(
-        self,
-        b: &mut Builder<'_>,
-        wanted: impl FnOnce(&Function) -> Option<Repr>,
-    ) -> Value {
+    fn into_value(self, b: &mut Builder<'_>, wanted: impl Place) -> Value {
         // A number that does not fit stays an `i64`, for the checker to report.
         let fits = i32::try_from(self).is_ok() || u32::try_from(self).is_ok();
         match wanted(&b.func) {
@@ -76,11 +74,7 @@ impl Sealed for f64 {
     const ADAPTS: bool = true;
 
     #[inline]
-    fn into_value(
-        self,
-        b: &mut Builder<'_>,
-        wanted: impl FnOnce(&Function) -> Option<Repr>,
-    ) -> Value {
+    fn into_value(self, b: &mut Builder<'_>, wanted: impl Place) -> Value {
         if wanted(&b.func) == Some(Repr::F32) { b.f32(self as f32) } else { b.f64(self) }
     }
 }
@@ -89,11 +83,7 @@ impl<T: Sealed> Sealed for &T {
     const ADAPTS: bool = T::ADAPTS;
 
     #[inline]
-    fn into_value(
-        self,
-        b: &mut Builder<'_>,
-        wanted: impl FnOnce(&Function) -> Option<Repr>,
-    ) -> Value {
+    fn into_value(self, b: &mut Builder<'_>, wanted: impl Place) -> Value {
         (*self).into_value(b, wanted)
     }
 }

@@ -52,6 +52,7 @@ impl Run<'_> {
                 (self.block, self.inst) = (block, Some(inst));
                 let name = self.value(value);
                 if is_later && is_known {
+                    self.redefined.insert(value);
                     let fault = self.report(
                         FaultKind::Redefined,
                         Some(value),

@@ -8,6 +8,8 @@ mod operands;
 mod raw_pointers;
 mod structure;
 
+use std::collections::BTreeSet;
+
 use crate::entity::{Block, Inst, NONE, Table, Value};
 use crate::fault::{Fault, FaultKind, Faults};
 use crate::flow::ControlFlow;
@@ -47,6 +49,8 @@ struct Run<'a> {
     inst: Option<Inst>,
     /// The labels of the block's last phi, if they were right.
     good_labels: Option<BlockList>,
+    /// Values with several definitions, whose types may be a mixture for that reason alone.
+    redefined: BTreeSet<Value>,
     /// Results that turn a reference into a raw word.
     raw_addresses: Vec<Value>,
 }
@@ -60,7 +64,7 @@ impl Checker {
     ) -> Run<'a> {
         self.label_marks.reset(func.block_count(), 0);
         self.mark = 0;
-        let (faults, raw_addresses) = Default::default();
+        let (faults, redefined, raw_addresses) = Default::default();
         let block = func.entry();
         Run {
             env,
@@ -71,6 +75,7 @@ impl Checker {
             block,
             inst: None,
             good_labels: None,
+            redefined,
             raw_addresses,
         }
     }

@@ -113,8 +113,8 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
             (Op::Exit(exit), _) => self.exit(func, exit),
             (Op::Call(callee), _) => self.call(callee),
             (Op::CallIndirect(signature), &[Datum::Ptr(address), ..]) => {
-                let mut known = self.module.function_ids();
-                let callee = self.host.function_at(address).and_then(|id| known.nth(id.index()));
+                let count = self.module.function_ids().len();
+                let callee = self.host.function_at(address).filter(|id| id.index() < count);
                 let callee = callee.filter(|&id| self.module.signature_id(id) == signature);
                 self.data.remove(0);
                 self.call(callee.ok_or(TrapCode::BadCall)?)

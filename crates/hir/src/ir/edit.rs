@@ -151,7 +151,7 @@ impl Function {
     }
 
     /// Records an instruction that is in no block yet. The caller pushes its results next.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start_inst(
         &mut self,
         op: Op,

@@ -23,7 +23,8 @@ use crate::ir::{Environment, Function, Name, Op};
 use crate::text::{Quoted, block_label};
 use crate::types::Repr;
 
-/// A path costs a search of the whole function, so only this many faults come with one.
+/// A path costs a search of the whole function, so only this many faults come with one, and
+/// with their instruction.
 const MAX_PATHS: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +146,7 @@ impl Construction {
                 faults.push(self.unassigned(env, func, variable, read, path.unwrap_or_default()));
             }
         }
-        self.phis.install(func, flow.is_irreducible());
+        self.phis.install(func);
     }
 
     #[cold]
@@ -167,7 +168,7 @@ impl Construction {
             message = format!("{message}, on the path {}", steps.join(" -> "));
         }
         // A phi reads at the end of a predecessor, but stands in that block's successor.
-        let mut own = func.body(read.block).iter().copied();
+        let mut own = func.body(read.block).iter().copied().take_while(|_| !path.is_empty());
         let user = own.find(|&inst| func.operands(inst).contains(&read.value));
         Fault::new(env, func, FaultKind::Unassigned { path }, message).at(func, read.block, user)
     }

@@ -1,17 +1,14 @@
 //! Removes redundant phis, and rewrites their uses.
 //!
-//! A phi is trivial if it has one input besides itself. With irreducible loops, a set of phis can
-//! be redundant though none is trivial. Braun finds those with nested searches for strongly
-//! connected components, which is quadratic in the nesting. Here they fall out of one dominator
-//! tree: let values flow from a root through the other definitions into phis, and a phi is
-//! redundant exactly when some value dominates it.
+//! A phi is trivial if it has one input besides itself. A set of phis can be redundant though none
+//! is trivial: in an irreducible loop, or where equal variables are swapped. Braun finds those with
+//! nested searches for strongly connected components, which is quadratic in the nesting. Here they
+//! fall out of one dominator tree: let values flow from a root through the other definitions into
+//! phis, and a phi is redundant exactly when some value dominates it.
 
 use crate::entity::{Block, Groups, Inst, NONE, Table, Value};
 use crate::flow::Dominators;
 use crate::ir::{Definition, Function};
-
-/// Trivial phis seldom hide more than one layer of others.
-const TRIVIAL_PASSES: usize = 3;
 
 /// Which values stand for others: a union-find forest.
 #[derive(Debug, Default)]
@@ -73,9 +70,10 @@ impl PhiSet {
     }
 
     /// Puts the phis that are needed in their blocks, and resolves every operand of the function.
-    pub(crate) fn install(&mut self, func: &mut Function, irreducible: bool) {
+    pub(crate) fn install(&mut self, func: &mut Function) {
         self.forwarding.grow(func.value_count());
-        if irreducible || (0..TRIVIAL_PASSES).all(|_| self.remove_trivial(func)) {
+        self.remove_trivial(func);
+        if !self.candidates.is_empty() {
             self.remove_dominated(func);
         }
         for (block, phi) in self.candidates.drain(..) {
@@ -86,9 +84,8 @@ impl PhiSet {
         }
     }
 
-    /// Returns whether it removed any.
-    fn remove_trivial(&mut self, func: &Function) -> bool {
-        let before = self.candidates.len();
+    /// One cheap pass, which only makes the graph smaller.
+    fn remove_trivial(&mut self, func: &Function) {
         self.candidates.retain(|&(_, phi)| {
             let result = func.results(phi)[0];
             let inputs = func.operands(phi).iter().map(|&input| self.forwarding.resolve(input));
@@ -101,7 +98,6 @@ impl PhiSet {
                 _ => true,
             }
         });
-        self.candidates.len() != before
     }
 
     fn remove_dominated(&mut self, func: &Function) {

@@ -28,11 +28,26 @@ impl Types {
         if a.without_null().is_bottom() {
             return Type { bits: a.bits | b.bits, ..b };
         }
-        let mut common = a.refinement();
-        while !self.implies(b.refinement(), common) {
-            common = common.and_then(|refinement| self.widen(refinement));
-        }
+        let common = self.common_ancestor(a.refinement(), b.refinement());
         Type::from_bits((a.bits | b.bits) & !TAG).refined(common)
+    }
+
+    fn common_ancestor(
+        &self,
+        mut a: Option<Refinement>,
+        mut b: Option<Refinement>,
+    ) -> Option<Refinement> {
+        // Less for an ancestor than for its descendants, as a class is declared after its parent.
+        let rank = |refinement| match refinement {
+            Refinement::Class(class) => (0, class.index()),
+            Refinement::ExactClass(_) => (1, 0),
+            _ => (2, 0),
+        };
+        while a != b {
+            let deeper = if rank(a?) > rank(b?) { &mut a } else { &mut b };
+            *deeper = self.widen((*deeper)?);
+        }
+        a
     }
 
     /// The greatest type whose members are in both.

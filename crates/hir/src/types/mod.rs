@@ -168,17 +168,15 @@ impl Type {
     /// How every member is held, unless there are none or they differ in that.
     #[inline]
     pub const fn repr(self) -> Option<Repr> {
-        match self.repr_set() {
-            1 => Some(Repr::Bool),
-            2 => Some(Repr::I32),
-            4 => Some(Repr::I64),
-            8 => Some(Repr::F32),
-            16 => Some(Repr::F64),
-            32 => Some(Repr::Ptr),
-            64 => Some(Repr::Field),
-            128 => Some(Repr::Object),
-            _ => None,
-        }
+        const BY_SET: [Option<Repr>; 256] = {
+            let (mut table, mut index) = ([None; 256], 0);
+            while index < Repr::ALL.len() {
+                table[1 << index] = Some(Repr::ALL[index]);
+                index += 1;
+            }
+            table
+        };
+        BY_SET[self.repr_set() as usize]
     }
 
     /// One bit for each [`Repr`] that some member has.
