@@ -10,6 +10,8 @@ use clap::Parser;
 enum Command {
     /// Get and build the programs, and print where their modules are.
     Fetch(fetch::Options),
+    /// Compare SSA construction and checking with Cranelift's, and measure their growth.
+    Ssa(bench_ssa::Options),
     #[command(flatten)]
     Allocators(bench_allocators::Command),
 }
@@ -17,6 +19,7 @@ enum Command {
 fn main() -> std::process::ExitCode {
     bench_harness::exit_code(match Command::parse() {
         Command::Fetch(options) => fetch::main(&options),
+        Command::Ssa(options) => bench_ssa::main(&options),
         Command::Allocators(command) => command.run(),
     })
 }
