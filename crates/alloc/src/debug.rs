@@ -7,7 +7,6 @@
 //! to the next, for as long as it lives; those *stays* are then cut to the ranges asked for.
 
 use crate::draft::{Draft, SPARE_SLOTS, StandIn};
-use crate::edges::{Edges, moves_can_precede};
 use crate::scan::Facts;
 use crate::sequence::Transfer;
 use crate::slots::Slots;
@@ -50,7 +49,6 @@ pub(crate) struct Decisions<'a> {
     pub(crate) facts: Facts<'a>,
     pub(crate) values: &'a Values,
     pub(crate) draft: &'a Draft,
-    pub(crate) edges: &'a Edges,
     pub(crate) slots: &'a Slots,
 }
 
@@ -125,19 +123,14 @@ struct Replay<'a> {
 impl Replay<'_> {
     fn block(&mut self, block: Block, locations: &[Location]) {
         let Decisions {
-            facts: Facts { function, flow, uses, liveness, .. },
-            values,
-            draft,
-            edges,
-            ..
+            facts: Facts { function, flow, uses, liveness, .. }, values, draft, ..
         } = self.decisions;
         self.enter(block);
         let live_out = liveness.at_end_of(flow, block);
         let mut moves = draft.moves[draft.blocks[block].moves.range()].iter().peekable();
         let last = function.terminator(block);
         // An edge's moves may run before its jump, and the replay does not follow them.
-        let has_edge_moves = moves_can_precede(function, block)
-            && function.edges(block).any(|edge| !edges.transfers(edge).is_empty());
+        let has_edge_moves = draft.blocks[block].last.is_some();
         for instruction in function
             .instructions(block)
             .filter(|&instruction| instruction != last || !has_edge_moves)
@@ -274,7 +267,7 @@ impl Replay<'_> {
             .as_register()
             .filter(holds)
             .or_else(|| facts.palette.allocatable.iter().find(holds));
-        let home = if followed.is_at_home { slots.of(draft, value) } else { Location::NONE };
+        let home = if followed.is_at_home { slots.of(draft, value).0 } else { Location::NONE };
         let location = register.map_or(home, Location::register);
         if location != followed.location {
             self.record(value, followed);

@@ -8,9 +8,7 @@ use crate::sequence::{Sink, Spare, Transfer};
 use crate::table::{Span, SparseMap, Table};
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{
-    Block, Class, Function, Instruction, Location, Register, RegisterSet, Slot, Value,
-};
+use phinch_lir::{Block, Class, Edge, Function, Instruction, Location, RegisterSet, Slot, Value};
 
 pub(crate) const SPARE_SLOTS: usize = 2 * CLASSES;
 
@@ -36,6 +34,19 @@ impl Held {
         Value::new((self.bits & !Self::DIRTY) as usize)
     }
 
+    /// Whether `other` is the same value. If so, this becomes dirty where that is.
+    #[inline]
+    pub(crate) fn absorb(&mut self, other: Self) -> bool {
+        let is_same = self.value() == other.value();
+        self.bits |= if is_same { other.bits } else { 0 };
+        is_same
+    }
+
+    #[inline]
+    pub(crate) fn set_dirty(&mut self, is_dirty: bool) {
+        *self = Self::new(self.value(), self.location, is_dirty);
+    }
+
     #[inline]
     pub(crate) fn is_dirty(self) -> bool {
         self.bits & Self::DIRTY != 0
@@ -52,11 +63,14 @@ pub(crate) struct State {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct BlockDraft {
-    /// Kept for a join, and for every block if there are debug labels.
+    /// Kept for a header, and for every block if there are debug labels.
     pub(crate) entry: Span,
     pub(crate) exit: State,
     pub(crate) moves: Span,
     pub(crate) safepoints: Span,
+    /// The connections whose moves run at its start and before its jump.
+    pub(crate) first: Option<ConnectionId>,
+    pub(crate) last: Option<ConnectionId>,
     /// Whether its terminator leaves a result where no other instruction may find it.
     pub(crate) strands_results: bool,
 }
@@ -67,13 +81,37 @@ pub(crate) struct DraftMove {
     pub(crate) transfer: Transfer,
 }
 
+/// An index into [`Draft::connections`].
+pub(crate) type ConnectionId = u32;
+
+/// The parallel move of one edge.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Connection {
+    /// Its copies, but for those into the homes of phis, which follow from its `passes`.
+    pub(crate) transfers: Span,
+    pub(crate) passes: Span,
+    /// The registers in use once it is done.
+    pub(crate) in_use: RegisterSet,
+}
+
+/// An argument on its way to a phi that is used.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pass {
+    pub(crate) phi: Value,
+    pub(crate) argument: Value,
+    pub(crate) from: Location,
+    /// Whether the argument's home lacks it.
+    pub(crate) is_dirty: bool,
+    pub(crate) frequency: f32,
+}
+
 /// Why a value needs a home.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct HomeUse {
     /// The number and total frequency of the stores that one store at the definition would replace.
     pub(crate) stores: u32,
     pub(crate) store_frequency: f32,
-    /// Whether its definition writes the home.
+    /// Whether its definition writes the home, and leaves it in no register that could be stored.
     pub(crate) is_born_there: bool,
     /// The client's slot that is its home.
     pub(crate) fixed: Option<Slot>,
@@ -90,8 +128,11 @@ pub(crate) enum StandIn {
 pub(crate) struct Draft {
     first_spare: usize,
     pub(crate) blocks: Table<Block, BlockDraft>,
-    /// The blocks whose incoming edges may need moves.
-    pub(crate) joins: Vec<Block>,
+    pub(crate) connections: Vec<Connection>,
+    /// The connections that have no place in any block.
+    pub(crate) split_edges: Vec<(Edge, ConnectionId)>,
+    pub(crate) transfers: Vec<Transfer>,
+    pub(crate) passes: Vec<Pass>,
     pub(crate) held: Vec<Held>,
     /// The values that each loop does not use, and that keep their registers all through it.
     pub(crate) parked: Table<LoopId, Span>,
@@ -99,8 +140,6 @@ pub(crate) struct Draft {
     /// Where the references are while the collector runs.
     pub(crate) safepoints: Vec<(Instruction, Span)>,
     pub(crate) homes: SparseMap<HomeUse>,
-    /// The register that each value is defined in, if a store can follow its definition.
-    pub(crate) origins: Table<Value, Option<Register>>,
     /// The operands that were given a home, each with its block.
     pub(crate) in_homes: Vec<(u32, Block)>,
     /// In order: where a value dies in one block, though it is live in a later one.
@@ -115,9 +154,11 @@ impl Draft {
         self.first_spare = function.fixed_slot_count();
         self.blocks.reset(function.block_count(), BlockDraft::default());
         self.parked.reset(flow.loops.len(), Span::default());
-        self.origins.reset(function.value_count(), None);
         self.homes.reset(function.value_count());
-        self.joins.clear();
+        self.connections.clear();
+        self.split_edges.clear();
+        self.transfers.clear();
+        self.passes.clear();
         self.held.clear();
         self.moves.clear();
         self.safepoints.clear();
@@ -184,31 +225,36 @@ impl Draft {
             .flat_map(|span| self.held[span.range()].iter().copied())
     }
 
-    /// Visits what is in registers on the way from `source` to the block at `destination`.
+    /// What is in registers on the way from `source` to the block at `destination`. It is the state
+    /// that `source` ends in, unless the way leaves loops; then that is extended by what they park.
     #[inline]
-    pub(crate) fn for_each_leaving(
-        &self,
-        flow: &Flow,
-        source: Block,
-        destination: Position,
-        mut visit: impl FnMut(Held),
-    ) {
+    pub(crate) fn leaving(&mut self, flow: &Flow, source: Block, destination: Position) -> Span {
         let State { held, within } = self.blocks[source].exit;
-        let mut parked = self.parked_until(flow, within, destination);
-        let mut next = Some(held);
-        while let Some(span) = next {
-            self.held[span.range()].iter().for_each(|&held| visit(held));
-            next = parked.next();
+        if flow.loops[within].contains(destination) {
+            held
+        } else {
+            self.leaving_loops(flow, held, within, destination)
         }
     }
 
-    /// The registers in use as `block`, a join, starts.
-    pub(crate) fn registers_entering(&self, flow: &Flow, block: Block) -> RegisterSet {
-        let entry = self.held[self.blocks[block].entry.range()].iter().copied();
-        entry
-            .chain(self.parked_around(flow, block))
-            .filter_map(|held| held.location.as_register())
-            .collect()
+    fn leaving_loops(
+        &mut self,
+        flow: &Flow,
+        held: Span,
+        within: LoopId,
+        destination: Position,
+    ) -> Span {
+        let start = self.held.len();
+        let mut all = core::mem::take(&mut self.held);
+        for span in self.parked_until(flow, within, destination).filter(|span| !span.is_empty()) {
+            all.extend_from_within(span.range());
+        }
+        self.held = all;
+        if self.held.len() == start {
+            return held;
+        }
+        self.held.extend_from_within(held.range());
+        Span::new(start, self.held.len())
     }
 
     /// A sink for moves that run before `instruction`.

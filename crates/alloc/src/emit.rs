@@ -1,25 +1,20 @@
 //! Writes the final locations and moves, in the order of the client's instructions.
 //!
-//! Needs: the draft, the edges' copies, and the slots.
+//! Needs: the draft and the slots.
 //! Gives: the allocation, but for its maps, debug locations and unreachable blocks.
-//!
-//! An edge's moves go before its jump if that is all the instruction does, or else at the start of
-//! its target if no other edge leads there. Only then is the edge split.
 
-use crate::draft::{Draft, DraftMove, StandIn};
-use crate::edges::{EdgeTransfer, Edges, moves_can_precede};
+use crate::draft::{ConnectionId, Draft, DraftMove, Pass, StandIn};
 use crate::scan::Facts;
 use crate::sequence::{Sequencer, Sink, Spare, Transfer};
-use crate::slots::{Slots, defining_block};
+use crate::slots::{Slots, Store};
 use crate::values::Values;
 use alloc::vec::Vec;
-use phinch_lir::{Allocation, Block, Class, Edge, EdgeMove, Instruction, Location, Move};
+use phinch_lir::{Allocation, Class, Edge, EdgeMove, Instruction, Location, Move};
 
 pub(crate) struct Emitter<'a> {
     pub(crate) facts: Facts<'a>,
     pub(crate) values: &'a Values,
     pub(crate) draft: &'a Draft,
-    pub(crate) edges: &'a Edges,
     pub(crate) slots: &'a mut Slots,
     pub(crate) sequencer: &'a mut Sequencer,
     pub(crate) allocation: &'a mut Allocation,
@@ -56,38 +51,30 @@ impl Sink for Placed<'_> {
 impl Emitter<'_> {
     /// `stores` is a buffer.
     pub(crate) fn run(&mut self, stores: &mut Vec<Move>) {
-        let Facts { function, flow, .. } = self.facts;
+        let (function, draft) = (self.facts.function, self.draft);
         self.resolve_operands();
-        self.stores_at_definitions(stores);
+        self.stores_after_definitions(stores);
         let mut stores = stores.as_slice();
         for &block in function.blocks() {
-            if let Some(edge) =
-                self.only_edge_into(block).filter(|&edge| !self.edges.transfers(edge).is_empty())
-                && !moves_can_precede(function, flow.incoming(block)[0].source)
-            {
-                self.edge(edge, Place::Before(function.first_instruction(block)));
+            let drafted = &draft.blocks[block];
+            if let Some(connection) = drafted.first {
+                let first = function.first_instruction(block);
+                self.stores_before(&mut stores, first.index());
+                self.connection(connection, Place::Before(first));
             }
-            for draft_move in &self.draft.moves[self.draft.blocks[block].moves.range()] {
-                self.stores_up_to(&mut stores, draft_move.before);
+            for draft_move in &draft.moves[drafted.moves.range()] {
+                self.stores_before(&mut stores, draft_move.before.index() + 1);
                 self.draft_move(draft_move);
             }
-            self.stores_up_to(&mut stores, function.terminator(block));
-            for edge in function.edges(block).filter(|&edge| !self.edges.transfers(edge).is_empty())
-            {
-                if moves_can_precede(function, block) {
-                    self.edge(edge, Place::Before(function.terminator(block)));
-                } else if self.only_edge_into(function.target(edge)).is_none() {
-                    self.edge(edge, Place::NewBlock(edge));
-                }
+            if let Some(connection) = drafted.last {
+                let jump = function.terminator(block);
+                self.stores_before(&mut stores, jump.index() + 1);
+                self.connection(connection, Place::Before(jump));
             }
         }
-    }
-
-    #[inline]
-    fn only_edge_into(&self, block: Block) -> Option<Edge> {
-        match self.facts.flow.incoming(block) {
-            [only] if block != self.facts.function.entry() => Some(only.edge),
-            _ => None,
+        self.allocation.moves.extend_from_slice(stores);
+        for &(edge, connection) in &draft.split_edges {
+            self.connection(connection, Place::NewBlock(edge));
         }
     }
 
@@ -103,67 +90,80 @@ impl Emitter<'_> {
                     .parked_around(self.facts.flow, block)
                     .find(|held| held.value() == value);
                 *location =
-                    parked.map_or_else(|| self.slots.of(self.draft, value), |held| held.location);
+                    parked.map_or_else(|| self.slots.of(self.draft, value).0, |held| held.location);
             }
         }
     }
 
-    fn stores_at_definitions(&self, stores: &mut Vec<Move>) {
+    fn stores_after_definitions(&self, stores: &mut Vec<Move>) {
         let Facts { function, flow, .. } = self.facts;
         stores.clear();
-        for (value, slot) in self.slots.stored_at_definition(self.draft) {
-            let block = defining_block(function, value);
-            // Phis are at the block's start, and each instruction is one position further.
-            let offset = (self.values[value].start - flow.blocks[block].start) as usize;
-            let next = Instruction::new(function.first_instruction(block).index() + offset);
-            stores.extend(
-                self.draft.origins[value].map(|register| Move::new(next, slot, register.into())),
-            );
+        for (value, slot) in self.slots.stored_after_definition(self.draft) {
+            let state = &self.values[value];
+            if let (Some(block), Some(register)) = (function.defining_block(value), state.origin) {
+                // Phis are at the block's start, and each instruction is one position further.
+                let offset = (state.start - flow.blocks[block].start) as usize;
+                let next = Instruction::new(function.first_instruction(block).index() + offset);
+                stores.push(Move::new(next, slot, register.into()));
+            }
         }
-        stores.sort_unstable_by_key(|store| (store.before, store.to));
+        stores.sort_unstable_by_key(|store| {
+            (store.before.index() as u64) << 32 | store.to.index() as u64
+        });
     }
 
+    /// Takes the stores that precede instructions with an index below `limit`.
     #[inline]
-    fn stores_up_to(&mut self, stores: &mut &[Move], instruction: Instruction) {
+    fn stores_before(&mut self, stores: &mut &[Move], limit: usize) {
         while let Some((store, rest)) =
-            stores.split_first().filter(|(store, _)| store.before <= instruction)
+            stores.split_first().filter(|(store, _)| store.before.index() < limit)
         {
             self.allocation.moves.push(*store);
             *stores = rest;
         }
     }
 
+    /// The copy with its final locations, unless it is a store that an earlier one makes needless.
+    #[inline(always)]
+    fn resolve(&mut self, Transfer { to, from, value }: Transfer) -> Option<(Location, Location)> {
+        if to != self.draft.home(value) {
+            return Some((
+                self.slots.resolve(self.draft, to),
+                self.slots.resolve(self.draft, from),
+            ));
+        }
+        let (slot, store) = self.slots.of(self.draft, value);
+        let is_needless = store != Store::WhenEvicted && self.values[value].origin.is_some();
+        (!is_needless).then(|| (slot, self.slots.resolve(self.draft, from)))
+    }
+
     #[inline]
-    fn draft_move(
-        &mut self,
-        &DraftMove { before, transfer: Transfer { to, from, value } }: &DraftMove,
-    ) {
-        if to != self.draft.home(value) || !self.slots.is_stored_at_definition(self.draft, value) {
-            let (to, from) =
-                (self.slots.resolve(self.draft, to), self.slots.resolve(self.draft, from));
+    fn draft_move(&mut self, &DraftMove { before, transfer }: &DraftMove) {
+        if let Some((to, from)) = self.resolve(transfer) {
             self.allocation.moves.push(Move::new(before, to, from));
         }
     }
 
-    fn edge(&mut self, edge: Edge, place: Place) {
-        let (Facts { function, flow, palette, .. }, draft) = (self.facts, self.draft);
-        for &EdgeTransfer { transfer: Transfer { to, from, value }, is_dirty } in
-            self.edges.transfers(edge)
-        {
-            let to = self.slots.resolve(draft, to);
-            let is_there = to.as_slot().is_some()
-                && to == self.slots.of(draft, value)
-                && (!is_dirty || self.slots.is_stored_at_definition(draft, value));
-            if !is_there {
-                self.sequencer.add(to, self.slots.resolve(draft, from), value);
+    fn connection(&mut self, id: ConnectionId, place: Place) {
+        let (Facts { function, palette, .. }, draft) = (self.facts, self.draft);
+        let connection = &draft.connections[id as usize];
+        for &transfer in &draft.transfers[connection.transfers.range()] {
+            if let Some((to, from)) = self.resolve(transfer) {
+                self.sequencer.add(to, from, transfer.value);
             }
         }
-        let in_use = || draft.registers_entering(flow, function.target(edge));
-        self.sequencer.run(
-            function,
-            palette,
-            in_use,
-            &mut Placed { place, slots: self.slots, allocation: self.allocation },
-        );
+        for &Pass { phi, argument, from, is_dirty, .. } in &draft.passes[connection.passes.range()]
+        {
+            if let (slot, Store::ByDefinition) = self.slots.of(draft, phi) {
+                let (own_slot, store) = self.slots.of(draft, argument);
+                if own_slot != slot || (is_dirty && store == Store::WhenEvicted) {
+                    self.sequencer.add(slot, self.slots.resolve(draft, from), argument);
+                }
+            }
+        }
+        if !self.sequencer.is_empty() {
+            let mut sink = Placed { place, slots: self.slots, allocation: self.allocation };
+            self.sequencer.run(function, palette, connection.in_use, &mut sink);
+        }
     }
 }

@@ -30,7 +30,6 @@ extern crate alloc;
 mod debug;
 mod demands;
 mod draft;
-mod edges;
 mod emit;
 mod error;
 mod flow;
@@ -65,7 +64,6 @@ pub struct Allocator {
     liveness: liveness::Liveness,
     scan: scan::Buffers,
     draft: draft::Draft,
-    edges: edges::Edges,
     slots: slots::Slots,
     stores: Vec<Move>,
     maps: maps::Maps,
@@ -92,19 +90,8 @@ impl Allocator {
     }
 
     fn run(&mut self, function: &Function) -> Result<(), Error> {
-        let Self {
-            palette,
-            flow,
-            values,
-            uses,
-            liveness,
-            scan,
-            draft,
-            edges,
-            slots,
-            allocation,
-            ..
-        } = self;
+        let Self { palette, flow, values, uses, liveness, scan, draft, slots, allocation, .. } =
+            self;
         palette.compute(function.machine());
         flow.compute(function);
         uses.compute(function, flow, values)?;
@@ -114,18 +101,9 @@ impl Allocator {
         allocation.locations.resize(function.all_operands().len(), Location::NONE);
         scan.sequencer.starved = None;
         scan::scan(facts, values, scan, draft, &mut allocation.locations)?;
-        edges.compute(facts, values, draft);
-        slots.compute(facts, values, draft, edges);
-        emit::Emitter {
-            facts,
-            values,
-            draft,
-            edges,
-            slots,
-            sequencer: &mut scan.sequencer,
-            allocation,
-        }
-        .run(&mut self.stores);
+        slots.compute(facts, values, draft);
+        emit::Emitter { facts, values, draft, slots, sequencer: &mut scan.sequencer, allocation }
+            .run(&mut self.stores);
         if let Some(class) = scan.sequencer.starved {
             return Err(Error::new(
                 function,
@@ -133,7 +111,7 @@ impl Allocator {
                 Cause::NoRegister { class },
             ));
         }
-        if flow.order.len() < function.block_count() {
+        if flow.order.len() + flow.passed < function.block_count() {
             unreachable::place(
                 function,
                 flow,
@@ -149,7 +127,7 @@ impl Allocator {
             self.maps.compute(facts, draft, slots, &mut allocation.map_entries);
         }
         if !function.debug_labels().is_empty() {
-            self.debug.compute(debug::Decisions { facts, values, draft, edges, slots }, allocation);
+            self.debug.compute(debug::Decisions { facts, values, draft, slots }, allocation);
         }
         Ok(())
     }

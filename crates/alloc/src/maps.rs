@@ -8,7 +8,7 @@
 
 use crate::draft::Draft;
 use crate::scan::Facts;
-use crate::slots::Slots;
+use crate::slots::{Slots, Store};
 use crate::table::SparseMap;
 use alloc::vec::Vec;
 use phinch_lir::{
@@ -85,9 +85,9 @@ impl Walk<'_> {
         let first_entry = self.entries.len();
         self.live.clear();
         liveness.for_each_collected(liveness.at_end_of(flow, block), |value| self.insert(value));
-        function
-            .edges(block)
-            .flat_map(|edge| function.arguments(edge))
+        flow.leaving(&flow.blocks[block])
+            .iter()
+            .flat_map(|route| function.arguments(route.edge))
             .for_each(|&argument| self.revive(argument));
         let mut safepoints = &self.draft.safepoints[self.draft.blocks[block].safepoints.range()];
         for instruction in function.instructions(block).rev() {
@@ -136,10 +136,8 @@ impl Walk<'_> {
     #[inline]
     fn insert(&mut self, value: Value) {
         if self.live.position(value).is_none() {
-            let (slot, is_always_stored) = (
-                self.slots.of(self.draft, value),
-                self.slots.is_stored_at_definition(self.draft, value),
-            );
+            let (slot, store) = self.slots.of(self.draft, value);
+            let is_always_stored = store != Store::WhenEvicted;
             self.live.push(
                 value,
                 Root { slot, is_always_stored, dirty_at: None, listed: Location::NONE },

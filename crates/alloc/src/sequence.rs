@@ -65,19 +65,19 @@ impl Sequencer {
         self.transfers.is_empty()
     }
 
-    /// Sequences and forgets the copies added. `in_use` is asked only if a temporary may be needed.
+    /// Sequences and forgets the copies added.
     #[inline]
     pub(crate) fn run(
         &mut self,
         function: &Function,
         palette: &Palette,
-        in_use: impl FnOnce() -> RegisterSet,
+        in_use: RegisterSet,
         sink: &mut impl Sink,
     ) {
         if self.is_in_order() {
             self.transfers.iter().for_each(|&transfer| sink.push(transfer));
         } else {
-            let (busy, sources) = (in_use(), RegisterSet::EMPTY);
+            let (busy, sources) = (in_use, RegisterSet::EMPTY);
             Run {
                 sequencer: self,
                 function,

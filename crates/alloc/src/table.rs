@@ -56,6 +56,32 @@ impl<K, T: Clone> Table<K, T> {
     }
 }
 
+/// A borrowed [`Table`]. A hot loop can keep its address and length in registers.
+pub(crate) struct View<'a, K, T>(&'a mut [T], PhantomData<K>);
+
+impl<K, T> Table<K, T> {
+    #[inline]
+    pub(crate) fn view(&mut self) -> View<'_, K, T> {
+        View(&mut self.0, PhantomData)
+    }
+}
+
+impl<K: Key, T> Index<K> for View<'_, K, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, key: K) -> &T {
+        &self.0[key.index()]
+    }
+}
+
+impl<K: Key, T> IndexMut<K> for View<'_, K, T> {
+    #[inline]
+    fn index_mut(&mut self, key: K) -> &mut T {
+        &mut self.0[key.index()]
+    }
+}
+
 impl<K: Key, T> Index<K> for Table<K, T> {
     type Output = T;
 

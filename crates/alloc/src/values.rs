@@ -1,15 +1,16 @@
 //! What the allocator knows about each value.
 
 use crate::flow::Position;
-use crate::table::Table;
+use crate::table::{Table, View};
 use phinch_lir::{Register, Value};
 
 /// The position of a use that never comes.
-pub(crate) const NEVER: Position = (1 << 30) - 1;
+pub(crate) const NEVER: Position = (1 << 29) - 1;
 pub(crate) const NO_MEMBER: u32 = u32::MAX;
 const NO_LEADER: Value = Value::new(u32::MAX as usize);
 
 pub(crate) type Values = Table<Value, ValueState>;
+pub(crate) type ValuesView<'a> = View<'a, Value, ValueState>;
 
 /// What the instruction being placed does to a value's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ pub(crate) struct ValueState {
     pub(crate) start: Position,
     /// The last position at which it is live; 0 if nothing uses it.
     pub(crate) end: Position,
-    /// The next use along the block order that would like it in a register.
+    /// The next use along the block order that would like it in a register, through phis too.
     pub(crate) next_use: Position,
     /// For the backward pass: the use, of any kind, that it met last.
     pub(crate) seen: Position,
@@ -44,8 +45,8 @@ pub(crate) struct ValueState {
     pub(crate) preferred: Option<Register>,
     /// Whether `preferred` is where the header of an open loop expects it.
     pub(crate) is_expected: bool,
-    /// Whether it is in a register and, on some path, not in its home.
-    pub(crate) is_dirty: bool,
+    /// The register that it is defined in, if a store can follow its definition.
+    pub(crate) origin: Option<Register>,
     pub(crate) fate: Fate,
 }
 
@@ -60,7 +61,7 @@ impl ValueState {
         register: None,
         preferred: None,
         is_expected: false,
-        is_dirty: false,
+        origin: None,
         fate: Fate::Lives,
     };
 
@@ -80,6 +81,11 @@ impl ValueState {
     #[inline]
     pub(crate) fn leader_or(&self, itself: Value) -> Value {
         if self.leader == NO_LEADER { itself } else { self.leader }
+    }
+
+    #[inline]
+    pub(crate) fn leader(&self) -> Option<Value> {
+        (self.leader != NO_LEADER).then_some(self.leader)
     }
 
     #[inline]

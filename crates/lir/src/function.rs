@@ -280,6 +280,16 @@ impl Function {
         self.instructions[..self.instruction_count()].iter().map(|data| data.first_operand)
     }
 
+    /// The [`operand_range`](Self::operand_range) of each instruction of a block, and whether it
+    /// [`has_effects`](Self::has_effects): quicker than asking for each.
+    #[inline]
+    pub fn outline(&self, block: Block) -> impl DoubleEndedIterator<Item = (Range<usize>, bool)> {
+        let Range { start, end } = widen(&self.blocks[block.index()].instructions);
+        self.instructions[start..end + 1].array_windows().map(|[this, next]| {
+            (this.first_operand as usize..next.first_operand as usize, this.effects != 0)
+        })
+    }
+
     /// Whether an instruction clobbers a register or is a safepoint.
     #[inline]
     pub fn has_effects(&self, instruction: Instruction) -> bool {
@@ -347,6 +357,15 @@ impl Function {
             ValueData::CONSTANT => Definition::Constant,
             _ => Definition::None,
         }
+    }
+
+    /// The block that defines a value, unless it is a constant or has no definition.
+    #[inline]
+    pub fn defining_block(&self, value: Value) -> Option<Block> {
+        let bits = self.values[value.index()].0;
+        let is_in_block =
+            matches!(bits & ValueData::DEFINITION, ValueData::RESULT | ValueData::PARAMETER);
+        is_in_block.then_some(Block(bits >> ValueData::BLOCK_SHIFT))
     }
 
     /// The client's bits for a constant value.

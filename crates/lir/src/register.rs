@@ -139,17 +139,34 @@ impl RegisterSet {
     /// The members, by class and then by number.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Register> + Clone + use<> {
-        let mut rest = self.0;
-        let (mut mask, mut base) = (core::mem::take(&mut rest[0]), 0);
-        core::iter::from_fn(move || {
-            if mask == 0 {
-                let class = rest.iter().position(|&mask| mask != 0)?;
-                (mask, base) = (core::mem::take(&mut rest[class]), (class as u8) << 6);
+        Members(self.0)
+    }
+}
+
+#[derive(Clone)]
+struct Members([u64; CLASSES]);
+
+impl Iterator for Members {
+    type Item = Register;
+
+    #[inline]
+    fn next(&mut self) -> Option<Register> {
+        let (class, mask) = (0..).zip(&mut self.0).find(|(_, mask)| **mask != 0)?;
+        let register = Register::new(Class(class), mask.trailing_zeros() as u8);
+        *mask &= *mask - 1;
+        Some(register)
+    }
+
+    // One tight loop a class, for `for_each` and all else that is built on this.
+    #[inline]
+    fn fold<B, F: FnMut(B, Register) -> B>(self, mut result: B, mut combine: F) -> B {
+        for (class, mut mask) in (0..).zip(self.0) {
+            while mask != 0 {
+                result = combine(result, Register::new(Class(class), mask.trailing_zeros() as u8));
+                mask &= mask - 1;
             }
-            let number = mask.trailing_zeros() as u8;
-            mask &= mask - 1;
-            Some(Register(base | number))
-        })
+        }
+        result
     }
 }
 

@@ -6,12 +6,13 @@
 //! target has been collapsed into by the time the search crosses it. An edge into the middle of a
 //! finished loop therefore counts as an edge to its header, and is looked at only once.
 
-use super::{Flow, Loop, LoopId};
+use super::{Flow, Loop, LoopId, Route, moves_can_precede};
 use crate::table::{Span, Table};
 use alloc::vec::Vec;
 use phinch_lir::{Block, Edge, Function, IndexRange};
 
 const NO_LINK: u32 = u32::MAX;
+const NOT_COLLAPSED: Block = Block::new(u32::MAX as usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Visit {
@@ -23,8 +24,8 @@ enum Visit {
 #[derive(Clone, Copy, Debug)]
 struct Node {
     visit: Visit,
-    /// The block that it was collapsed into, if any.
-    collapsed_into: Option<Block>,
+    entrances: u8,
+    collapsed_into: Block,
     /// The head of its list in `links`: sources of back edges while it is open, then of the rest.
     sources: u32,
 }
@@ -57,9 +58,11 @@ impl Search {
     /// The header of the outermost finished loop around `block`, or `block` itself.
     #[inline]
     fn outermost(&mut self, mut block: Block) -> Block {
-        while let Some(parent) = self.nodes[block].collapsed_into {
-            let shortcut = self.nodes[parent].collapsed_into.unwrap_or(parent);
-            self.nodes[block].collapsed_into = Some(shortcut);
+        while self.nodes[block].collapsed_into != NOT_COLLAPSED {
+            let parent = self.nodes[block].collapsed_into;
+            let grandparent = self.nodes[parent].collapsed_into;
+            let shortcut = if grandparent == NOT_COLLAPSED { parent } else { grandparent };
+            self.nodes[block].collapsed_into = shortcut;
             block = shortcut;
         }
         block
@@ -73,25 +76,35 @@ impl Flow {
         let entry = function.entry();
         self.loops.reset(1, Loop { header: entry, ..Loop::default() });
         self.side_entries.clear();
+        self.passed = 0;
+        if self.routes.len() < function.edge_count() {
+            self.routes.resize(function.edge_count(), Route::default());
+        }
         let search = &mut self.forest;
-        search.nodes.reset(
-            function.block_count(),
-            Node { visit: Visit::Unseen, collapsed_into: None, sources: NO_LINK },
-        );
+        let unseen = Node {
+            visit: Visit::Unseen,
+            entrances: 0,
+            collapsed_into: NOT_COLLAPSED,
+            sources: NO_LINK,
+        };
+        search.nodes.reset(function.block_count(), unseen);
         search.postorder.clear();
         search.links.clear();
-        search.nodes[entry].visit = Visit::Open;
-        let (mut block, mut edges) = (entry, function.edges(entry));
+        for block in
+            (0..function.edge_count()).map(|edge| function.target(Edge::new(edge))).chain([entry])
+        {
+            search.nodes[block].entrances = search.nodes[block].entrances.saturating_add(1);
+        }
+        let (mut block, mut edges) = (entry, self.open(function, entry));
         loop {
             // Last edge first, so that the first successor comes first in reverse postorder.
-            if let Some(edge) = edges.next_back() {
-                let target = function.target(edge);
+            if let Some(first_edge) = edges.next_back() {
+                let Route { target, edge, .. } = self.route(function, block, first_edge);
                 self.blocks[target].incoming.end += 1;
                 match self.forest.nodes[target].visit {
                     Visit::Unseen => {
-                        self.forest.nodes[target].visit = Visit::Open;
                         self.forest.path.push((block, edges));
-                        (block, edges) = (target, function.edges(target));
+                        (block, edges) = (target, self.open(function, target));
                     }
                     Visit::Open => self.forest.file(block, target),
                     Visit::Finished => self.cross_to_finished(block, edge, target),
@@ -117,6 +130,34 @@ impl Flow {
     }
 
     #[inline]
+    fn open(&mut self, function: &Function, block: Block) -> IndexRange<Edge> {
+        let edges = function.edges(block);
+        self.forest.nodes[block].visit = Visit::Open;
+        self.blocks[block].leaving = Span::new(edges.indices().start, edges.indices().end);
+        edges
+    }
+
+    #[inline]
+    fn route(&mut self, function: &Function, source: Block, edge: Edge) -> Route {
+        let next = function.target(edge);
+        let mut route = Route { target: next, edge, via: source };
+        if function.instructions(next).len() == 1
+            && self.forest.nodes[next].entrances == 1
+            && moves_can_precede(function, next)
+            && function.parameters(next).is_empty()
+            && !function.has_effects(function.terminator(next))
+            && !function.is_cold(next)
+            && function.frequency(next).is_none()
+            && let Some(edge) = function.edges(next).next()
+        {
+            route = Route { target: function.target(edge), edge, via: next };
+            self.passed += 1;
+        }
+        self.routes[edge.index()] = route;
+        route
+    }
+
+    #[inline]
     fn cross_to_finished(&mut self, source: Block, edge: Edge, target: Block) {
         let header = self.forest.outermost(target);
         self.forest.file(source, header);
@@ -135,7 +176,7 @@ impl Flow {
             if member == header {
                 continue;
             }
-            self.forest.nodes[member].collapsed_into = Some(header);
+            self.forest.nodes[member].collapsed_into = header;
             self.forest.take_sources(member);
             let flow = &mut self.blocks[member];
             if flow.is_header {

@@ -3,7 +3,7 @@
 //! Each block shares its frequency among its edges by how likely each looks, and a header
 //! multiplies what reaches it by a fixed trip count.
 
-use super::{Flow, Incoming, LoopId};
+use super::{Flow, Incoming, LoopId, Route};
 use phinch_lir::{Block, Function};
 
 const TRIPS: f32 = 8.0;
@@ -11,7 +11,7 @@ const LOOP_EXIT: f32 = 0.125;
 const RETURN: f32 = 0.4;
 const CALL: f32 = 0.5;
 const COLD: f32 = 0.001;
-/// How far into a block to look for a call. Many edges may lead to one long block.
+/// How far into a block to look for a call.
 const LOOKAHEAD: usize = 16;
 /// Bounds that keep sums and products of frequencies finite and above zero.
 const RAREST: f32 = 1e-15;
@@ -25,34 +25,35 @@ impl Flow {
             let block = self.order[rank];
             let frequency = self.settle(function, block, rank == 0).clamp(RAREST, COMMONEST);
             self.blocks[block].frequency = frequency;
-            let edges = function.edges(block);
-            let is_branch = edges.len() > 1;
-            let likelihood = |flow: &Self, target| {
-                if is_branch { flow.likelihood(function, block, target) } else { 1.0 }
-            };
+            let leaving = self.blocks[block].leaving.range();
+            if let [only] = self.routes[leaving.clone()] {
+                self.take(block, only, frequency);
+                continue;
+            }
             let mut total = 0.0;
             self.shares.clear();
-            for edge in edges.clone() {
-                let share = likelihood(self, function.target(edge));
+            for route in &self.routes[leaving.clone()] {
+                let share = self.likelihood(function, block, route.target);
                 self.shares.push(share);
                 total += share;
             }
-            for (edge, share) in edges.zip(&self.shares) {
-                let target = function.target(edge);
-                let is_forward = self.blocks[target].start > self.blocks[block].start;
-                let taken = match function.frequency(target) {
-                    Some(given) if is_branch => given.clamp(RAREST, frequency),
-                    _ => frequency * share / total,
-                };
-                let flow = &mut self.blocks[target];
-                self.incoming[flow.incoming.end as usize] =
-                    Incoming { source: block, edge, frequency: taken };
-                flow.incoming.end += 1;
-                if is_forward {
-                    flow.frequency += taken;
-                }
+            for (position, index) in leaving.enumerate() {
+                let route = self.routes[index];
+                let estimate = frequency * self.shares[position] / total;
+                let given =
+                    function.frequency(route.target).map(|given| given.clamp(RAREST, frequency));
+                self.take(block, route, given.unwrap_or(estimate));
             }
         }
+    }
+
+    #[inline]
+    fn take(&mut self, source: Block, Route { target, edge, via }: Route, frequency: f32) {
+        let is_forward = !self.is_back_edge(source, target);
+        let flow = &mut self.blocks[target];
+        self.incoming[flow.incoming.end as usize] = Incoming { source, edge, via, frequency };
+        flow.incoming.end += 1;
+        flow.frequency += if is_forward { frequency } else { 0.0 };
     }
 
     /// The frequency of a block whose forward edges have all been added up.
@@ -79,37 +80,26 @@ impl Flow {
     }
 
     /// How likely a branch in `source` is to go to `target`, against 1 for a target like any other.
+    #[inline]
     fn likelihood(&self, function: &Function, source: Block, target: Block) -> f32 {
-        // A block that only jumps stands for an edge, so judge where it leads.
-        let mut onward = function.edges(target);
-        let is_empty = function.instructions(target).len() == 1 && onward.len() == 1;
-        let destination = if is_empty {
-            onward.next().map_or(target, |edge| function.target(edge))
+        let flow = &self.blocks[target];
+        let leaves = flow.leaving.is_empty();
+        // A lone instruction that leaves with no result is, as far as can be told, a trap.
+        let traps = leaves
+            && flow.exit - flow.start == 2
+            && function.operands(function.terminator(target)).is_empty();
+        if function.is_cold(target) || traps {
+            COLD
+        } else if !self.loops[self.blocks[source].innermost].contains(flow.start) {
+            LOOP_EXIT
+        } else if flow.is_join {
+            1.0
+        } else if leaves {
+            RETURN
+        } else if function.outline(target).take(LOOKAHEAD).any(|(_, has_effects)| has_effects) {
+            CALL
         } else {
-            target
-        };
-        let leaves = function.edges(destination).len() == 0;
-        // Code that leaves with no result is, as far as can be told, a trap.
-        let traps = leaves && function.operands(function.terminator(destination)).is_empty();
-        if function.is_cold(target)
-            || function.is_cold(destination)
-            || (traps && function.instructions(destination).len() == 1)
-        {
-            return COLD;
+            1.0
         }
-        if !self.loops[self.blocks[source].innermost].contains(self.blocks[target].start) {
-            return LOOP_EXIT;
-        }
-        if leaves {
-            return RETURN;
-        }
-        if function
-            .instructions(target)
-            .take(LOOKAHEAD)
-            .any(|instruction| function.has_effects(instruction))
-        {
-            return CALL;
-        }
-        1.0
     }
 }

@@ -3,6 +3,9 @@
 //! Needs: any function.
 //! Gives: the reachable blocks in an order where every loop is contiguous, starts with its header,
 //! and every edge that does not go to the header of a loop around it goes forwards.
+//!
+//! Clients split critical edges with blocks that only jump, often a third of all. Such a block is
+//! left out of the order: it becomes part of the [`Route`] from its predecessor to its successor.
 
 mod forest;
 mod frequency;
@@ -54,20 +57,42 @@ impl Loop {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct BlockFlow {
-    /// The positions of its parameters and of its edge arguments; 0 if it is unreachable.
+    /// The positions of its parameters and of its edge arguments; 0 if it is not in the order.
     pub(crate) start: Position,
     pub(crate) exit: Position,
     pub(crate) innermost: LoopId,
     pub(crate) is_header: bool,
+    /// Whether several routes lead to it.
+    is_join: bool,
     pub(crate) frequency: f32,
+    leaving: Span,
     incoming: Span,
+}
+
+/// A way from one block of the order to another.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Route {
+    pub(crate) target: Block,
+    /// The edge that enters the target, and the block that it leaves: the source, or the one passed.
+    pub(crate) edge: Edge,
+    pub(crate) via: Block,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Incoming {
     pub(crate) source: Block,
     pub(crate) edge: Edge,
+    pub(crate) via: Block,
     pub(crate) frequency: f32,
+}
+
+/// Whether the moves of the edge out of `block` can run before its last instruction.
+#[inline]
+pub(crate) fn moves_can_precede(function: &Function, block: Block) -> bool {
+    let jump = function.terminator(block);
+    function.edges(block).len() == 1
+        && function.operand_range(jump).is_empty()
+        && !function.is_safepoint(jump)
 }
 
 #[derive(Debug, Default)]
@@ -78,6 +103,10 @@ pub(crate) struct Flow {
     pub(crate) loops: Table<LoopId, Loop>,
     /// The edges that enter a loop past its header, sorted, each with the outermost such loop.
     pub(crate) side_entries: Vec<(Edge, LoopId)>,
+    /// The number of reachable blocks that routes pass through.
+    pub(crate) passed: usize,
+    /// By the edge that they start with.
+    routes: Vec<Route>,
     incoming: Vec<Incoming>,
     forest: forest::Search,
     shares: Vec<f32>,
@@ -92,7 +121,12 @@ impl Flow {
         self.estimate_frequencies(function);
     }
 
-    /// The edges from reachable blocks into `block`: forward edges first, then back edges.
+    #[inline]
+    pub(crate) fn leaving(&self, block: &BlockFlow) -> &[Route] {
+        &self.routes[block.leaving.range()]
+    }
+
+    /// The routes from reachable blocks into `block`: forward edges first, then back edges.
     #[inline]
     pub(crate) fn incoming(&self, block: Block) -> &[Incoming] {
         &self.incoming[self.blocks[block].incoming.range()]
@@ -137,6 +171,7 @@ impl Flow {
             flow.exit = position + function.instructions(block).len() as u32 + 1;
             position = flow.exit + 1;
             let count = flow.incoming.end;
+            flow.is_join = count > 1;
             flow.incoming = Span { start: edges, end: edges };
             edges += count;
         }

@@ -11,9 +11,9 @@
 mod sets;
 mod uses;
 
-pub(crate) use uses::Uses;
+pub(crate) use uses::{Barrier, Link, Uses};
 
-use crate::flow::{Flow, LoopId};
+use crate::flow::{Flow, LoopId, Position, Route};
 use crate::table::Table;
 use crate::values::{NO_MEMBER, ValueState, Values};
 use crate::{Cause, Error};
@@ -52,13 +52,13 @@ impl Liveness {
         self.sets.reset(self.members.len());
         self.blocks.cover(function.block_count(), Default::default());
         for &block in flow.order.iter().rev() {
-            let at_end = self.at_end(function, flow, block);
+            let at_end = self.at_end(flow, block);
             let mut at_start = at_end;
             self.sets.seal();
             for &value in uses.exports(block) {
                 self.sets.remove(&mut at_start, values[value].member);
             }
-            for member in uses.imports(block).iter().map(|&value| values[value].member) {
+            for member in uses.imports(block).iter().map(|import| values[import.value].member) {
                 if member != NO_MEMBER {
                     self.sets.insert(&mut at_start, member);
                 }
@@ -85,7 +85,7 @@ impl Liveness {
     }
 
     /// A constant is in no set and counts as live: only its `end` tells when it is done with.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn contains(&self, live: Live, value: &ValueState) -> bool {
         match value.member {
             NO_MEMBER => value.is_constant(),
@@ -93,6 +93,12 @@ impl Liveness {
                 self.sets.contains(live.ahead, member) || self.sets.contains(live.around, member)
             }
         }
+    }
+
+    /// Whether a value is live at a point with this set, at or just before `position`.
+    #[inline(always)]
+    pub(crate) fn is_needed(&self, live: Live, position: Position, value: &ValueState) -> bool {
+        value.end >= position && self.contains(live, value)
     }
 
     /// Visits the live references and derived pointers, some of them twice.
@@ -129,10 +135,9 @@ impl Liveness {
     }
 
     #[inline]
-    fn at_end(&mut self, function: &Function, flow: &Flow, block: Block) -> Set {
+    fn at_end(&mut self, flow: &Flow, block: Block) -> Set {
         let mut live = Set::default();
-        for edge in function.edges(block) {
-            let target = function.target(edge);
+        for &Route { target, edge, .. } in flow.leaving(&flow.blocks[block]) {
             if !flow.is_back_edge(block, target) {
                 live = self.sets.union(live, self.blocks[target].0);
             }

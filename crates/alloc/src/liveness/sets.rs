@@ -55,11 +55,13 @@ impl Sets {
         self.sealed = self.nodes.len() as u32;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn contains(&self, set: Set, member: u32) -> bool {
         let mut node = set.0;
-        for height in (1..self.height + 1).rev() {
+        let mut height = self.height;
+        while height != 0 {
             node = self.nodes[node as usize][child(member, height)];
+            height -= 1;
         }
         let (word, bit) = word_and_bit(member);
         self.nodes[node as usize][word] & bit != 0

@@ -6,12 +6,13 @@
 
 use super::undominated;
 use crate::Error;
-use crate::flow::{Flow, LoopId, Position};
+use crate::flow::{BlockFlow, Flow, LoopId, Position, Route};
 use crate::table::{Span, Table};
-use crate::values::{NEVER, NO_MEMBER, ValueState, Values};
+use crate::values::{NEVER, NO_MEMBER, ValueState, Values, ValuesView};
 use alloc::vec::Vec;
+use core::ops::Range;
 use phinch_lir::{
-    Block, Constraint, Definition, Function, Instruction, Kind, Operand, RegisterSet, Value,
+    Block, Class, Constraint, Function, Instruction, Kind, Operand, RegisterSet, Value,
 };
 
 /// What comes after a use.
@@ -21,6 +22,7 @@ pub(crate) struct Link(u32);
 impl Link {
     const LAST: u32 = 1 << 31;
     const LAST_OF_BASE: u32 = 1 << 30;
+    const FINAL: u32 = 1 << 29;
 
     #[inline]
     pub(crate) fn next_use(self) -> Position {
@@ -31,6 +33,12 @@ impl Link {
     #[inline]
     pub(crate) fn is_last(self) -> bool {
         self.0 & Self::LAST != 0
+    }
+
+    /// Whether nothing at all uses the value again. Only a last use can be final.
+    #[inline]
+    pub(crate) fn is_final(self) -> bool {
+        self.0 & Self::FINAL != 0
     }
 
     /// Whether the value is a derived pointer, and the block does not need its base again.
@@ -69,6 +77,14 @@ enum Tenant {
     Several,
 }
 
+/// A value that a block uses and does not define.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Import {
+    pub(crate) value: Value,
+    /// Whether an instruction wants it in a register, rather than passing it on. Set only in loops.
+    pub(crate) is_read: bool,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Traffic {
     imports: Span,
@@ -87,7 +103,7 @@ pub(crate) struct Uses {
     /// Every value that some block imports, constants aside.
     pub(super) globals: Vec<Value>,
     traffic: Table<Block, Traffic>,
-    imports: Vec<Value>,
+    imports: Vec<Import>,
     exports: Vec<Value>,
     tenants: Vec<Tenant>,
     /// By depth: the loops around the current block.
@@ -123,12 +139,26 @@ impl Uses {
             taken: RegisterSet::EMPTY,
         });
 
-        let mut pass =
-            Pass { function, flow, values, uses: self, block, exit: 0, depth: 0, too_early: None };
+        let mut links = core::mem::take(&mut self.links);
+        let mut pass = Pass {
+            function,
+            flow,
+            operands: function.all_operands(),
+            links: &mut links,
+            values: values.view(),
+            uses: self,
+            has_references: function.has_references(),
+            block,
+            exit: 0,
+            depth: 0,
+            too_early: None,
+        };
         for &block in flow.order.iter().rev() {
             pass.block(block);
         }
-        if let Some(value) = pass.too_early {
+        let too_early = pass.too_early;
+        self.links = links;
+        if let Some(value) = too_early {
             return Err(undominated(function, value));
         }
         self.barriers.reverse();
@@ -137,7 +167,7 @@ impl Uses {
 
     /// The values that `block` uses and does not define, constants included.
     #[inline]
-    pub(crate) fn imports(&self, block: Block) -> &[Value] {
+    pub(crate) fn imports(&self, block: Block) -> &[Import] {
         &self.imports[self.traffic[block].imports.range()]
     }
 
@@ -156,8 +186,11 @@ impl Uses {
 struct Pass<'a> {
     function: &'a Function,
     flow: &'a Flow,
-    values: &'a mut Values,
+    operands: &'a [Operand],
+    links: &'a mut [Link],
+    values: ValuesView<'a>,
     uses: &'a mut Uses,
+    has_references: bool,
     block: Block,
     exit: Position,
     depth: usize,
@@ -172,17 +205,28 @@ impl Pass<'_> {
         let (imports, exports) = (self.uses.imports.len(), self.uses.exports.len());
         (self.block, self.exit) = (block, flow.exit);
         self.enter_loops(flow.innermost);
-        self.edge_arguments();
+        self.edge_arguments(flow);
         let mut position = flow.exit;
-        for instruction in function.instructions(block).rev() {
+        for (operands, has_effects) in function.outline(block).rev() {
             position -= 1;
-            self.instruction(instruction, position);
+            if self.instruction(operands, position) | has_effects {
+                let offset = (position - flow.start - 1) as usize;
+                self.barrier(
+                    Instruction::new(function.first_instruction(block).index() + offset),
+                    position,
+                );
+            }
         }
         let parameters = function.parameters(block);
-        if function.has_references() {
+        if self.has_references {
             parameters.iter().for_each(|&parameter| self.require_base(parameter, flow.start));
         }
         parameters.iter().for_each(|&parameter| self.define(parameter, flow.start));
+        if flow.innermost != LoopId::ROOT {
+            for import in &mut self.uses.imports[imports..] {
+                import.is_read = self.values[import.value].next_use < flow.exit;
+            }
+        }
         self.uses.traffic[block] = Traffic {
             imports: Span::new(imports, self.uses.imports.len()),
             exports: Span::new(exports, self.uses.exports.len()),
@@ -210,34 +254,40 @@ impl Pass<'_> {
     }
 
     #[inline]
-    fn edge_arguments(&mut self) {
-        let function = self.function;
-        for edge in function.edges(self.block).rev() {
-            let (arguments, target) = (function.arguments(edge), function.target(edge));
+    fn edge_arguments(&mut self, source: &BlockFlow) {
+        let (function, flow) = (self.function, self.flow);
+        for &Route { target, edge, .. } in flow.leaving(source).iter().rev() {
+            let arguments = function.arguments(edge);
             if arguments.is_empty() {
                 continue;
             }
-            let is_header = self.flow.blocks[target].is_header;
-            for (&argument, &parameter) in arguments.iter().zip(function.parameters(target)).rev() {
-                let link = self.use_with_base(argument, self.exit, true);
+            let (destination, loop_end) = (&flow.blocks[target], flow.loops[source.innermost].end);
+            for (&argument, &phi) in arguments.iter().zip(function.parameters(target)).rev() {
+                let link = self.use_with_base(argument, self.exit, false);
                 self.uses.argument_links.push(link.next_use());
+                // An argument is wanted when its phi is. A loop counts it as used in any case.
+                let state = &self.values[phi];
+                let wanted = if destination.start > source.start {
+                    state.next_use.min(loop_end)
+                } else {
+                    loop_end
+                };
                 // A header settles its own registers, so a chain of followers ends there.
-                let leader =
-                    if is_header { parameter } else { self.values[parameter].leader_or(parameter) };
+                let leader = if destination.is_header { phi } else { state.leader_or(phi) };
+                let state = &mut self.values[argument];
+                state.next_use = state.next_use.min(wanted);
                 if leader != argument {
-                    self.values[argument].follow(leader);
+                    state.follow(leader);
                 }
             }
         }
     }
 
-    #[inline]
-    fn instruction(&mut self, instruction: Instruction, position: Position) {
-        let function = self.function;
-        let range = function.operand_range(instruction);
-        let operands = &function.all_operands()[range.clone()];
-        let mut is_barrier = function.has_effects(instruction);
-        let mut tie = None;
+    /// Says whether any operand may need a particular location.
+    #[inline(always)]
+    fn instruction(&mut self, range: Range<usize>, position: Position) -> bool {
+        let operands = &self.operands[range.clone()];
+        let (mut is_particular, mut tie) = (false, None);
         for (index, &operand) in range.zip(operands).rev() {
             let Some(value) = operand.value() else { continue };
             if operand.is_def() {
@@ -245,48 +295,59 @@ impl Pass<'_> {
                     self.too_early = Some(value);
                 }
                 self.define(value, position);
-                if function.has_references() {
+                if self.has_references {
                     self.require_base(value, position);
                 }
+                match operand.constraint() {
+                    Constraint::Register => {}
+                    Constraint::Tied(input) => {
+                        let input = operands[usize::from(input)];
+                        tie = input.value().map(|input| (input, value));
+                    }
+                    _ => is_particular = true,
+                }
+            } else if operand.constraint() == Constraint::Register && !operand.accepts_constant() {
+                self.links[index] = self.use_with_base(value, position, true);
             } else {
-                let is_passive = operand.accepts_constant()
-                    && (operand.constraint() == Constraint::State
-                        || function.constant(value).is_some());
-                self.uses.links[index] = self.use_with_base(value, position, !is_passive);
-            }
-            match operand.constraint() {
-                Constraint::Register => {}
-                Constraint::Tied(input) => tie = Some((operands[usize::from(input)], value)),
-                _ => is_barrier = true,
+                is_particular |= !matches!(
+                    operand.constraint(),
+                    Constraint::Register | Constraint::Any | Constraint::State
+                );
+                self.links[index] = self.unusual_use(operand, value, position);
             }
         }
         if let Some((input, result)) = tie {
             self.follow_tie(input, result, position);
         }
-        if is_barrier {
-            self.barrier(instruction, position);
-        }
+        is_particular
+    }
+
+    #[inline(never)]
+    fn unusual_use(&mut self, operand: Operand, value: Value, position: Position) -> Link {
+        let is_passive = operand.accepts_constant()
+            && (operand.constraint() == Constraint::State
+                || self.function.constant(value).is_some());
+        self.use_with_base(value, position, !is_passive)
     }
 
     #[inline]
-    fn follow_tie(&mut self, input: Operand, result: Value, position: Position) {
+    fn follow_tie(&mut self, input: Value, result: Value, position: Position) {
         let leader = self.values[result].leader_or(result);
-        if let Some(input) =
-            input.value().filter(|&input| self.values[input].end == position && input != leader)
-        {
-            self.values[input].follow(leader);
+        let state = &mut self.values[input];
+        if state.end == position && input != leader {
+            state.follow(leader);
         }
     }
 
+    #[inline(never)]
     fn barrier(&mut self, instruction: Instruction, position: Position) {
         let (function, flow) = (self.function, &self.flow.blocks[self.block]);
         let operands = function.operands(instruction);
         let allocatable = *function.machine().allocatable();
         let mut taken = *function.clobbers(instruction) & allocatable;
-        let is_call = !taken.is_empty()
-            && function.machine().classes().any(|class| {
-                2 * taken.mask(class).count_ones() > allocatable.mask(class).count_ones() / 2 + 4
-            });
+        // A call is whatever takes a good part of the first class.
+        let count = |set: RegisterSet| set.mask(Class::FIRST).count_ones();
+        let is_call = count(taken) >= (count(allocatable) / 4 + 2).min(count(allocatable));
         for &operand in operands.iter().rev() {
             let Some(value) = operand.value() else { continue };
             match operand.constraint() {
@@ -332,42 +393,46 @@ impl Pass<'_> {
         };
     }
 
-    #[inline]
+    #[inline(always)]
     fn define(&mut self, value: Value, position: Position) {
         let state = &mut self.values[value];
-        state.start = position;
+        // Whatever use is met next seems the last of its block, and so gets a closer look.
+        (state.start, state.seen) = (position, NEVER);
         if state.member != NO_MEMBER {
             self.uses.exports.push(value);
         }
     }
 
     /// A derived pointer that is used needs its base from the moment that it is defined.
+    #[inline]
     fn require_base(&mut self, value: Value, position: Position) {
         if let (Kind::Derived(base), true) =
             (self.function.kind(value), self.values[value].is_used())
         {
-            self.note_use(base, position, false);
+            self.use_base(base, position);
         }
     }
 
     #[inline(always)]
     fn use_with_base(&mut self, value: Value, position: Position, wants_register: bool) -> Link {
         let mut link = self.note_use(value, position, wants_register);
-        if self.function.has_references()
+        if self.has_references
             && let Kind::Derived(base) = self.function.kind(value)
-            && self.note_use(base, position, false).is_last()
+            && self.use_base(base, position).is_last()
         {
             link.0 |= Link::LAST_OF_BASE;
         }
         link
     }
 
+    #[inline(never)]
+    fn use_base(&mut self, base: Value, position: Position) -> Link {
+        self.note_use(base, position, false)
+    }
+
     #[inline(always)]
     fn note_use(&mut self, value: Value, position: Position, wants_register: bool) -> Link {
         let state = &mut self.values[value];
-        if state.start != 0 {
-            self.too_early = Some(value);
-        }
         let (next_use, is_last) = (state.next_use, state.seen > self.exit);
         state.seen = position;
         if wants_register {
@@ -376,30 +441,38 @@ impl Pass<'_> {
         if !is_last {
             return Link(next_use);
         }
-        match self.function.definition(value) {
-            Definition::Result(block) | Definition::Parameter(block) if block == self.block => {
-                state.end = state.end.max(position);
-            }
-            definition => self.import(value, position, definition),
+        if state.start != 0 {
+            self.too_early = Some(value);
         }
-        Link(next_use | Link::LAST)
+        let definition = self.function.defining_block(value);
+        if definition == Some(self.block) {
+            state.end = state.end.max(position);
+        } else {
+            self.uses.imports.push(Import { value, is_read: false });
+            if state.is_used() {
+                return Link(next_use | Link::LAST);
+            }
+            self.first_import(value, position, definition);
+        }
+        Link(
+            next_use
+                | Link::LAST
+                | if self.values[value].end == position { Link::FINAL } else { 0 },
+        )
     }
 
-    #[inline]
-    fn import(&mut self, value: Value, position: Position, definition: Definition) {
-        self.uses.imports.push(value);
+    /// The first use that the pass meets is the last in the order.
+    #[inline(never)]
+    fn first_import(&mut self, value: Value, position: Position, definition: Option<Block>) {
         let state = &mut self.values[value];
-        if state.is_used() {
-            return;
-        }
         let mut defined = 0;
-        if let Definition::Result(block) | Definition::Parameter(block) = definition {
+        if let Some(block) = definition {
             defined = self.flow.blocks[block].start;
             state.member = self.uses.globals.len() as u32;
             self.uses.globals.push(value);
         }
-        // This is its last use. It lives to the end of every loop around here that it was defined
-        // before, and the outermost of those ends last.
+        // It lives to the end of every loop around here that it was defined before, and the
+        // outermost of those ends last.
         let (nest, loops) = (&self.uses.nest[1..self.depth + 1], &self.flow.loops);
         let outermost = nest.get(nest.partition_point(|&id| loops[id].start <= defined));
         state.end = outermost.map_or(position, |&id| loops[id].end);

@@ -11,10 +11,15 @@ const LOOKAHEAD: usize = 8;
 /// A barrier that runs less often than this, against the current block, is not worth avoiding.
 const RARE: f32 = 0.05;
 
+#[inline]
+fn within(mask: u64, register: Option<Register>) -> Option<Register> {
+    register.filter(|register| mask & register.bit() != 0)
+}
+
 impl Scan<'_> {
     /// A register among `allowed` for `value`, or none if `allowed` is empty. It is one of `vacant`
-    /// if possible, or else a parked one, or else one whose holder the caller must displace.
-    #[inline]
+    /// if possible, or else one whose holder the caller must displace.
+    #[inline(always)]
     pub(super) fn pick(
         &self,
         value: Value,
@@ -23,48 +28,63 @@ impl Scan<'_> {
         vacant: u64,
     ) -> Option<Register> {
         if allowed & vacant != 0 {
-            return Some(self.choose(value, class, allowed & vacant));
+            Some(self.choose(value, class, allowed & vacant))
+        } else {
+            self.victim(class, allowed)
         }
-        registers(class, narrow(allowed, self.parked.mask(class)))
-            .max_by_key(|&register| self.distance(register))
+    }
+
+    #[inline(never)]
+    fn victim(&self, class: Class, allowed: u64) -> Option<Register> {
+        registers(class, allowed).max_by_key(|&register| self.distance(register))
     }
 
     /// The best of `vacant`, which is not empty. Some of them may be parked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose(&self, value: Value, class: Class, vacant: u64) -> Register {
+        let own = &self.values[value];
+        if own.leader().is_some() || own.end > self.next_barrier {
+            return self.choose_with_care(value, class, vacant);
+        }
+        let free = narrow(vacant, !self.parked.mask(class));
+        within(free, own.preferred).unwrap_or_else(|| self.first_unexpected(class, free))
+    }
+
+    #[inline]
+    fn first_unexpected(&self, class: Class, mask: u64) -> Register {
+        self.palette.best(class, narrow(mask, !self.expected.mask(class)))
+    }
+
+    #[inline(never)]
+    fn choose_with_care(&self, value: Value, class: Class, vacant: u64) -> Register {
         let own = &self.values[value];
         let leader = &self.values[own.leader_or(value)];
         let free = narrow(vacant, !self.parked.mask(class));
-        let within = |mask: u64, register: Option<Register>| {
-            register.filter(|register| mask & register.bit() != 0)
-        };
         for state in [own, leader] {
             if let (true, Some(register)) = (state.is_expected, within(free, state.preferred)) {
                 return register;
             }
         }
-        // A leader that is already defined is a phi of a loop, reached by the back edge.
-        let leader_end = if leader.start < self.position
-            && own.start >= leader.start
-            && !core::ptr::eq(own, leader)
-        {
+        // A leader that was defined first is a phi of a loop, reached by the back edge.
+        let leader_end = if leader.start < own.start {
             self.flow.loops[self.current_loop].end
         } else {
             leader.end
         };
         let reach = own.end.max(leader_end);
-        let mut best = free;
-        if self.uses.barriers[self.next_barrier].position < reach {
-            best = narrow(self.lasting(class, vacant, reach), free);
-        }
+        let best = if self.next_barrier < reach {
+            narrow(self.lasting(class, vacant, reach), free)
+        } else {
+            free
+        };
         within(best, leader.preferred)
             .or(within(best, own.preferred))
-            .unwrap_or_else(|| self.palette.best(class, narrow(best, !self.expected.mask(class))))
+            .unwrap_or_else(|| self.first_unexpected(class, best))
     }
 
     /// Those of `candidates` that the barriers before `reach` leave alone for longest.
     fn lasting(&self, class: Class, mut candidates: u64, reach: Position) -> u64 {
-        for barrier in self.uses.barriers[self.next_barrier..].iter().take(LOOKAHEAD) {
+        for barrier in self.barriers.iter().take(LOOKAHEAD) {
             if barrier.position >= reach {
                 break;
             }
@@ -83,7 +103,7 @@ impl Scan<'_> {
 
     /// Whether a call that runs about as often as this block takes `register` before `position`.
     pub(super) fn is_taken_before(&self, register: Register, position: Position) -> bool {
-        let ahead = self.uses.barriers[self.next_barrier..].iter().take(LOOKAHEAD);
+        let ahead = self.barriers.iter().take(LOOKAHEAD);
         ahead.take_while(|barrier| barrier.position < position).any(|barrier| {
             barrier.is_call
                 && barrier.frequency >= 0.5 * self.frequency
@@ -91,21 +111,16 @@ impl Scan<'_> {
         })
     }
 
-    /// How little it would hurt to take a register from its holder.
+    /// How little it would hurt to take a register from its holder: the way to the next use, counted
+    /// double if no store is needed.
     #[inline]
     pub(super) fn distance(&self, register: Register) -> u32 {
-        self.value_distance(self.holders[register.index()])
-    }
-
-    /// The way to the next use, counted double if giving up the register needs no store.
-    #[inline]
-    pub(super) fn value_distance(&self, value: Value) -> u32 {
-        let state = &self.values[value];
-        if state.fate == Fate::Dies {
+        let held = self.holders[register.index()];
+        if self.values[held.value()].fate == Fate::Dies {
             return u32::MAX;
         }
-        let wanted = self.wanted_at(value).saturating_sub(self.position);
-        if state.is_dirty { wanted } else { 2 * wanted }
+        let wanted = self.wanted_at(held.value()).saturating_sub(self.position);
+        if held.is_dirty() { wanted } else { 2 * wanted }
     }
 
     /// The next use, or the back edge if the loop's header expects the value in a register.

@@ -147,9 +147,8 @@ impl Scan<'_> {
         let class = demand.class;
         let mut vacant = !self.occupied.mask(class);
         if demand.role == Role::LateDef {
-            let dying = |register: &Register| {
-                self.values[self.holders[register.index()]].fate == Fate::Dies
-            };
+            let dying =
+                |register: &Register| self.values[self.holder(*register)].fate == Fate::Dies;
             vacant |= registers(class, !vacant)
                 .filter(dying)
                 .fold(0, |all, register| all | register.bit());

@@ -13,8 +13,9 @@ use phinch_lir::{Constraint, Instruction, Kind, Location, RegisterSet, Value};
 impl Scan<'_> {
     #[inline(never)]
     pub(super) fn constrained(&mut self) -> Result<(), Error> {
-        while self.uses.barriers[self.next_barrier].position <= self.position {
-            self.next_barrier += 1;
+        while self.next_barrier <= self.position {
+            self.barriers = &self.barriers[1..];
+            self.next_barrier = self.barriers[0].position;
         }
         let mut demands = core::mem::take(&mut self.buffers.demands);
         let outcome = self.meet(&mut demands);
@@ -73,10 +74,12 @@ impl Scan<'_> {
         for (operand, link) in operands.iter().zip(&self.uses.links[range]) {
             let Some(value) = operand.value().filter(|_| operand.is_use()) else { continue };
             self.values[value].next_use = link.next_use();
-            if link.is_last() {
+            if self.dies_at(*link, value) {
                 self.condemn(value);
             }
-            if let (true, Kind::Derived(base)) = (link.is_last_of_base(), function.kind(value)) {
+            if let (true, Kind::Derived(base)) = (link.is_last_of_base(), function.kind(value))
+                && self.dies_here(base)
+            {
                 self.condemn(base);
             }
         }
@@ -87,15 +90,19 @@ impl Scan<'_> {
             if let Some(rooted) = crate::maps::also_rooted(function, operands, operand) {
                 self.linger(rooted);
             }
+            // The map must know whether a late input's home has it, so it stays tracked.
+            if let Some(value) =
+                operand.value().filter(|&value| operand.is_late() && function.is_collected(value))
+            {
+                self.linger(value);
+            }
         }
     }
 
     #[inline]
     fn condemn(&mut self, value: Value) {
-        if self.dies_here(value) {
-            self.values[value].fate = Fate::Dies;
-            self.buffers.dying.push(value);
-        }
+        self.values[value].fate = Fate::Dies;
+        self.buffers.dying.push(value);
     }
 
     /// Settles the operands that must be in memory, and those flexible ones that got no register
@@ -167,7 +174,7 @@ impl Scan<'_> {
             self.buffers.sequencer.run(
                 self.function,
                 self.palette,
-                || in_use,
+                in_use,
                 &mut self.draft.before(before),
             );
         }
@@ -175,18 +182,16 @@ impl Scan<'_> {
 
     /// Notes each place, other than its home, where a reference waits out the collector.
     fn record_safepoint(&mut self, claims: &Claims, fixed_slots: &[Demand]) {
-        let Self { function, uses, values, draft, .. } = self;
+        let Self { function, uses, draft, .. } = self;
         let start = draft.held.len();
-        let mut record = |value: Value, location: Location| {
-            if function.is_collected(value) {
-                draft.held.push(Held::new(value, location, values[value].is_dirty));
+        let mut record = |held: Held| {
+            if function.is_collected(held.value()) {
+                draft.held.push(held);
             }
         };
-        for register in self.occupied.iter() {
-            record(self.holders[register.index()], register.into());
-        }
+        self.occupied.iter().for_each(|register| record(self.holders[register.index()]));
         for register in (claims.late - claims.written - self.occupied).iter() {
-            record(self.readers[register.index()], register.into());
+            record(Held::new(self.readers[register.index()], register.into(), false));
         }
         let mut recorded = Location::NONE;
         for demand in fixed_slots.iter().filter(|demand| demand.role == Role::LateUse) {
@@ -195,7 +200,7 @@ impl Scan<'_> {
                 .as_slot()
                 .is_some_and(|slot| uses.is_home(slot.index() as u16, demand.value));
             if !is_home && core::mem::replace(&mut recorded, demand.location) != demand.location {
-                record(demand.value, demand.location);
+                record(Held::new(demand.value, demand.location, false));
             }
         }
         draft.safepoints.push((self.instruction, Span::new(start, draft.held.len())));
@@ -212,7 +217,7 @@ impl Scan<'_> {
             Some(register) if self.palette.allocatable.contains(register) => {
                 let is_clean = has_both && is_at_home();
                 self.define(register, value, !is_clean && self.has_next_instruction());
-                self.values[value].is_dirty &= !is_clean;
+                self.holders[register.index()].set_dirty(!is_clean);
             }
             None if has_both => {}
             _ if is_at_home() || !self.values[value].is_used() => {}

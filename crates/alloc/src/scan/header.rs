@@ -7,29 +7,43 @@
 use super::Scan;
 use super::join::{Turnout, Vote};
 use crate::draft::{Draft, Held};
-use crate::flow::{Loop, LoopId};
+use crate::flow::{Incoming, Loop, LoopId};
 use crate::palette::narrow;
 use crate::table::Span;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{RegisterSet, Value};
+use phinch_lir::{Block, Definition, RegisterSet, Value};
 
 /// Uses in loops nested deeper than this within the loop are not weighed, so that no block is
 /// weighed more than a few times.
 const WEIGHED_DEPTH: u32 = 4;
-/// How often, per trip, a value must be used to be admitted, and calls must run to be reckoned with.
-const RARE_USE: f32 = 0.02;
+/// How often, per trip, calls must run to be reckoned with.
 const RARE_CALL: f32 = 0.02;
+/// How often, per trip, a value must be used to be admitted, by the registers that would then be left
+/// for the body. The fewer there are, the likelier that it is evicted and reloaded on every trip.
+const ADMISSION: [f32; 9] = [f32::INFINITY, f32::INFINITY, 0.95, 0.6, 0.35, 0.2, 0.1, 0.05, 0.02];
 
-/// The registers left for the values that the body defines.
-fn headroom(registers: u32) -> u32 {
-    (registers / 4).min(3)
+fn admission(registers: u32, left: u32) -> f32 {
+    // On a small machine, instructions make do with less.
+    let scaled = if registers < 8 { left + 2 - registers / 4 - u32::from(left == 0) } else { left };
+    ADMISSION[(scaled as usize).min(ADMISSION.len() - 1)]
 }
 
-impl Scan<'_> {
-    pub(super) fn open_loop(&mut self, usable: RegisterSet, turnout: Turnout) {
-        let id = self.flow.blocks[self.block].innermost;
-        let found = &self.flow.loops[id];
+impl<'a> Scan<'a> {
+    /// The edges into a header from outside its loop.
+    fn entrances(&self, header: Block) -> &'a [Incoming] {
+        let incoming = self.flow.incoming(header);
+        &incoming[..incoming.partition_point(|route| !self.flow.is_back_edge(route.source, header))]
+    }
+
+    pub(super) fn open_loop(&mut self, usable: RegisterSet) {
+        let (flow, id) = (self.flow, self.flow.blocks[self.block].innermost);
+        let found = &flow.loops[id];
+        self.release_registers(self.occupied);
         self.current_loop = id;
+        // The edges are connected when the loop closes, and these passes gathered again.
+        let passes = self.draft.passes.len();
+        let turnout = self.hold_vote(self.entrances(self.block), RegisterSet::EMPTY);
+        self.draft.passes.truncate(passes);
         // The function's entry has no edge on which to load anything.
         if turnout.edges != 0 {
             self.weigh_uses(found);
@@ -43,27 +57,49 @@ impl Scan<'_> {
         }
     }
 
-    /// Keeps, of the values that the loop parked, those whose registers nothing took.
+    /// Keeps, of the values that the loop parked, those whose registers nothing took; then connects
+    /// the header's edges.
     pub(super) fn close_loop(&mut self) {
         let id = self.current_loop;
+        let header = self.flow.loops[id].header;
+        self.release_registers(self.occupied);
+        self.loaded = None;
+        for index in self.draft.blocks[header].entry.range() {
+            self.reinstate(self.draft.held[index]);
+        }
+        let entrances = self.entrances(header);
+        self.gather_arrivals(
+            header,
+            &self.flow.incoming(header)[entrances.len()..],
+            RegisterSet::EMPTY,
+        );
+        self.connect_arrivals(header, RegisterSet::EMPTY);
+
         let span = self.draft.parked[id];
         let mut end = span.start as usize;
         for index in span.range() {
             let held = self.draft.held[index];
-            if let Some(register) =
-                held.location.as_register().filter(|&register| self.parked.contains(register))
-            {
-                self.parked.remove(register);
+            if held.location.as_register().is_some_and(|register| self.parked.contains(register)) {
+                self.reinstate(held);
                 self.draft.held[end] = held;
                 end += 1;
             }
         }
         self.draft.parked[id] = Span::new(span.start as usize, end);
+        self.gather_arrivals(header, entrances, RegisterSet::EMPTY);
+        self.connect_arrivals(header, RegisterSet::EMPTY);
+
         self.set_expectations(id, false);
         self.current_loop = self.flow.loops[id].parent;
         self.expected = RegisterSet::EMPTY;
         if self.current_loop != LoopId::ROOT {
             self.set_expectations(self.current_loop, true);
+        }
+    }
+
+    fn reinstate(&mut self, held: Held) {
+        if let Some(register) = held.location.as_register() {
+            self.occupy(register, held.value(), held.is_dirty());
         }
     }
 
@@ -76,7 +112,8 @@ impl Scan<'_> {
         self.expected = entry.iter().filter_map(|held| held.location.as_register()).collect();
     }
 
-    /// A value that is not in a register costs about one load in each block that uses it.
+    /// A value that is not in a register costs about one load in each block that reads it, and a phi
+    /// costs a store too wherever it is given a new value. Its followers count for it.
     fn weigh_uses(&mut self, found: &Loop) {
         let mut rank = found.blocks.start as usize;
         while rank < found.blocks.end as usize {
@@ -89,11 +126,37 @@ impl Scan<'_> {
             }
             // An inner loop loads a value once, however many trips it makes.
             let frequency = flow.frequency.min(self.frequency);
-            for &value in self.uses.imports(block) {
-                if self.values[value].start <= found.start {
-                    self.buffers.votes.entry(value, Vote::default()).benefit += frequency;
-                }
-            }
+            let imports = self
+                .uses
+                .imports(block)
+                .iter()
+                .filter(|import| import.is_read)
+                .map(|import| import.value);
+            let phis = self
+                .function
+                .parameters(block)
+                .iter()
+                .copied()
+                .filter(|&phi| self.values[phi].next_use < flow.exit);
+            let arguments = self
+                .flow
+                .leaving(flow)
+                .iter()
+                .flat_map(|route| self.function.arguments(route.edge))
+                .copied();
+            let is_new = |value: &Value| {
+                self.values[*value].start > found.start
+                    && matches!(self.function.definition(*value), Definition::Result(_))
+            };
+            imports.chain(phis).chain(arguments.filter(is_new)).for_each(|value| {
+                let state = &self.values[value];
+                let credited = match state.leader() {
+                    _ if state.start <= found.start => value,
+                    Some(leader) if self.values[leader].start == found.start => leader,
+                    _ => return,
+                };
+                self.buffers.votes.entry(credited, Vote::default()).benefit += frequency;
+            });
             rank += 1;
         }
     }
@@ -106,16 +169,9 @@ impl Scan<'_> {
             if state.next_use > found.end || !(vote.is_phi || state.start < found.start) {
                 continue;
             }
-            let mut benefit = vote.benefit;
-            if vote.is_phi {
-                // The header's own uses are no imports; and a phi in memory costs stores as well.
-                benefit = 2.0
-                    * (benefit + if state.next_use <= self.exit { self.frequency } else { 0.0 });
-            } else if state.is_constant() {
-                benefit *= 0.5;
-            }
+            let benefit = if state.is_constant() { 0.5 * vote.benefit } else { vote.benefit };
             let loads_on_entry = turnout.weight - vote.weight;
-            if benefit > loads_on_entry && benefit >= RARE_USE * self.frequency {
+            if benefit > loads_on_entry {
                 self.buffers.votes.at(index).benefit = benefit;
                 // The bits of positive floats sort as the floats do.
                 self.buffers.ranking.push((!benefit.to_bits(), index as u32));
@@ -130,10 +186,11 @@ impl Scan<'_> {
         let lasting = if has_calls { usable - barriers.taken_by_calls } else { usable };
         let (mut room, mut lasting_room) = ([0; CLASSES], [0; CLASSES]);
         for class in self.function.machine().classes() {
-            let registers = usable.mask(class).count_ones();
-            room[class.index()] = registers - headroom(registers);
+            room[class.index()] = usable.mask(class).count_ones();
             lasting_room[class.index()] = lasting.mask(class).count_ones();
         }
+
+        let registers = room;
 
         // The best get the registers that calls leave alone. The others must be worth a reload after
         // each call. Those that already have a register of their kind keep it.
@@ -144,6 +201,7 @@ impl Scan<'_> {
             let is_lasting = lasting_room[class] != 0;
             let saved_per_call = if vote.is_phi { 2.0 } else { 1.0 };
             if room[class] == 0
+                || vote.benefit < admission(registers[class], room[class] - 1) * self.frequency
                 || (!is_lasting && vote.benefit <= saved_per_call * barriers.call_frequency)
             {
                 return false;
@@ -205,10 +263,8 @@ impl Scan<'_> {
                 && is_unused
                 && vote.edges == turnout.edges
                 && (usable - self.occupied - self.parked).contains(register)
-                && self.is_candidate(value, &vote)
             {
                 self.parked.insert(register);
-                self.holders[register.index()] = value;
                 self.draft.held.push(Held::new(value, register.into(), vote.is_dirty));
             }
         }

@@ -3,12 +3,10 @@
 //! The forward edges vote, each with its frequency, for the values that they bring in registers; an
 //! argument votes for its phi. A value stays in a register if that costs fewer loads than it saves.
 
-use super::Scan;
-use crate::edges::moves_can_precede;
-use crate::flow::Incoming;
-use crate::palette::registers;
+use super::{Buffers, Scan};
+use crate::flow::{Incoming, moves_can_precede};
 use crate::values::NEVER;
-use phinch_lir::{Register, RegisterSet, Value};
+use phinch_lir::{Location, Register, RegisterSet, Value};
 
 /// The share of the votes that keeps a value, and a phi, in a register.
 const VALUE_MAJORITY: f32 = 0.5;
@@ -24,8 +22,6 @@ pub(super) struct Vote {
     lead: f32,
     pub(super) is_dirty: bool,
     pub(super) is_phi: bool,
-    /// The last edge that brought it, counted from 1, and in which register.
-    last: (u32, Option<Register>),
     /// At a header: how often the loop would otherwise load it.
     pub(super) benefit: f32,
 }
@@ -56,78 +52,83 @@ impl Scan<'_> {
     #[inline(never)]
     pub(super) fn join(&mut self) {
         let (function, block) = (self.function, self.block);
-        self.release_all();
-        self.buffers.votes.clear();
+        let incoming = self.flow.incoming(block);
         let mut usable = self.palette.allocatable;
-        let mut turnout = Turnout::default();
-        for &parameter in function.parameters(block) {
-            self.buffers
-                .votes
-                .push(parameter, Vote { is_phi: true, is_dirty: true, ..Vote::default() });
-        }
-        for incoming in self.flow.incoming(block) {
+        for route in incoming.iter().filter(|route| route.via == route.source) {
             // This edge's moves will run before the jump's clobbers.
-            let jump = function.terminator(incoming.source);
-            if function.has_effects(jump) && moves_can_precede(function, incoming.source) {
+            let jump = function.terminator(route.source);
+            if function.has_effects(jump) && moves_can_precede(function, route.source) {
                 usable = usable - *function.clobbers(jump);
-            }
-            if !self.flow.is_back_edge(incoming.source, block) {
-                turnout = Turnout {
-                    weight: turnout.weight + incoming.frequency,
-                    edges: turnout.edges + 1,
-                };
-                self.count_votes(incoming, turnout.edges);
             }
         }
         if self.flow.blocks[block].is_header {
-            self.open_loop(usable, turnout);
+            self.open_loop(usable);
         } else {
+            let settled = self.settle(incoming, usable);
+            let turnout = self.hold_vote(incoming, settled);
             self.seat_winners(usable, turnout);
-            self.draft.blocks[block].entry = self.save();
+            self.connect_arrivals(block, settled);
         }
-        for &parameter in function.parameters(block) {
-            let state = &self.values[parameter];
+        for &phi in function.parameters(block) {
+            let state = &self.values[phi];
             if state.is_used() && state.register.is_none() {
-                self.draft.need_home(parameter).is_born_there = true;
-            }
-        }
-        self.draft.joins.push(block);
-    }
-
-    #[inline]
-    fn count_votes(&mut self, incoming: &Incoming, number: u32) {
-        let (votes, allocatable) = (&mut self.buffers.votes, &self.palette.allocatable);
-        self.draft.for_each_leaving(self.flow, incoming.source, self.position, |held| {
-            let vote = votes.entry(held.value(), Vote::default());
-            vote.is_dirty |= held.is_dirty();
-            if let Some(register) =
-                held.location.as_register().filter(|&register| allocatable.contains(register))
-            {
-                vote.cast(Some(register), incoming.frequency);
-                vote.last = (number, Some(register));
-            }
-        });
-        // The phis were entered first, in order.
-        for (phi, &argument) in self.function.arguments(incoming.edge).iter().enumerate() {
-            match votes.get(argument).map(|vote| vote.last) {
-                Some((last, register)) if last == number => {
-                    votes.at(phi).cast(register, incoming.frequency)
-                }
-                _ if self.values[argument].is_constant() => {
-                    votes.at(phi).cast(None, incoming.frequency)
-                }
-                _ => {}
+                self.draft.need_home(phi).is_born_there = true;
             }
         }
     }
 
-    /// Whether a value that has a vote is live as the current block starts.
+    /// Leaves in the registers just the values that every edge brings in the same one, which are
+    /// usually most and need no further thought.
     #[inline]
-    pub(super) fn is_candidate(&self, value: Value, vote: &Vote) -> bool {
-        let state = &self.values[value];
-        let live =
-            || self.liveness.contains(self.liveness.at_start_of(self.flow, self.block), state);
-        state.end >= self.position && (vote.is_phi || live())
+    fn settle(&mut self, incoming: &[Incoming], usable: RegisterSet) -> RegisterSet {
+        let Some((last, others)) = incoming.split_last() else { return RegisterSet::EMPTY };
+        self.inherit(last.source);
+        let mut settled = self.occupied & usable;
+        for route in others {
+            let (leaving, mut agreed) =
+                (self.draft.leaving(self.flow, route.source, self.position), RegisterSet::EMPTY);
+            for &held in &self.draft.held[leaving.range()] {
+                if let Some(register) = held.location.as_register()
+                    && self.holders[register.index()].absorb(held)
+                {
+                    agreed.insert(register);
+                }
+            }
+            settled = settled & agreed;
+        }
+        self.release_registers(self.occupied - settled);
+        settled
+    }
+
+    /// Counts the votes of forward edges for the live values that are not settled, and for the phis.
+    #[inline]
+    pub(super) fn hold_vote(&mut self, incoming: &[Incoming], settled: RegisterSet) -> Turnout {
+        self.gather_arrivals(self.block, incoming, settled);
+        let Buffers { votes, arrivals, brought, .. } = self.buffers;
+        let in_register = |location: Location| {
+            location.as_register().filter(|&it| self.palette.allocatable.contains(it))
+        };
+        let mut turnout = Turnout::default();
+        votes.clear();
+        for arrival in arrivals.iter() {
+            let frequency = arrival.route.frequency;
+            turnout = Turnout { weight: turnout.weight + frequency, edges: turnout.edges + 1 };
+            for pass in &self.draft.passes[arrival.passes.range()] {
+                let vote =
+                    votes.entry(pass.phi, Vote { is_phi: true, is_dirty: true, ..Vote::default() });
+                if in_register(pass.from).is_some() || pass.from.as_constant().is_some() {
+                    vote.cast(in_register(pass.from), frequency);
+                }
+            }
+            for held in &brought[arrival.brought.range()] {
+                let vote = votes.entry(held.value(), Vote::default());
+                vote.is_dirty |= held.is_dirty();
+                if let Some(register) = in_register(held.location) {
+                    vote.cast(Some(register), frequency);
+                }
+            }
+        }
+        turnout
     }
 
     #[inline]
@@ -140,24 +141,12 @@ impl Scan<'_> {
     }
 
     fn seat_winners(&mut self, usable: RegisterSet, turnout: Turnout) {
-        // First those that every edge brings in one register, which cost nothing.
         self.buffers.ranking.clear();
         for index in 0..self.buffers.votes.entries().len() {
-            let (value, vote) = self.buffers.votes.entries()[index];
-            if vote.edges == 0 || !self.is_candidate(value, &vote) {
-                continue;
-            }
-            let is_agreed =
-                vote.edges == turnout.edges && vote.lead >= 0.999 * vote.weight && !vote.is_phi;
-            match vote.register {
-                Some(register) if is_agreed && (usable - self.occupied).contains(register) => {
-                    self.seat(register, value, &vote)
-                }
-                _ if self.wins(value, &vote, turnout) => {
-                    let priority = if vote.is_phi { 0 } else { self.wanted_at(value) };
-                    self.buffers.ranking.push((priority, index as u32));
-                }
-                _ => {}
+            let (value, vote) = &self.buffers.votes.entries()[index];
+            if vote.edges != 0 && self.wins(*value, vote, turnout) {
+                let priority = if vote.is_phi { 0 } else { self.wanted_at(*value) };
+                self.buffers.ranking.push((priority, index as u32));
             }
         }
         self.buffers.ranking.sort_unstable();
@@ -188,21 +177,12 @@ impl Scan<'_> {
                 >= turnout.weight * if vote.is_phi { PHI_MAJORITY } else { VALUE_MAJORITY }
     }
 
-    /// Seats a value whose register went to another: in a vacant one, or in place of a value that is
-    /// wanted much later.
+    /// Seats a value whose register went to another, if there is a vacant one.
     fn seat_elsewhere(&mut self, value: Value, vote: &Vote, usable: RegisterSet) {
         let class = self.function.class(value);
         let vacant = (usable - self.occupied).mask(class);
         if vacant != 0 {
-            return self.seat(self.choose(value, class, vacant), value, vote);
-        }
-        let furthest =
-            registers(class, usable.mask(class)).max_by_key(|&register| self.distance(register));
-        if let Some(register) =
-            furthest.filter(|&register| self.distance(register) > self.value_distance(value))
-        {
-            self.release(self.holders[register.index()]);
-            self.seat(register, value, vote);
+            self.seat(self.choose(value, class, vacant), value, vote);
         }
     }
 }

@@ -1,14 +1,16 @@
 //! The linear scan: one walk along the block order that carries the contents of the registers.
 //!
 //! Needs: liveness, next uses and hints.
-//! Gives: a location for every reachable operand, the moves within blocks, and the registers at
-//! both ends of every block, all in a [`Draft`]. Phis stay phis: a join only decides where they are.
+//! Gives: a location for every reachable operand, the moves within blocks, and
+//! the parallel move of every edge, all in a [`Draft`]. Phis stay phis until their join has decided
+//! where they are.
 //!
 //! A value has at most one register, and may be in its home as well. Its life is split wherever it
 //! loses or changes that register.
 
 mod choice;
 mod claims;
+mod connect;
 mod constrained;
 mod header;
 mod join;
@@ -19,14 +21,14 @@ use crate::Error;
 use crate::demands::Demands;
 use crate::draft::{Draft, DraftMove, Held, State};
 use crate::flow::{Flow, LoopId, Position};
-use crate::liveness::{Live, Liveness, Uses};
+use crate::liveness::{Barrier, Link, Live, Liveness, Uses};
 use crate::palette::Palette;
 use crate::search::Search;
 use crate::sequence::{Sequencer, Transfer};
 use crate::table::{Span, SparseMap};
-use crate::values::Values;
+use crate::values::{ValueState, Values, ValuesView};
 use alloc::vec::Vec;
-use phinch_lir::{Block, Function, Instruction, Location, Register, RegisterSet, Value};
+use phinch_lir::{Block, Function, Instruction, Location, Operand, Register, RegisterSet, Value};
 
 /// What is known of a function before the scan, and does not change after it.
 #[derive(Clone, Copy)]
@@ -45,6 +47,9 @@ pub(crate) struct Buffers {
     pub(crate) sequencer: Sequencer,
     votes: SparseMap<join::Vote>,
     ranking: Vec<(u32, u32)>,
+    arrivals: Vec<connect::Arrival>,
+    brought: Vec<Held>,
+    displaced: Vec<(u32, Held)>,
     /// The values that the current instruction is the last to need.
     dying: Vec<Value>,
     /// Results that the last instruction left in a reserved register or a shared slot.
@@ -57,21 +62,23 @@ struct Scan<'a> {
     flow: &'a Flow,
     uses: &'a Uses,
     liveness: &'a Liveness,
-    values: &'a mut Values,
+    operands: &'a [Operand],
+    links: &'a [Link],
+    values: ValuesView<'a>,
     draft: &'a mut Draft,
     buffers: &'a mut Buffers,
     locations: &'a mut [Location],
 
     /// The value in each register that is `occupied` or `parked`.
-    holders: [Value; Register::COUNT],
+    holders: [Held; Register::COUNT],
     occupied: RegisterSet,
     /// Registers whose values an open loop does not use. Such a value counts as being in its home.
     /// If nothing takes the register before the loop closes, it was there all along instead.
     parked: RegisterSet,
     /// The registers that the header of the current loop has values in.
     expected: RegisterSet,
-    /// The saved state that the registers are in right now.
-    loaded: Option<State>,
+    /// The block whose end the registers are at right now.
+    loaded: Option<Block>,
     /// For the constrained instruction being placed: the value that each register is read for.
     readers: [Value; Register::COUNT],
 
@@ -82,8 +89,9 @@ struct Scan<'a> {
     live_out: Live,
     instruction: Instruction,
     position: Position,
-    /// The first barrier after `position`.
-    next_barrier: usize,
+    /// The barriers after `position`, and where the first is.
+    barriers: &'a [Barrier],
+    next_barrier: Position,
     /// How many of the argument links are still to come.
     argument_links: usize,
 }
@@ -105,11 +113,13 @@ pub(crate) fn scan(
         flow,
         uses,
         liveness,
-        values,
+        operands: function.all_operands(),
+        links: &uses.links,
+        values: values.view(),
         draft,
         buffers,
         locations,
-        holders: [Value::default(); Register::COUNT],
+        holders: [Held::new(Value::default(), Location::NONE, false); Register::COUNT],
         occupied: RegisterSet::EMPTY,
         parked: RegisterSet::EMPTY,
         expected: RegisterSet::EMPTY,
@@ -122,18 +132,19 @@ pub(crate) fn scan(
         live_out: Live::default(),
         instruction: Instruction::default(),
         position: 0,
-        next_barrier: 0,
+        barriers: &uses.barriers,
+        next_barrier: uses.barriers[0].position,
         argument_links: uses.argument_links.len(),
     };
     for &block in &flow.order {
         scan.block(block)?;
-        scan.follow_argument_links();
         while scan.current_loop != LoopId::ROOT
             && flow.loops[scan.current_loop].end == flow.blocks[block].exit
         {
             scan.close_loop();
         }
     }
+    scan.draft.split_edges.sort_unstable();
     Ok(())
 }
 
@@ -143,44 +154,47 @@ impl Scan<'_> {
         let (function, flow) = (self.function, &self.flow.blocks[block]);
         (self.block, self.position, self.exit, self.frequency) =
             (block, flow.start, flow.exit, flow.frequency);
-        let keeps_every_entry = !function.debug_labels().is_empty();
-        if let Some(source) = self.only_source() {
-            if self.only_jumps() && !keeps_every_entry {
-                self.draft.blocks[block].exit = self.draft.blocks[source].exit;
-                return Ok(());
-            }
-            self.inherit(source);
-            if keeps_every_entry {
-                self.draft.blocks[block].entry = self.save();
-            }
-        } else {
-            self.join();
+        match self.only_source() {
+            Some(source) => self.inherit(source),
+            None => self.join(),
+        }
+        if !function.debug_labels().is_empty() && !flow.is_header {
+            self.draft.blocks[block].entry = self.save();
         }
         self.live_out = self.liveness.at_end_of(self.flow, block);
         let (moves, safepoints) = (self.draft.moves.len(), self.draft.safepoints.len());
-        for instruction in function.instructions(block) {
+        for ((operands, has_effects), instruction) in
+            function.outline(block).zip(function.instructions(block))
+        {
             self.instruction = instruction;
             self.position += 1;
-            if function.has_effects(instruction) || self.plain().is_none() {
+            if has_effects || self.plain(operands).is_none() {
                 self.constrained()?;
             }
         }
-        let mut held = if function.edges(block).len() == 0 { Span::default() } else { self.save() };
+
+        let routes = self.flow.leaving(flow);
+        for route in routes {
+            for &argument in function.arguments(route.edge) {
+                self.argument_links -= 1;
+                self.values[argument].next_use = self.uses.argument_links[self.argument_links];
+            }
+        }
+        let mut held = if routes.is_empty() { Span::default() } else { self.save() };
         let strands_results = !self.buffers.stranded.is_empty();
         if strands_results {
-            let start = if held.is_empty() { self.draft.held.len() } else { held.start as usize };
             self.draft.held.append(&mut self.buffers.stranded);
-            held = Span::new(start, self.draft.held.len());
+            held.end = self.draft.held.len() as u32;
         }
-        let exit = State { held, within: self.current_loop };
-        self.loaded = (function.edges(block).len() != 0).then_some(exit);
+        self.loaded = Some(block);
         let (moves, safepoints) = (
             Span::new(moves, self.draft.moves.len()),
             Span::new(safepoints, self.draft.safepoints.len()),
         );
         let draft = &mut self.draft.blocks[block];
-        (draft.exit, draft.moves, draft.safepoints, draft.strands_results) =
-            (exit, moves, safepoints, strands_results);
+        draft.exit = State { held, within: self.current_loop };
+        (draft.moves, draft.safepoints, draft.strands_results) =
+            (moves, safepoints, strands_results);
         Ok(())
     }
 
@@ -194,103 +208,103 @@ impl Scan<'_> {
         (!needs_join).then_some(only.source)
     }
 
-    #[inline]
-    fn only_jumps(&self) -> bool {
-        let last = self.function.terminator(self.block);
-        last == self.function.first_instruction(self.block)
-            && self.function.operand_range(last).is_empty()
-            && !self.function.has_effects(last)
-    }
-
-    #[inline]
+    /// Puts the registers as `source` leaves them, without what is dead in the current block.
     fn inherit(&mut self, source: Block) {
         let (start, live) = (self.position, self.liveness.at_start_of(self.flow, self.block));
-        let exit = self.draft.blocks[source].exit;
-        if self.loaded == Some(exit) && exit.within == self.current_loop {
-            for index in exit.held.range() {
-                let value = self.draft.held[index].value();
-                let state = &self.values[value];
-                if state.end < start || !self.liveness.contains(live, state) {
-                    self.release(value);
+        let leaving = self.draft.leaving(self.flow, source, start);
+        let Self { draft, liveness, values, holders, occupied, palette, .. } = self;
+        let leaving = &draft.held[leaving.range()];
+        if self.loaded == Some(source) {
+            for held in leaving {
+                let state = &mut values[held.value()];
+                if !liveness.is_needed(live, start, state)
+                    && let Some(register) = state.register.take()
+                {
+                    occupied.remove(register);
                 }
             }
             return;
         }
-        self.release_all();
-        let Self { draft, flow, liveness, values, holders, occupied, .. } = self;
-        draft.for_each_leaving(flow, source, start, |held| {
+        core::mem::take(occupied)
+            .iter()
+            .for_each(|register| values[holders[register.index()].value()].register = None);
+        for &held in leaving {
             let state = &mut values[held.value()];
             if let Some(register) = held.location.as_register()
-                && state.end >= start
-                && liveness.contains(live, state)
+                && liveness.is_needed(live, start, state)
+                && palette.allocatable.contains(register)
             {
-                (state.register, state.is_dirty) = (Some(register), held.is_dirty());
-                holders[register.index()] = held.value();
+                state.register = Some(register);
+                holders[register.index()] = held;
                 occupied.insert(register);
-            }
-        });
-    }
-
-    #[inline]
-    fn follow_argument_links(&mut self) {
-        for edge in self.function.edges(self.block) {
-            for &argument in self.function.arguments(edge) {
-                self.argument_links -= 1;
-                self.values[argument].next_use = self.uses.argument_links[self.argument_links];
             }
         }
     }
 
     #[inline]
     fn save(&mut self) -> Span {
-        let start = self.draft.held.len();
-        for register in self.occupied.iter() {
-            let value = self.holders[register.index()];
-            self.draft.held.push(Held::new(value, register.into(), self.values[value].is_dirty));
-        }
-        Span::new(start, self.draft.held.len())
+        let held = &mut self.draft.held;
+        let start = held.len();
+        self.occupied.iter().for_each(|register| held.push(self.holders[register.index()]));
+        Span::new(start, held.len())
+    }
+
+    /// Whether nothing needs a value after the use that has this link.
+    #[inline(always)]
+    fn dies_at(&mut self, link: Link, value: Value) -> bool {
+        link.is_final() || (link.is_last() && self.dies_here(value))
     }
 
     /// Whether nothing needs `value` after this instruction, given that this block does not.
     #[inline]
     fn dies_here(&mut self, value: Value) -> bool {
-        let state = &self.values[value];
-        if state.end <= self.position {
-            return true;
-        }
-        let dies = !self.liveness.contains(self.live_out, state);
+        let dies = !self.liveness.is_needed(self.live_out, self.position + 1, &self.values[value]);
         if dies {
             self.draft.deaths.push((self.position, value));
         }
         dies
     }
 
-    /// Puts `value` in a register that nothing else needs.
     #[inline]
-    fn occupy(&mut self, register: Register, value: Value, is_dirty: bool) {
-        self.holders[register.index()] = value;
+    fn holder(&self, register: Register) -> Value {
+        self.holders[register.index()].value()
+    }
+
+    /// Whether `value` is in a register and, on some path, not in its home.
+    #[inline]
+    fn is_dirty(&self, value: Value) -> bool {
+        self.values[value]
+            .register
+            .is_some_and(|register| self.holders[register.index()].is_dirty())
+    }
+
+    /// Puts `value` in a register that nothing else needs.
+    #[inline(always)]
+    fn occupy(&mut self, register: Register, value: Value, is_dirty: bool) -> &mut ValueState {
+        self.holders[register.index()] = Held::new(value, register.into(), is_dirty);
         self.occupied.insert(register);
         self.parked.remove(register);
         let state = &mut self.values[value];
-        (state.register, state.is_dirty) = (Some(register), is_dirty);
+        state.register = Some(register);
         if !state.is_expected {
             state.preferred = Some(register);
         }
+        state
     }
 
     /// Puts a value that is being defined in a register, and draws its leader there.
-    #[inline]
+    #[inline(always)]
     fn define(&mut self, register: Register, value: Value, can_store_after: bool) {
-        let state = &self.values[value];
-        if !state.is_used() {
+        if !self.values[value].is_used() {
             return self.parked.remove(register);
         }
-        let leader = state.leader_or(value);
-        self.occupy(register, value, true);
-        self.draft.origins[value] = can_store_after.then_some(register);
-        let leader = &mut self.values[leader];
-        if !leader.is_expected {
-            leader.preferred = Some(register);
+        let state = self.occupy(register, value, true);
+        state.origin = can_store_after.then_some(register);
+        if let Some(leader) = state.leader() {
+            let leader = &mut self.values[leader];
+            if !leader.is_expected {
+                leader.preferred = Some(register);
+            }
         }
     }
 
@@ -303,29 +317,32 @@ impl Scan<'_> {
     /// Forgets that `value` is in a register.
     #[inline]
     fn release(&mut self, value: Value) {
-        let state = &mut self.values[value];
-        state.is_dirty = false;
-        if let Some(register) = state.register.take() {
+        if let Some(register) = self.values[value].register.take() {
             self.occupied.remove(register);
         }
     }
 
     #[inline]
-    fn release_all(&mut self) {
-        for register in core::mem::take(&mut self.occupied).iter() {
-            let state = &mut self.values[self.holders[register.index()]];
-            (state.register, state.is_dirty) = (None, false);
-        }
+    fn release_registers(&mut self, registers: RegisterSet) {
+        self.occupied = self.occupied - registers;
+        registers.iter().for_each(|register| {
+            self.values[self.holders[register.index()].value()].register = None
+        });
     }
 
     /// Makes sure that `value` is in its home before the current instruction.
     #[inline]
     fn store(&mut self, value: Value) {
-        let state = &mut self.values[value];
-        if let (true, Some(register)) = (core::mem::take(&mut state.is_dirty), state.register) {
-            self.draft.count_store(value, self.frequency);
-            self.emit(self.draft.home(value), register.into(), value);
+        if let Some(register) = self.values[value].register.filter(|_| self.is_dirty(value)) {
+            self.emit_store(self.holders[register.index()]);
+            self.holders[register.index()].set_dirty(false);
         }
+    }
+
+    #[inline]
+    fn emit_store(&mut self, held: Held) {
+        self.draft.count_store(held.value(), self.frequency);
+        self.emit(self.draft.home(held.value()), held.location, held.value());
     }
 
     /// Where `value` can be copied from.

@@ -2,82 +2,74 @@
 //! any register.
 
 use super::Scan;
+use core::ops::Range;
 use phinch_lir::{Constraint, Operand, Register, RegisterSet, Value};
 
 impl Scan<'_> {
     /// Places the current instruction, which has no clobbers or safepoint. If it is not plain after
     /// all, returns `None` and has done nothing that the general path cannot start from.
     #[inline(always)]
-    pub(super) fn plain(&mut self) -> Option<()> {
-        let range = self.function.operand_range(self.instruction);
-        let (first, operands) = (range.start, &self.function.all_operands()[range.clone()]);
-        let links = &self.uses.links[range.clone()];
-        let (mut result, mut needs_loads, mut has_flexible) = (None, false, false);
-        self.buffers.dying.clear();
-        for ((index, &operand), link) in range.zip(operands).zip(links) {
+    pub(super) fn plain(&mut self, range: Range<usize>) -> Option<()> {
+        let (first, operands) = (range.start, &self.operands[range.clone()]);
+        let links = &self.links[range.clone()];
+        // `dying` has a bit for each operand that is the last to need its value.
+        let (mut result, mut is_ready, mut dying) = (None, true, 0u64);
+        for (position, (&operand, &link)) in operands.iter().zip(links).enumerate() {
             let Some(value) = operand.value() else {
                 if let Constraint::Reserved(register) = operand.constraint() {
-                    self.locations[index] = register.into();
+                    self.locations[first + position] = register.into();
                 }
                 continue;
             };
             if operand.is_def() {
-                let is_plain =
-                    matches!(operand.constraint(), Constraint::Register | Constraint::Tied(_));
-                if !is_plain
-                    || !operand.is_late()
-                    || result.replace((index, operand, value)).is_some()
+                if !operand.is_late()
+                    || result.replace((first + position, operand.constraint(), value)).is_some()
                 {
                     return None;
                 }
                 continue;
             }
-            if operand.is_late() || link.is_last_of_base() {
+            if operand.is_late() || link.is_last_of_base() || position >= u64::BITS as usize {
                 return None;
             }
             let state = &mut self.values[value];
             state.next_use = link.next_use();
             match (operand.constraint(), state.register) {
                 (Constraint::Register, Some(register)) if !operand.accepts_constant() => {
-                    self.locations[index] = register.into()
+                    self.locations[first + position] = register.into();
                 }
-                (Constraint::Register, None) if !operand.accepts_constant() => needs_loads = true,
                 // A constant has no home to be read from.
                 (Constraint::Any, _) if state.is_constant() && !operand.accepts_constant() => {
                     return None;
                 }
-                (Constraint::Register | Constraint::Any | Constraint::State, _) => {
-                    (needs_loads, has_flexible) = (true, true)
-                }
+                (Constraint::Register | Constraint::Any | Constraint::State, _) => is_ready = false,
                 _ => return None,
             }
-            if link.is_last() && self.dies_here(value) {
-                self.buffers.dying.push(value);
-            }
+            dying |= u64::from(self.dies_at(link, value)) << position;
         }
 
-        let tied_input = result.and_then(|(_, operand, _)| match operand.constraint() {
-            Constraint::Tied(input) => Some(usize::from(input)),
-            _ => None,
-        });
-        if has_flexible
-            && tied_input.is_some_and(|input| operands[input].constraint() != Constraint::Register)
-        {
+        let tie = match result {
+            None | Some((_, Constraint::Register, _)) => None,
+            Some((_, Constraint::Tied(input), value)) => Some((usize::from(input), value)),
+            _ => return None,
+        };
+        if tie.is_some_and(|(input, _)| operands[input].constraint() != Constraint::Register) {
             return None;
         }
-        if needs_loads {
-            self.load_inputs(first, operands)?;
-        }
+        let has_flexible = !is_ready && self.load_inputs(first, operands)?;
         let mut target = None;
-        if let (Some(input), Some((_, _, value))) = (tied_input, result) {
-            target =
-                Some(self.place_tie(first + input, operands, operands[input].value()?, value)?);
+        if let Some((input, value)) = tie {
+            target = Some(match dying >> input & 1 {
+                0 => self.place_tie(first, operands, input, value, dying)?,
+                _ => self.locations[first + input].as_register()?,
+            });
         }
         if has_flexible {
             self.place_flexible_inputs(first, operands);
         }
-        for index in 0..self.buffers.dying.len() {
-            self.release(self.buffers.dying[index]);
+        while dying != 0 {
+            self.release(operands[dying.trailing_zeros() as usize].value()?);
+            dying &= dying - 1;
         }
         if let Some((index, _, value)) = result {
             let register = match target {
@@ -106,10 +98,16 @@ impl Scan<'_> {
             .collect()
     }
 
-    fn load_inputs(&mut self, first: usize, operands: &[Operand]) -> Option<()> {
+    /// Loads the inputs that need a register, and says whether there are others.
+    #[inline(never)]
+    fn load_inputs(&mut self, first: usize, operands: &[Operand]) -> Option<bool> {
+        let mut has_flexible = false;
         let mut inputs = self.input_registers(operands);
         for (position, &operand) in operands.iter().enumerate() {
-            let Some(value) = self.needs_register(operand) else { continue };
+            let Some(value) = self.needs_register(operand) else {
+                has_flexible |= operand.is_use() && operand.value().is_some();
+                continue;
+            };
             let register = match self.values[value].register {
                 Some(register) => register,
                 None => {
@@ -124,34 +122,27 @@ impl Scan<'_> {
             };
             self.locations[first + position] = register.into();
         }
-        Some(())
+        Some(has_flexible)
     }
 
     /// The register for a tied input and its result: the input's own if it can spare it, else a copy.
-    #[inline]
+    #[inline(never)]
     fn place_tie(
         &mut self,
-        index: usize,
+        first: usize,
         operands: &[Operand],
-        input: Value,
+        position: usize,
         result: Value,
+        dying: u64,
     ) -> Option<Register> {
+        let input = operands[position].value()?;
         let own = self.values[input].register?;
-        if self.buffers.dying.contains(&input) {
-            Some(own)
-        } else {
-            self.copy_for_tie(index, operands, input, own, result)
+        if (0..u64::BITS)
+            .zip(operands)
+            .any(|(other, operand)| dying >> other & 1 != 0 && operand.value() == Some(input))
+        {
+            return Some(own);
         }
-    }
-
-    fn copy_for_tie(
-        &mut self,
-        index: usize,
-        operands: &[Operand],
-        input: Value,
-        own: Register,
-        result: Value,
-    ) -> Option<Register> {
         let others = self.input_registers(operands).mask(own.class()) & !own.bit();
         let leader = &self.values[self.values[result].leader_or(result)];
         // Where the back edge wants the result just here, it is the input that should make way.
@@ -163,12 +154,12 @@ impl Scan<'_> {
         self.evict(register);
         self.emit(register.into(), own.into(), input);
         if makes_way {
-            let is_dirty = self.values[input].is_dirty;
+            let is_dirty = self.is_dirty(input);
             self.release(input);
             self.occupy(register, input, is_dirty);
             return Some(own);
         }
-        self.locations[index] = register.into();
+        self.locations[first + position] = register.into();
         Some(register)
     }
 
@@ -190,7 +181,7 @@ impl Scan<'_> {
     }
 
     /// A register for `value` that is not one of `excluded`. It may still have a holder.
-    #[inline]
+    #[inline(always)]
     fn take_register(&self, value: Value, excluded: u64) -> Option<Register> {
         let class = self.function.class(value);
         self.pick(
@@ -202,10 +193,10 @@ impl Scan<'_> {
     }
 
     /// Sends the holder of a register, if any, to its home.
-    #[inline]
+    #[inline(always)]
     fn evict(&mut self, register: Register) {
         if self.occupied.contains(register) {
-            let holder = self.holders[register.index()];
+            let holder = self.holder(register);
             self.store(holder);
             self.release(holder);
         }

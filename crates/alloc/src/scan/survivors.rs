@@ -2,6 +2,7 @@
 
 use super::Scan;
 use super::claims::Claims;
+use crate::draft::Held;
 use crate::palette::registers;
 use crate::values::{Fate, NEVER};
 use phinch_lir::{Register, RegisterSet, Value};
@@ -14,64 +15,61 @@ impl Scan<'_> {
         let destroyed = claims.written | *self.function.clobbers(self.instruction);
         self.parked = self.parked - destroyed - claims.early;
         let mut overwritten = claims.early - claims.read;
-        for register in claims.read.iter() {
+        claims.read.iter().for_each(|register| {
             let value = self.readers[register.index()];
             if self.values[value].register != Some(register) {
                 overwritten.insert(register);
                 let source = self.source(value);
                 self.buffers.sequencer.add(register.into(), source, value);
             }
-        }
+        });
 
         // Nearest use first, since there may not be registers for all.
         let displaced = self.occupied & (destroyed | overwritten);
         self.occupied = self.occupied - displaced;
-        self.buffers.ranking.clear();
-        for register in displaced.iter() {
-            let value = self.holders[register.index()];
-            if self.values[value].fate == Fate::Dies {
-                // Its dirtiness is left for the map, in case a late use reads a copy.
-                self.values[value].register = None;
-            } else {
-                let distance = self.value_distance(value);
-                self.buffers.ranking.push((distance, value.index() as u32));
+        self.buffers.displaced.clear();
+        displaced.iter().for_each(|register| {
+            let held = self.holders[register.index()];
+            if self.values[held.value()].fate != Fate::Dies {
+                let distance = self.distance(register);
+                self.buffers.displaced.push((distance, held));
             }
-        }
-        self.buffers.ranking.sort_unstable();
+            self.values[held.value()].register = None;
+        });
+        self.buffers.displaced.sort_unstable_by_key(|&(distance, held)| (distance, held.location));
         let copies = (claims.read & self.palette.allocatable) - destroyed;
         let refuges = self.palette.allocatable - destroyed - claims.early;
-        for index in 0..self.buffers.ranking.len() {
-            self.rehouse(Value::new(self.buffers.ranking[index].1 as usize), copies, refuges);
+        for index in 0..self.buffers.displaced.len() {
+            self.rehouse(self.buffers.displaced[index].1, copies, refuges);
         }
 
         // A value that was just loaded keeps the register, if the instruction leaves it alone.
-        for register in (copies - self.occupied).iter() {
+        (copies - self.occupied).iter().for_each(|register| {
             let value = self.readers[register.index()];
             let state = &self.values[value];
             if state.register.is_none() && state.fate != Fate::Dies {
                 self.occupy(register, value, false);
             }
-        }
+        });
     }
 
-    /// `value` still names its old register, which is no longer counted as occupied.
     #[inline]
-    fn rehouse(&mut self, value: Value, copies: RegisterSet, refuges: RegisterSet) {
-        let (state, class) = (self.values[value], self.function.class(value));
+    fn rehouse(&mut self, held: Held, copies: RegisterSet, refuges: RegisterSet) {
+        let (value, is_dirty) = (held.value(), held.is_dirty());
+        let class = self.function.class(value);
         let is_copy = |register: &Register| self.readers[register.index()] == value;
-        if let Some(copy) = registers(class, copies.mask(class)).find(is_copy) {
-            return self.occupy(copy, value, state.is_dirty);
-        }
         let vacant = (refuges - self.occupied).mask(class);
         let is_worth_a_move =
-            state.is_dirty || (!state.is_constant() && self.wanted_at(value) != NEVER);
-        if let (true, Some(old)) = (vacant != 0 && is_worth_a_move, state.register) {
+            || is_dirty || (!self.values[value].is_constant() && self.wanted_at(value) != NEVER);
+        if let Some(copy) = registers(class, copies.mask(class)).find(is_copy) {
+            self.occupy(copy, value, is_dirty);
+        } else if vacant != 0 && is_worth_a_move() {
             let refuge = self.choose(value, class, vacant);
-            self.buffers.sequencer.add(refuge.into(), old.into(), value);
-            return self.occupy(refuge, value, state.is_dirty);
+            self.buffers.sequencer.add(refuge.into(), held.location, value);
+            self.occupy(refuge, value, is_dirty);
+        } else if is_dirty {
+            self.emit_store(held);
         }
-        self.store(value);
-        self.values[value].register = None;
     }
 
     /// Keeps a value that would die early until the end of the current instruction.
@@ -91,7 +89,7 @@ impl Scan<'_> {
             let vacant = (self.palette.allocatable - self.occupied).mask(class);
             let mut place = self.draft.home(value);
             if vacant == 0 {
-                self.draft.need_home(value);
+                self.draft.need_home(value).is_born_there = true;
             } else {
                 let register = self.choose(value, class, vacant);
                 self.define(register, value, false);

@@ -1,0 +1,261 @@
+//! Gives each home a slot, and decides where each value is stored.
+//!
+//! Needs: the draft.
+//! Gives: for each value with a home, its slot and its [`Store`]; and the spill area's layout.
+//!
+//! Phis first form `groups` with their arguments, so that copies between their homes vanish. Then
+//! `stores` are placed. Last, groups whose spans of positions do not overlap share slots.
+
+mod groups;
+mod stores;
+
+use crate::draft::{Draft, SPARE_SLOTS, StandIn};
+use crate::flow::Position;
+use crate::scan::Facts;
+use crate::table::Span;
+use crate::values::Values;
+use alloc::collections::BinaryHeap;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use phinch_lir::limits::CLASSES;
+use phinch_lir::{Allocation, Class, Extent, Function, Location, Slot, Value};
+
+/// When a value is written to its home.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Store {
+    /// Wherever it loses its register while dirty.
+    WhenEvicted,
+    /// Once, just after its definition.
+    AfterDefinition,
+    /// By its definition: by the instruction, or for a phi by every edge.
+    ByDefinition,
+}
+
+/// An index into `Draft::homes`. A group has that of its first member.
+type HomeId = usize;
+
+#[derive(Clone, Copy, Debug)]
+struct Home {
+    slot: Location,
+    store: Store,
+    group: HomeId,
+    /// For a group: where its last member ends, and whether any is ever stored.
+    end: Position,
+    is_written: bool,
+}
+
+/// A pass to a phi that has a home.
+#[derive(Clone, Copy, Debug)]
+struct Affinity {
+    phi: HomeId,
+    argument: Option<HomeId>,
+    /// In `Draft::passes`.
+    pass: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Slots {
+    homes: Vec<Home>,
+    by_definition: Vec<(Position, u32)>,
+    affinities: Vec<Affinity>,
+    groups: groups::Groups,
+    stores: stores::Stores,
+    first: usize,
+    /// The class of each slot after the client's.
+    classes: Vec<Class>,
+    free: [Vec<Location>; CLASSES],
+    in_use: BinaryHeap<Reverse<(Position, Location)>>,
+    spares: [Vec<Location>; CLASSES],
+    popularity: Vec<(Reverse<u32>, u32)>,
+}
+
+impl Slots {
+    pub(crate) fn compute(&mut self, facts: Facts<'_>, values: &Values, draft: &mut Draft) {
+        self.first = facts.function.fixed_slot_count();
+        self.classes.clear();
+        self.in_use.clear();
+        self.free.iter_mut().chain(&mut self.spares).for_each(Vec::clear);
+        self.homes.clear();
+        if draft.homes.entries().is_empty() {
+            return;
+        }
+        self.stores.offer_homes(facts, values, draft);
+        self.by_definition.clear();
+        for (group, &(value, usage)) in draft.homes.entries().iter().enumerate() {
+            let state = &values[value];
+            self.homes.push(Home {
+                slot: usage.fixed.map_or(Location::NONE, Location::slot),
+                store: if usage.is_born_there { Store::ByDefinition } else { Store::WhenEvicted },
+                group,
+                end: state.end.max(state.start),
+                is_written: false,
+            });
+            if usage.fixed.is_none() {
+                self.by_definition.push((state.start, group as u32));
+            }
+        }
+        self.by_definition.sort_unstable();
+        self.find_affinities(values, draft);
+        if !self.affinities.is_empty() {
+            self.groups.form(
+                facts,
+                values,
+                draft,
+                &self.affinities,
+                &self.by_definition,
+                &mut self.homes,
+            );
+        }
+        self.stores.place(facts, values, draft, &self.affinities, &mut self.homes);
+        self.share_slots(facts.function, draft);
+    }
+
+    /// The slot that is the home of `value`, or `Location::NONE`; and when it is written.
+    #[inline]
+    pub(crate) fn of(&self, draft: &Draft, value: Value) -> (Location, Store) {
+        let home = draft.homes.position(value).map(|index| &self.homes[index]);
+        home.map_or((Location::NONE, Store::WhenEvicted), |home| (home.slot, home.store))
+    }
+
+    /// The values that a store follows at once, each with its slot.
+    pub(crate) fn stored_after_definition<'a>(
+        &'a self,
+        draft: &'a Draft,
+    ) -> impl Iterator<Item = (Value, Location)> + 'a {
+        let homes = draft.homes.entries().iter().zip(&self.homes);
+        homes
+            .filter(|(_, home)| home.store == Store::AfterDefinition)
+            .map(|(&(value, _), home)| (value, home.slot))
+    }
+
+    /// The final location for one of the draft's.
+    #[inline]
+    pub(crate) fn resolve(&mut self, draft: &Draft, location: Location) -> Location {
+        match location.as_slot().map(|slot| draft.stand_in(slot)) {
+            None | Some(StandIn::Fixed) => location,
+            Some(StandIn::Home(value)) => self.of(draft, value).0,
+            Some(StandIn::Spare(index)) => {
+                let per_class = SPARE_SLOTS / CLASSES;
+                self.spare(Class::new(index / per_class).unwrap_or(Class::FIRST), index % per_class)
+            }
+        }
+    }
+
+    /// A slot that is no value's home: the same one for the same class and `number`.
+    pub(crate) fn spare(&mut self, class: Class, number: usize) -> Location {
+        if self.spares[class.index()].len() <= number {
+            self.spares[class.index()].resize(number + 1, Location::NONE);
+        }
+        if self.spares[class.index()][number] == Location::NONE {
+            self.spares[class.index()][number] = self.fresh(class);
+        }
+        self.spares[class.index()][number]
+    }
+
+    /// Gives the slots offsets: the lowest, which encode shortest, to those named most often.
+    pub(crate) fn lay_out(&mut self, function: &Function, allocation: &mut Allocation) {
+        self.popularity.clear();
+        self.popularity.extend((0..self.classes.len() as u32).map(|index| (Reverse(0), index)));
+        for slot in
+            allocation.moves.iter().filter_map(|copy| copy.to.as_slot().or(copy.from.as_slot()))
+        {
+            if let Some(index) = slot.index().checked_sub(self.first) {
+                self.popularity[index].0.0 += 1;
+            }
+        }
+        self.popularity.sort_unstable();
+        allocation.extents.resize(self.classes.len(), Extent::new(Slot::default(), 0, 0));
+        // The gap that aligning a wide slot leaves is filled by the narrow ones that follow.
+        let (mut top, mut gap) = (0u32, Span::default());
+        for &(_, index) in &self.popularity {
+            let size = function.machine().slot_size(self.classes[index as usize]);
+            let aligned = |offset: u32| {
+                offset.checked_next_multiple_of(size.next_power_of_two()).unwrap_or(u32::MAX)
+            };
+            let mut offset = aligned(gap.start);
+            if offset.saturating_add(size) <= gap.end {
+                gap.start = offset + size;
+            } else {
+                offset = aligned(top);
+                if offset != top {
+                    gap = Span { start: top, end: offset };
+                }
+                top = offset.saturating_add(size);
+            }
+            allocation.extents[index as usize] =
+                Extent::new(Slot::new(self.first + index as usize), offset, size);
+        }
+    }
+
+    fn fresh(&mut self, class: Class) -> Location {
+        self.classes.push(class);
+        Slot::new(self.first + self.classes.len() - 1).into()
+    }
+
+    fn find_affinities(&mut self, values: &Values, draft: &Draft) {
+        self.affinities.clear();
+        for (index, pass) in draft.passes.iter().enumerate() {
+            if let Some(phi) = draft.homes.position(pass.phi) {
+                let is_movable = |&home: &HomeId| {
+                    self.homes[home].slot == Location::NONE && !values[pass.argument].is_constant()
+                };
+                let argument = draft.homes.position(pass.argument).filter(is_movable);
+                self.affinities.push(Affinity { phi, argument, pass: index });
+            }
+        }
+    }
+
+    fn share_slots(&mut self, function: &Function, draft: &Draft) {
+        for index in 0..self.homes.len() {
+            let Home { group, store, .. } = self.homes[index];
+            self.homes[group].is_written |=
+                store != Store::WhenEvicted || draft.homes.entries()[index].1.stores != 0;
+        }
+        for rank in 0..self.by_definition.len() {
+            let (start, index) = self.by_definition[rank];
+            let index = index as HomeId;
+            let Home { group, end, is_written, .. } = self.homes[index];
+            if group != index || !is_written {
+                self.homes[index].slot = self.homes[group].slot;
+                continue;
+            }
+            while let Some(&Reverse((_, slot))) =
+                self.in_use.peek().filter(|first| first.0.0 < start)
+            {
+                self.in_use.pop();
+                let class = slot
+                    .as_slot()
+                    .map_or(Class::FIRST, |slot| self.classes[slot.index() - self.first]);
+                self.free[class.index()].push(slot);
+            }
+            let class = function.class(draft.homes.entries()[index].0);
+            let slot = self.free[class.index()].pop().unwrap_or_else(|| self.fresh(class));
+            self.homes[index].slot = slot;
+            self.in_use.push(Reverse((end, slot)));
+        }
+    }
+}
+
+/// Disjoint sets of homes.
+#[derive(Debug, Default)]
+struct Partition(Vec<u32>);
+
+impl Partition {
+    fn reset(&mut self, count: usize) {
+        self.0.clear();
+        self.0.extend(0..count as u32);
+    }
+
+    fn find(&mut self, mut home: HomeId) -> HomeId {
+        while self.0[home] as usize != home {
+            self.0[home] = self.0[self.0[home] as usize];
+            home = self.0[home] as usize;
+        }
+        home
+    }
+
+    fn unite(&mut self, left: HomeId, right: HomeId) {
+        let (left, right) = (self.find(left), self.find(right));
+        self.0[right] = left as u32;
+    }
+}
