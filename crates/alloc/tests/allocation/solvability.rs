@@ -18,7 +18,11 @@ fn random_instruction(random: &mut Rng, count: usize, most: usize) -> Function {
     };
     let subsets: Vec<_> =
         (0..4).map(|it| format!("subset set{it}: {}", some_registers(random, 2))).collect();
-    let machine = format!("{}\nreserved int: pinned\n{}", registers(count), subsets.join("\n"));
+    let machine = format!(
+        "{}\nreserved int: pinned\nscratch int: spare\n{}",
+        registers(count),
+        subsets.join("\n")
+    );
 
     let inputs = random.usize(1..=most);
     let is_def: Vec<bool> = (0..random.usize(1..=most)).map(|_| random.u32(..5) < 2).collect();
@@ -29,11 +33,11 @@ fn random_instruction(random: &mut Rng, count: usize, most: usize) -> Function {
     let mut tieable = Vec::new();
     for (position, &is_def) in is_def.iter().enumerate() {
         let register = format!("r{}", random.usize(..count));
+        let outside = if random.bool() { "fixed(pinned)" } else { "fixed(spare)" };
         let slot = random.usize(..FIXED_SLOTS);
         let constraint = match random.u32(..16) {
             0..3 if random.usize(..rarity) < 4 => format!("fixed({register})"),
-            3 => ["any", "stack", "fixed(pinned)", &format!("fixed(s{slot})")][random.usize(..4)]
-                .into(),
+            3 => ["any", "stack", outside, &format!("fixed(s{slot})")][random.usize(..4)].into(),
             4 if is_def && random.bool() => format!("fixed({register}, s{slot})"),
             4 | 5 if !is_def => ["any", "state"][random.usize(..2)].into(),
             5..9 if is_def && !tieable.is_empty() => {
@@ -145,7 +149,7 @@ impl Search<'_> {
         let is_fixed =
             matches!(operand.constraint(), Constraint::Fixed(_) | Constraint::FixedAndSlot(..));
         let fears_clobbers = steps(operand).contains(&3) || (operand.is_def() && !is_fixed);
-        let clobbers = self.function.clobbers(SUBJECT);
+        let clobbers = *self.function.clobbers(SUBJECT) | *self.function.machine().scratch();
         let clashes = |other: Operand| {
             other.value() != operand.value()
                 && steps(other).any(|step| steps(operand).contains(&step))
