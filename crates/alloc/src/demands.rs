@@ -107,7 +107,7 @@ impl Demands {
         self.fixed_slots.clear();
         self.find_ties(function, instruction)?;
         let (operands, machine) = (function.operands(instruction), function.machine());
-        let clobbers = function.clobbers(instruction);
+        let clobbers = *function.clobbers(instruction) | *machine.scratch();
         for (position, operand) in operands.iter().enumerate() {
             let constraint = operand.constraint();
             let Some(value) = operand.value() else {
