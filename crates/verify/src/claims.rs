@@ -1,4 +1,4 @@
-//! The claims made so far: a hash set that remembers their order, so it is the work list too.
+//! A hash set of claims that can take back the latest.
 
 use crate::content::Content;
 use crate::flow::Node;
@@ -34,28 +34,24 @@ impl Claims {
         self.list.len()
     }
 
+    /// Whether the claim is new.
     #[inline]
-    pub(crate) fn get(&self, index: usize) -> Option<Claim> {
-        self.list.get(index).map(|&(claim, _)| claim)
-    }
-
-    /// Adds a claim at the end, unless it has been made before.
-    #[inline]
-    pub(crate) fn add(&mut self, claim: Claim) {
+    pub(crate) fn insert(&mut self, claim: Claim) -> bool {
         let bucket = self.bucket(claim);
         let last = self.buckets[bucket];
         let mut next = last;
         while let Some(&(known, before)) = self.list.get(next as usize) {
             if known == claim {
-                return;
+                return false;
             }
             next = before;
         }
         self.buckets[bucket] = self.list.len() as u32;
         self.list.push((claim, last));
         if self.list.len() > self.buckets.len() {
-            self.rehash(self.buckets.len() * 4);
+            self.rehash(self.buckets.len() * 2);
         }
+        true
     }
 
     /// Takes back all but the first `count` claims.

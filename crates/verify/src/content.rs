@@ -3,7 +3,7 @@
 //! Contents are the SSA names of the allocated code, with moves seen through: each is made at one
 //! point, which dominates every point where some location holds it.
 
-use phinch_lir::{Register, Value};
+use phinch_lir::Value;
 
 const STALE: u32 = 1 << 31;
 const MERGE: u32 = 1 << 30;
@@ -23,8 +23,8 @@ pub(crate) enum Origin {
     Value(Value),
     /// Whatever the read of a slot with this index in the timeline found.
     Load(usize),
-    /// Whatever this register held on entering the join with this number.
-    Merge(usize, Register),
+    /// Whatever some register held on entering some join, by its index among such merges.
+    Merge(usize),
     /// Whatever the slot with this index held on entering a node, which is given alongside.
     Slot(u32),
 }
@@ -43,8 +43,8 @@ impl Content {
     }
 
     #[inline]
-    pub(crate) fn merge(join: usize, register: usize) -> Self {
-        Self(MERGE | ((join * Register::COUNT + register) as u32))
+    pub(crate) fn merge(index: usize) -> Self {
+        Self(MERGE | index as u32)
     }
 
     #[inline]
@@ -56,8 +56,7 @@ impl Content {
     pub(crate) fn origin(self) -> Origin {
         let bits = self.0 & !STALE;
         if bits >= MERGE {
-            let join = (bits - MERGE) as usize / Register::COUNT;
-            Origin::Merge(join, Register::from_index(bits as u8))
+            Origin::Merge((bits - MERGE) as usize)
         } else if bits >= LOAD {
             Origin::Load((bits - LOAD) as usize)
         } else if bits >= SLOT {

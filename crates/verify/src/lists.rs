@@ -1,12 +1,18 @@
 //! Checks that an allocation's lists can be read at all.
 //!
 //! Needs: nothing.
-//! Gives: a location for each operand, and lists that are sorted and lie inside the function.
+//! Gives: a location for each operand, and lists that are sorted and lie inside the function, and
+//! maps at safepoints only.
 
-use crate::{Cause, Error, Input, List, SIZE_LIMIT};
+use crate::{Cause, EntryFault, Error, Input, List, SIZE_LIMIT};
 
 pub(crate) fn check(input: Input<'_>) -> Result<(), Error> {
-    first_fault(input).map_err(|cause| Error::anywhere(input, cause))
+    first_fault(input).map_err(|cause| match cause {
+        Cause::MapEntry { index, .. } => {
+            Error::at(input, input.allocation.map_entries[index].at, cause)
+        }
+        _ => Error::anywhere(input, cause),
+    })
 }
 
 /// The number of places where the allocation names a location.
@@ -29,6 +35,10 @@ fn first_fault(input: Input<'_>) -> Result<(), Cause> {
     sorted(List::Moves, &allocation.moves, instructions, |it| it.before.index())?;
     sorted(List::EdgeMoves, &allocation.edge_moves, edges, |it| it.edge.index())?;
     sorted(List::MapEntries, &allocation.map_entries, instructions, |it| it.at.index())?;
+    if let Some(index) = allocation.map_entries.iter().position(|it| !function.is_safepoint(it.at))
+    {
+        return Err(Cause::MapEntry { index, fault: EntryFault::NoSafepoint });
+    }
     match allocation.extents.windows(2).position(|pair| pair[0].slot >= pair[1].slot) {
         Some(before) => Err(Cause::Unsorted { list: List::Extents, index: before + 1 }),
         None => Ok(()),

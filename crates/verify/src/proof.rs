@@ -16,7 +16,7 @@ use crate::scan::{Doubt, Scan, TiedReference};
 use crate::timeline::Point;
 use crate::{Input, lists};
 use alloc::vec::Vec;
-use phinch_lir::{Definition, Instruction, Value};
+use phinch_lir::{Definition, Edge, Instruction, Value};
 
 /// Why the proof ended early.
 pub(crate) enum Stop {
@@ -30,11 +30,26 @@ pub(crate) fn patience(input: Input<'_>) -> usize {
     lists::size(input) + input.function.edge_count()
 }
 
+/// The block that a value is a parameter of, and its position there. Any other has the start.
+#[derive(Clone, Copy, Debug, Default)]
+struct Home {
+    node: Node,
+    position: u32,
+}
+
+/// In `Proof::names`: no claim yet.
+const UNNAMED: u32 = u32::MAX;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Proof {
+    /// By value.
+    homes: Vec<Home>,
+    /// Nearly every merge and load has one name. This has the first, by merge and then by load;
+    /// `claims` has all the other claims.
+    names: Vec<u32>,
     claims: Claims,
-    /// By value, for parameters only: its position among its block's.
-    positions: Vec<u32>,
+    /// The claims that are made but not yet reduced.
+    pending: Vec<Claim>,
 }
 
 impl Proof {
@@ -45,18 +60,21 @@ impl Proof {
         scan: &Scan,
         patience: usize,
     ) -> Result<(), Stop> {
-        let function = input.function;
-        if self.positions.len() < function.value_count() {
-            self.positions.resize(function.value_count(), 0);
-        }
-        for &block in function.blocks() {
-            for (position, parameter) in function.parameters(block).iter().enumerate() {
-                self.positions[parameter.index()] = position as u32;
-            }
-        }
-        self.claims.reset(scan.doubts().len() * 2);
-        let (claims, positions) = (&mut self.claims, &self.positions[..]);
-        let mut prover = Prover { input, flow, scan, claims, positions, steps: 0 };
+        self.reset(input, flow, scan);
+        let Self { homes, names, claims, pending } = self;
+        let (merge_names, load_names) = names.split_at_mut(scan.registers.merge_count());
+        let mut prover = Prover {
+            input,
+            flow,
+            scan,
+            homes,
+            merge_names,
+            load_names,
+            claims,
+            pending,
+            steps: 0,
+            is_tentative: false,
+        };
         for &doubt in scan.doubts() {
             if !prover.prove(doubt.content, doubt.value, doubt.node) {
                 return Err(Stop::Misread(doubt));
@@ -65,10 +83,25 @@ impl Proof {
                 return Err(Stop::OutOfPatience);
             }
         }
+        prover.is_tentative = true;
         match scan.tied_references().iter().find(|tied| !prover.is_rooted(tied)) {
             Some(tied) => Err(Stop::Unrooted { instruction: tied.at, operand: tied.operand }),
             None => Ok(()),
         }
+    }
+
+    fn reset(&mut self, Input { function, .. }: Input<'_>, flow: &Flow, scan: &Scan) {
+        self.homes.clear();
+        self.homes.resize(function.value_count(), Home::default());
+        for &block in function.blocks() {
+            for (parameter, position) in function.parameters(block).iter().zip(0..) {
+                self.homes[parameter.index()] = Home { node: flow.graph.node(block), position };
+            }
+        }
+        self.names.clear();
+        self.names.resize(scan.registers.merge_count() + scan.timeline.load_count(), UNNAMED);
+        self.claims.reset(scan.timeline.load_count() / 2);
+        self.pending.clear();
     }
 }
 
@@ -76,14 +109,20 @@ struct Prover<'a> {
     input: Input<'a>,
     flow: &'a Flow,
     scan: &'a Scan,
+    homes: &'a [Home],
+    merge_names: &'a mut [u32],
+    load_names: &'a mut [u32],
     claims: &'a mut Claims,
-    positions: &'a [u32],
+    pending: &'a mut Vec<Claim>,
     /// The edges along which a slot was followed for a value that is no parameter there.
     steps: usize,
+    /// Whether new claims may have to be taken back, which only `claims` can do.
+    is_tentative: bool,
 }
 
 impl Prover<'_> {
     /// Whether the map lists a tied reference under another of its names.
+    #[inline(never)]
     fn is_rooted(&mut self, tied: &TiedReference) -> bool {
         let roots = self.scan.roots(tied).iter();
         roots.filter(|(location, _)| *location != tied.location).any(|&(_, content)| {
@@ -91,104 +130,138 @@ impl Prover<'_> {
             let is_root = self.prove(content, tied.value, tied.node);
             if !is_root {
                 self.claims.truncate(proved);
+                self.pending.clear();
             }
             is_root
         })
     }
 
     /// Whether `content`, which some location holds in `node`, is `value` on every path.
-    #[inline]
+    #[inline(always)]
     fn prove(&mut self, content: Content, value: Value, node: Node) -> bool {
-        let mut next = self.claims.len();
-        if !self.claim((content, Node::START), value, node) {
+        self.claim(content, value, node) && (self.pending.is_empty() || self.reduce_all())
+    }
+
+    /// Notes what must be true for `content` to be `value` in node `at`; false if it cannot be.
+    #[inline(always)]
+    fn claim(&mut self, mut content: Content, value: Value, at: Node) -> bool {
+        if content.is_stale() && !self.input.function.is_collected(value) {
+            content = content.fresh();
+        }
+        if content == Content::value(value) {
+            return true;
+        }
+        let name = Content::value(value).stale_if(content.is_stale()).bits();
+        let (known, node) = match content.origin() {
+            Origin::Merge(index) if self.merge_names[index] == name => return true,
+            Origin::Merge(index) => {
+                (&mut self.merge_names[index], self.scan.registers.merge(index).join)
+            }
+            Origin::Load(index) if self.load_names[index] == name => return true,
+            Origin::Load(index) => {
+                (&mut self.load_names[index], self.scan.timeline.load(index).at.node)
+            }
+            Origin::Value(other) => return self.claim_alias(content, other, value, at),
+            _ => return false,
+        };
+        let claim = Claim { content, node, value };
+        if *known != UNNAMED || self.homes[value.index()].node > node || self.is_tentative {
+            return self.claim_in_full(claim, at);
+        }
+        *known = name;
+        self.pending.push(claim);
+        true
+    }
+
+    /// Only a parameter of a later block can be another name for a result or a constant.
+    #[inline(never)]
+    fn claim_alias(&mut self, content: Content, other: Value, value: Value, at: Node) -> bool {
+        let node = match self.input.function.definition(other) {
+            Definition::Result(block) => self.flow.graph.node(block),
+            _ => Node::START,
+        };
+        self.homes[value.index()].node > node
+            && self.claim_in_full(Claim { content, node, value }, at)
+    }
+
+    #[inline(never)]
+    fn claim_in_full(&mut self, claim: Claim, at: Node) -> bool {
+        // Claims say nothing of where they were made, so this is the place to see that a later
+        // parameter exists here at all. For any other value the claim itself proves that.
+        let home = self.homes[claim.value.index()].node;
+        if home > claim.node && !self.flow.tree.dominates(home, at) {
             return false;
         }
-        while let Some(claim) = self.claims.get(next) {
-            if !self.reduce(claim) {
-                return false;
-            }
-            next += 1;
+        if self.claims.insert(claim) {
+            self.pending.push(claim);
         }
         true
     }
 
-    /// Notes what must be true for `content` to be `value` in node `at`; false if it cannot be.
-    /// `entered` is the node that goes with a content from [`Content::slot`].
-    #[inline]
-    fn claim(&mut self, (content, entered): (Content, Node), value: Value, at: Node) -> bool {
-        let function = self.input.function;
-        let content = content.fresh().stale_if(content.is_stale() && function.is_collected(value));
-        if content == Content::value(value) {
-            return true;
+    #[inline(never)]
+    fn reduce_all(&mut self) -> bool {
+        while let Some(claim) = self.pending.pop() {
+            if !self.reduce(claim) {
+                return false;
+            }
         }
-        let home = self.home(value);
-        let node = match content.origin() {
-            Origin::Merge(join, _) => self.scan.registers.joins()[join],
-            Origin::Load(index) => self.scan.timeline.load(index).at.node,
-            Origin::Slot(_) => entered,
-            Origin::Nothing => return false,
-            // Only a parameter of a later block can be another name for it.
-            Origin::Value(other) => match function.definition(other) {
-                Definition::Result(block) if self.flow.graph.node(block) >= home => return false,
-                _ if home == Node::START => return false,
-                _ => Node::START,
-            },
-        };
-        // Claims say nothing of where they were made, so this is the place to see that a parameter
-        // exists here at all. In the other case the claim itself proves it.
-        if home > node && !self.flow.tree.dominates(home, at) {
-            return false;
-        }
-        self.claims.add(Claim { content, node, value });
         true
     }
 
     /// Replaces a claim by those that it rests on; false if one of them cannot be true.
-    #[inline]
-    fn reduce(&mut self, Claim { content, node, value }: Claim) -> bool {
-        let Self { input: Input { function, .. }, flow, scan, positions, .. } = *self;
-        let home = self.home(value);
-        let incoming = |edge| match home >= node {
-            true => function.arguments(edge)[positions[value.index()] as usize],
-            false => value,
-        };
-        let is_stale = content.is_stale();
-        let mut arrivals = flow.graph.arrivals(home.max(node)).iter();
+    #[inline(always)]
+    fn reduce(&mut self, claim: Claim) -> bool {
+        let Claim { content, node, value } = claim;
+        let Self { input: Input { function, .. }, flow, scan, .. } = *self;
+        let (home, is_stale) = (self.homes[value.index()], content.is_stale());
+        let argument = |edge: Edge| function.arguments(edge)[home.position as usize];
+        let incoming = |edge| if home.node == node { argument(edge) } else { value };
         match content.origin() {
-            Origin::Merge(_, register) if home <= node => arrivals.all(|arrival| {
-                let left = scan.registers.at_exit(arrival.from, register).stale_if(is_stale);
-                self.claim((left, Node::START), incoming(arrival.edge), arrival.from)
+            _ if home.node > node => flow.graph.arrivals(home.node).iter().all(|arrival| {
+                let value = argument(arrival.edge);
+                self.claim_found((content, node), value, arrival.from)
             }),
-            Origin::Slot(slot) if home <= node => {
-                self.steps += if home < node { arrivals.len() } else { 0 };
-                arrivals.all(|arrival| {
-                    let exit = scan.timeline.exit(arrival.from);
-                    self.claim_slot(slot, exit, is_stale, incoming(arrival.edge))
-                })
+            Origin::Merge(index) => {
+                let merge = scan.registers.merge(index);
+                for arrival in flow.graph.arrivals(node) {
+                    let input = scan.registers.input(merge, arrival.from).stale_if(is_stale);
+                    if !self.claim(input, incoming(arrival.edge), arrival.from) {
+                        return false;
+                    }
+                }
+                true
             }
-            Origin::Load(index) if home <= node => {
+            Origin::Load(index) => {
                 let load = scan.timeline.load(index);
                 load.class == function.class(value)
                     && self.claim_slot(load.slot, load.at, is_stale, value)
             }
-            _ => arrivals.all(|it| self.claim((content, node), incoming(it.edge), it.from)),
+            Origin::Slot(slot) => {
+                let arrivals = flow.graph.arrivals(node);
+                self.steps += if home.node < node { arrivals.len() } else { 0 };
+                arrivals.iter().all(|arrival| {
+                    let exit = scan.timeline.exit(arrival.from);
+                    self.claim_slot(slot, exit, is_stale, incoming(arrival.edge))
+                })
+            }
+            Origin::Nothing | Origin::Value(_) => false,
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn claim_slot(&mut self, slot: u32, at: Point, is_stale: bool, value: Value) -> bool {
         let is_collected = !is_stale && self.input.function.is_collected(value);
         let tables = (&self.scan.slots, &self.flow.tree);
         let (content, entered) = self.scan.timeline.content(tables, slot, at, is_collected);
-        self.claim((content.stale_if(is_stale), entered), value, at.node)
+        self.claim_found((content.stale_if(is_stale), entered), value, at.node)
     }
 
-    /// The node that `value` is a parameter of, or else the start.
-    #[inline]
-    fn home(&self, value: Value) -> Node {
-        match self.input.function.definition(value) {
-            Definition::Parameter(block) => self.flow.graph.node(block),
-            _ => Node::START,
+    /// As `claim`, for a content that may be a slot on entry to `node`.
+    #[inline(always)]
+    fn claim_found(&mut self, (content, node): (Content, Node), value: Value, at: Node) -> bool {
+        match content.origin() {
+            Origin::Slot(_) => self.claim_in_full(Claim { content, node, value }, at),
+            _ => self.claim(content, value, at),
         }
     }
 }

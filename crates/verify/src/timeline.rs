@@ -128,6 +128,10 @@ impl Timeline {
         }
     }
 
+    pub(crate) fn load_count(&self) -> usize {
+        self.loads.len()
+    }
+
     #[inline]
     pub(crate) fn load(&self, index: usize) -> Load {
         self.loads[index]

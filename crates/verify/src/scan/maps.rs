@@ -3,28 +3,15 @@
 use super::{Scanner, TiedReference};
 use crate::{Cause, EntryFault, Input};
 use core::ops::Range;
-use phinch_lir::{Class, Constraint, Instruction, Kind, Location, MapEntry};
+use phinch_lir::{Class, Constraint, Instruction, Kind, Location, MapEntry, RegisterSet};
 
 impl Scanner<'_> {
-    /// Step 4 of any instruction.
-    #[inline]
-    pub(super) fn map(&mut self, instruction: Instruction) -> Result<(), Cause> {
-        let Input { function, allocation } = self.input;
-        let first = self.next_entry;
-        if function.is_safepoint(instruction) {
-            self.safepoint(instruction)
-        } else if allocation.map_entries.get(first).is_some_and(|it| it.at == instruction) {
-            Err(Cause::MapEntry { index: first, fault: EntryFault::NoSafepoint })
-        } else {
-            Ok(())
-        }
-    }
-
+    /// Step 4 of an instruction.
     #[inline(never)]
-    fn safepoint(&mut self, instruction: Instruction) -> Result<(), Cause> {
+    pub(super) fn safepoint(&mut self, instruction: Instruction) -> Result<(), Cause> {
         let Input { function, allocation } = self.input;
         let first = self.next_entry;
-        let (mut listed, mut has_derived) = (0, false);
+        let (mut listed, mut has_derived) = (RegisterSet::EMPTY, false);
         for entry in allocation.map_entries[first..].iter().take_while(|it| it.at == instruction) {
             let index = self.next_entry;
             self.list(entry, &mut listed).map_err(|fault| Cause::MapEntry { index, fault })?;
@@ -37,7 +24,7 @@ impl Scanner<'_> {
         }
         if function.has_references() {
             self.note_tied_references(instruction, &allocation.map_entries[first..self.next_entry]);
-            self.scan.registers.collect(listed);
+            self.scan.registers.collect(&listed);
             self.scan.timeline.collect();
         }
         Ok(())
@@ -45,7 +32,7 @@ impl Scanner<'_> {
 
     /// Checks an entry and notes that its location is in the map: a register, in `listed`.
     #[inline]
-    fn list(&mut self, entry: &MapEntry, listed: &mut u64) -> Result<(), EntryFault> {
+    fn list(&mut self, entry: &MapEntry, listed: &mut RegisterSet) -> Result<(), EntryFault> {
         let function = self.input.function;
         let exists = entry.value.index() < function.value_count();
         match (exists.then(|| function.kind(entry.value)), entry.base != Location::NONE) {
@@ -56,7 +43,9 @@ impl Scanner<'_> {
         }
         let is_new = match (entry.location.as_register(), entry.location.as_slot()) {
             (Some(it), _) if it.class() == Class::FIRST && self.known.contains(it) => {
-                core::mem::replace(listed, *listed | it.bit()) & it.bit() == 0
+                let is_new = !listed.contains(it);
+                listed.insert(it);
+                is_new
             }
             (_, Some(slot)) => self.scan.timeline.list(self.scan.slots.index(self.input, slot)),
             _ => return Err(EntryFault::BadLocation),

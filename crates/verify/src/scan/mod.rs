@@ -8,6 +8,7 @@
 mod maps;
 mod moves;
 mod operands;
+mod plain;
 
 pub(crate) use operands::{slot_written, step};
 
@@ -19,7 +20,7 @@ use crate::timeline::Timeline;
 use crate::{Cause, Error, Input, JOIN_LIMIT};
 use alloc::vec::Vec;
 use core::ops::Range;
-use phinch_lir::{Block, Class, Instruction, Location, RegisterSet, Value};
+use phinch_lir::{Block, Class, Instruction, Location, Register, RegisterSet, Value};
 
 /// A read in `node` that finds `content`, which has yet to be shown to be `value`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,13 +61,21 @@ pub(crate) struct Scan {
 impl Scan {
     pub(crate) fn run(&mut self, input: Input<'_>, graph: &Graph) -> Result<(), Error> {
         let machine = input.function.machine();
-        self.registers.reset(machine);
+        self.registers.reset(input);
         self.slots.reset(input);
         self.timeline.reset();
         self.doubts.clear();
         self.tied_references.clear();
         self.roots.clear();
+        let mut classes = [u8::MAX; Register::COUNT];
+        for class in machine.classes() {
+            machine
+                .preference(class)
+                .iter()
+                .for_each(|it| classes[it.index()] = class.index() as u8);
+        }
         let mut scanner = Scanner {
+            classes,
             input,
             scan: self,
             known: *machine.registers(),
@@ -85,7 +94,7 @@ impl Scan {
         self.doubts.truncate(doubts);
         self.tied_references.truncate(tied);
         self.timeline.finish(&self.slots);
-        if self.registers.joins().len() > JOIN_LIMIT {
+        if self.registers.join_count() > JOIN_LIMIT {
             let what = "blocks with several predecessors";
             return Err(Error::anywhere(input, Cause::TooLarge { what, limit: JOIN_LIMIT }));
         }
@@ -111,6 +120,8 @@ struct Scanner<'a> {
     scan: &'a mut Scan,
     known: RegisterSet,
     allocatable: RegisterSet,
+    /// By register: the index of its class if it is allocatable, and otherwise that of no class.
+    classes: [u8; Register::COUNT],
     has_scratch: bool,
     node: Node,
     /// The block met last.
@@ -147,13 +158,18 @@ impl Scanner<'_> {
         self.block = block;
         for instruction in function.instructions(block) {
             self.moves_before(instruction)?;
-            self.instruction(instruction)?;
+            let outcome = match self.plain(instruction) {
+                Ok(true) => continue,
+                Ok(false) => self.instruction(instruction),
+                Err(cause) => Err(cause),
+            };
+            outcome.map_err(|cause| Error::at(self.input, instruction, cause))?;
         }
         Ok(())
     }
 
     /// What a valid location holds now, for a reader that takes it as `class`.
-    #[inline]
+    #[inline(always)]
     fn content(&mut self, location: Location, class: Class) -> Content {
         if let Some(register) = location.as_register() {
             self.scan.registers.get(register)

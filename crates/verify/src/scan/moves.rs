@@ -5,8 +5,16 @@ use crate::{Cause, Error, Input, MoveFault, MoveIndex};
 use phinch_lir::{Constraint, Edge, Instruction, Location, Register};
 
 impl Scanner<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn moves_before(&mut self, instruction: Instruction) -> Result<(), Error> {
+        match self.input.allocation.moves.get(self.next_move) {
+            Some(copy) if copy.before == instruction => self.inline_moves(instruction),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline(never)]
+    fn inline_moves(&mut self, instruction: Instruction) -> Result<(), Error> {
         let moves = &self.input.allocation.moves;
         while let Some(copy) = moves.get(self.next_move).filter(|it| it.before == instruction) {
             if let Err(fault) = self.copy(copy.to, copy.from, instruction) {
@@ -33,7 +41,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy(&mut self, to: Location, from: Location, next: Instruction) -> Result<(), MoveFault> {
         // A slot has no class of its own.
         let class = match from.as_register() {

@@ -2,7 +2,7 @@
 
 use super::Scanner;
 use crate::content::Content;
-use crate::{Cause, Error, Input};
+use crate::{Cause, Input};
 use phinch_lir::{Constraint, Instruction, Location, Operand, RegisterSet, Slot, Value};
 
 /// The slot that a def writes: its location, or the one that it fills besides its register.
@@ -14,29 +14,33 @@ pub(crate) fn slot_written(operand: Operand, location: Location) -> Option<Slot>
 }
 
 impl Scanner<'_> {
-    pub(super) fn instruction(&mut self, instruction: Instruction) -> Result<(), Error> {
-        self.steps(instruction).map_err(|cause| Error::at(self.input, instruction, cause))
-    }
-
-    fn steps(&mut self, instruction: Instruction) -> Result<(), Cause> {
-        let function = self.input.function;
+    #[inline(never)]
+    pub(super) fn instruction(&mut self, instruction: Instruction) -> Result<(), Cause> {
         let has_early_defs_or_late_uses = self.check_operands(instruction)?;
         if has_early_defs_or_late_uses {
             self.write_defs(instruction, false);
         }
         self.read_uses(instruction, false);
-        if function.has_effects(instruction) {
-            self.scan.registers.clobber(function.clobbers(instruction));
-        }
-        if self.has_scratch {
-            self.scan.registers.clobber(function.machine().scratch());
-        }
-        self.map(instruction)?;
+        self.effects(instruction)?;
         self.write_defs(instruction, true);
         if has_early_defs_or_late_uses {
             self.read_uses(instruction, true);
         }
         Ok(())
+    }
+
+    /// Steps 3 and 4.
+    #[inline(never)]
+    pub(super) fn effects(&mut self, instruction: Instruction) -> Result<(), Cause> {
+        let function = self.input.function;
+        if self.has_scratch {
+            let scratch = function.machine().scratch().iter();
+            scratch.for_each(|register| self.scan.registers.set(register, Content::NOTHING));
+        }
+        if function.has_effects(instruction) {
+            self.scan.registers.clobber(function.clobbers(instruction));
+        }
+        if function.is_safepoint(instruction) { self.safepoint(instruction) } else { Ok(()) }
     }
 
     /// Says too whether any operand is an early def or a late use.
