@@ -7,6 +7,7 @@
 //! to the next, for as long as it lives; those *stays* are then cut to the ranges asked for.
 
 use crate::draft::{Draft, SPARE_SLOTS, StandIn};
+use crate::liveness::Script;
 use crate::scan::Facts;
 use crate::sequence::Transfer;
 use crate::slots::Slots;
@@ -47,6 +48,7 @@ pub(crate) struct DebugLocations {
 #[derive(Clone, Copy)]
 pub(crate) struct Decisions<'a> {
     pub(crate) facts: Facts<'a>,
+    pub(crate) script: &'a Script,
     pub(crate) values: &'a Values,
     pub(crate) draft: &'a Draft,
     pub(crate) slots: &'a Slots,
@@ -122,11 +124,11 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     fn block(&mut self, block: Block, locations: &[Location]) {
-        let Decisions {
-            facts: Facts { function, flow, uses, liveness, .. }, values, draft, ..
-        } = self.decisions;
+        let Decisions { facts: Facts { function, flow, .. }, script, draft, .. } = self.decisions;
         self.enter(block);
-        let live_out = liveness.at_end_of(flow, block);
+        let (reads, mut position) = (&script.reads, flow.blocks[block].start);
+        let mut reads =
+            reads[..reads.partition_point(|read| read.position > position)].iter().rev().peekable();
         let mut moves = draft.moves[draft.blocks[block].moves.range()].iter().peekable();
         let last = function.terminator(block);
         // An edge's moves may run before its jump, and the replay does not follow them.
@@ -140,18 +142,10 @@ impl Replay<'_> {
             }
             self.now = Instruction::new(instruction.index() + 1);
             let range = function.operand_range(instruction);
-            for (operand, link) in
-                function.operands(instruction).iter().zip(&uses.links[range.clone()])
-            {
-                let Some(value) = operand.value().filter(|_| operand.is_use()) else { continue };
-                let base = match function.kind(value) {
-                    phinch_lir::Kind::Derived(base) if link.is_last_of_base() => Some(base),
-                    _ => None,
-                };
-                for ended in base.into_iter().chain(link.is_last().then_some(value)) {
-                    if !liveness.contains(live_out, &values[ended]) {
-                        self.stop_following(ended);
-                    }
+            position += 1;
+            while let Some(read) = reads.next_if(|read| read.position <= position) {
+                if read.dies() {
+                    self.stop_following(read.value);
                 }
             }
             let is_collecting = function.is_safepoint(instruction) && function.has_references();

@@ -71,6 +71,8 @@ pub(crate) struct BlockDraft {
     /// The connections whose moves run at its start and before its jump.
     pub(crate) first: Option<ConnectionId>,
     pub(crate) last: Option<ConnectionId>,
+    /// Whether all that `exit` holds is live at its end, and in an allocatable register.
+    pub(crate) is_exact: bool,
     /// Whether its terminator leaves a result where no other instruction may find it.
     pub(crate) strands_results: bool,
 }

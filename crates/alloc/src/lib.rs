@@ -61,6 +61,7 @@ pub struct Allocator {
     flow: flow::Flow,
     values: values::Values,
     uses: liveness::Uses,
+    script: liveness::Script,
     liveness: liveness::Liveness,
     scan: scan::Buffers,
     draft: draft::Draft,
@@ -90,17 +91,28 @@ impl Allocator {
     }
 
     fn run(&mut self, function: &Function) -> Result<(), Error> {
-        let Self { palette, flow, values, uses, liveness, scan, draft, slots, allocation, .. } =
-            self;
+        let Self {
+            palette,
+            flow,
+            values,
+            uses,
+            script,
+            liveness,
+            scan,
+            draft,
+            slots,
+            allocation,
+            ..
+        } = self;
         palette.compute(function.machine());
         flow.compute(function);
-        uses.compute(function, flow, values)?;
+        uses.compute(function, flow, values, script)?;
         liveness.compute(function, flow, uses, values)?;
         let facts = scan::Facts { function, palette, flow, uses, liveness };
 
         allocation.locations.resize(function.all_operands().len(), Location::NONE);
         scan.sequencer.starved = None;
-        scan::scan(facts, values, scan, draft, &mut allocation.locations)?;
+        scan::scan(facts, script, values, scan, draft, &mut allocation.locations)?;
         slots.compute(facts, values, draft);
         emit::Emitter { facts, values, draft, slots, sequencer: &mut scan.sequencer, allocation }
             .run(&mut self.stores);
@@ -127,7 +139,8 @@ impl Allocator {
             self.maps.compute(facts, draft, slots, &mut allocation.map_entries);
         }
         if !function.debug_labels().is_empty() {
-            self.debug.compute(debug::Decisions { facts, values, draft, slots }, allocation);
+            self.debug
+                .compute(debug::Decisions { facts, script, values, draft, slots }, allocation);
         }
         Ok(())
     }

@@ -61,5 +61,5 @@ pub(crate) fn registers(class: Class, mut mask: u64) -> impl Iterator<Item = Reg
 /// The part of `mask` within `wish`, or all of it if there is none.
 #[inline]
 pub(crate) fn narrow(mask: u64, wish: u64) -> u64 {
-    if mask & wish != 0 { mask & wish } else { mask }
+    core::hint::select_unpredictable(mask & wish != 0, mask & wish, mask)
 }

@@ -187,6 +187,12 @@ impl Function {
         self.edges.len()
     }
 
+    /// The number of arguments on all edges.
+    #[inline]
+    pub fn argument_count(&self) -> usize {
+        self.arguments.len()
+    }
+
     /// The number of slots that belong to the client: one more than the highest fixed slot.
     #[inline]
     pub fn fixed_slot_count(&self) -> usize {
@@ -319,6 +325,12 @@ impl Function {
     #[inline]
     pub fn has_references(&self) -> bool {
         self.has_references
+    }
+
+    /// Whether any value is a derived pointer.
+    #[inline]
+    pub fn has_derived_pointers(&self) -> bool {
+        !self.bases.is_empty()
     }
 
     /// What a value is.

@@ -138,7 +138,7 @@ impl Flow {
     }
 
     /// Every loop but the root, each before the loops within it.
-    pub(crate) fn loops_outside_in(&self) -> impl Iterator<Item = LoopId> + use<> {
+    pub(crate) fn loops_outside_in(&self) -> impl DoubleEndedIterator<Item = LoopId> + use<> {
         (1..self.loops.len() as u32).rev().map(LoopId)
     }
 

@@ -8,10 +8,14 @@
 //! side of a loop counts as an edge to its header as well (Brandner and others, "Computing
 //! Liveness Sets for SSA-Form Programs").
 
+mod barriers;
+mod script;
 mod sets;
 mod uses;
 
-pub(crate) use uses::{Barrier, Link, Uses};
+pub(crate) use barriers::Barrier;
+pub(crate) use script::{Read, Script, Step};
+pub(crate) use uses::Uses;
 
 use crate::flow::{Flow, LoopId, Position, Route};
 use crate::table::Table;
@@ -124,11 +128,11 @@ impl Liveness {
         self.members.clear();
         self.collected = 0;
         if !(function.has_references() && function.has_safepoints()) {
-            return self.members.extend_from_slice(&uses.globals);
+            return self.members.extend_from_slice(uses.globals());
         }
-        self.members.extend(uses.globals.iter().filter(|&&value| function.is_collected(value)));
+        self.members.extend(uses.globals().iter().filter(|&&value| function.is_collected(value)));
         self.collected = self.members.len() as u32;
-        self.members.extend(uses.globals.iter().filter(|&&value| !function.is_collected(value)));
+        self.members.extend(uses.globals().iter().filter(|&&value| !function.is_collected(value)));
         for (member, &value) in self.members.iter().enumerate() {
             values[value].member = member as u32;
         }

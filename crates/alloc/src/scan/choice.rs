@@ -4,6 +4,7 @@ use super::Scan;
 use crate::flow::Position;
 use crate::palette::{narrow, registers};
 use crate::values::{Fate, NEVER};
+use core::hint::select_unpredictable as select;
 use phinch_lir::{Class, Register, Value};
 
 /// How many barriers ahead are taken into account.
@@ -35,7 +36,7 @@ impl Scan<'_> {
     }
 
     #[inline(never)]
-    fn victim(&self, class: Class, allowed: u64) -> Option<Register> {
+    pub(super) fn victim(&self, class: Class, allowed: u64) -> Option<Register> {
         registers(class, allowed).max_by_key(|&register| self.distance(register))
     }
 
@@ -43,11 +44,12 @@ impl Scan<'_> {
     #[inline(always)]
     pub(super) fn choose(&self, value: Value, class: Class, vacant: u64) -> Register {
         let own = &self.values[value];
-        if own.leader().is_some() || own.end > self.next_barrier {
+        if own.leader().is_some() | (own.end > self.next_barrier) {
             return self.choose_with_care(value, class, vacant);
         }
         let free = narrow(vacant, !self.parked.mask(class));
-        within(free, own.preferred).unwrap_or_else(|| self.first_unexpected(class, free))
+        let wished = free & own.preferred.map_or(0, Register::bit);
+        self.first_unexpected(class, select(wished != 0, wished, free))
     }
 
     #[inline]
@@ -65,13 +67,8 @@ impl Scan<'_> {
                 return register;
             }
         }
-        // A leader that was defined first is a phi of a loop, reached by the back edge.
-        let leader_end = if leader.start < own.start {
-            self.flow.loops[self.current_loop].end
-        } else {
-            leader.end
-        };
-        let reach = own.end.max(leader_end);
+        // A leader that was defined first is a phi of a loop, and its end is behind us.
+        let reach = if leader.start < own.start { own.end } else { own.end.max(leader.end) };
         let best = if self.next_barrier < reach {
             narrow(self.lasting(class, vacant, reach), free)
         } else {

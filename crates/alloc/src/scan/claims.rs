@@ -5,7 +5,7 @@ use crate::Error;
 use crate::demands::{Demand, Role};
 use crate::palette::{lowest, registers};
 use crate::values::Fate;
-use phinch_lir::{Register, RegisterSet};
+use phinch_lir::{Constraint, Register, RegisterSet};
 
 /// The registers that the current instruction's operands have been given.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,12 +20,42 @@ pub(super) struct Claims {
 }
 
 impl Scan<'_> {
+    /// The claims of an instruction like most calls: early uses and late defs, fixed to allocatable
+    /// registers that do not clash. Also fills in its locations. `None` for any other.
+    #[inline]
+    pub(super) fn claim_as_given(&mut self) -> Option<Claims> {
+        let range = self.function.operand_range(self.instruction());
+        let operands = &self.function.all_operands()[range.clone()];
+        let (mut read, mut written) = (RegisterSet::EMPTY, RegisterSet::EMPTY);
+        for (&operand, location) in operands.iter().zip(&mut self.locations[range]) {
+            let (Some(value), Constraint::Fixed(register)) =
+                (operand.value(), operand.constraint())
+            else {
+                return None;
+            };
+            let taken = if operand.is_def() { &mut written } else { &mut read };
+            let is_ordinary = operand.is_def() == operand.is_late() && !operand.accepts_constant();
+            if !is_ordinary
+                || taken.contains(register)
+                || !self.palette.allocatable.contains(register)
+            {
+                return None;
+            }
+            taken.insert(register);
+            *location = register.into();
+            if operand.is_use() {
+                self.readers[register.index()] = value;
+            }
+        }
+        Some(Claims { early: read, late: written, read, written })
+    }
+
     /// Gives a register to each of `demands`, by search if need be.
     #[inline]
     pub(super) fn claim_registers(&mut self, demands: &mut [Demand]) -> Result<Claims, Error> {
         let mut claims = Claims::default();
         if self.claim_greedily(&mut claims, demands).is_none() {
-            self.buffers.search.solve(self.function, self.instruction, demands)?;
+            self.buffers.search.solve(self.function, self.instruction(), demands)?;
             claims = Claims::default();
             for demand in demands {
                 if let Some(register) = demand.register() {

@@ -8,7 +8,7 @@ use crate::demands::{Demand, Demands, Role};
 use crate::draft::Held;
 use crate::table::Span;
 use crate::values::Fate;
-use phinch_lir::{Constraint, Instruction, Kind, Location, RegisterSet, Value};
+use phinch_lir::{Constraint, Instruction, Location, RegisterSet};
 
 impl Scan<'_> {
     #[inline(never)]
@@ -17,15 +17,52 @@ impl Scan<'_> {
             self.barriers = &self.barriers[1..];
             self.next_barrier = self.barriers[0].position;
         }
+        if let Some(claims) = self.claim_as_given() {
+            self.meet_as_given(&claims);
+            return Ok(());
+        }
         let mut demands = core::mem::take(&mut self.buffers.demands);
         let outcome = self.meet(&mut demands);
         self.buffers.demands = demands;
         outcome
     }
 
+    /// As `meet`, where every operand has its register already.
     #[inline]
+    fn meet_as_given(&mut self, claims: &Claims) {
+        let (function, instruction) = (self.function, self.instruction());
+        self.follow_links();
+        self.make_way(claims);
+        self.run_instruction(claims, &[]);
+        if !claims.written.is_empty() {
+            for operand in function.operands(instruction).iter().filter(|operand| operand.is_def())
+            {
+                if let (Some(value), Constraint::Fixed(register)) =
+                    (operand.value(), operand.constraint())
+                {
+                    self.define(register, value, self.has_next_instruction());
+                }
+            }
+        }
+    }
+
+    /// Makes the moves, lets the collector run, and releases the inputs that are done with.
+    #[inline(always)]
+    fn run_instruction(&mut self, claims: &Claims, fixed_slots: &[Demand]) {
+        let (function, instruction) = (self.function, self.instruction());
+        self.run_transfers(instruction, claims.early);
+        if function.has_references() && function.is_safepoint(instruction) {
+            self.record_safepoint(claims, fixed_slots);
+        }
+        while let Some(value) = self.buffers.dying.pop() {
+            self.values[value].fate = Fate::Lives;
+            self.release(value);
+        }
+    }
+
+    #[inline(never)]
     fn meet(&mut self, demands: &mut Demands) -> Result<(), Error> {
-        let (function, instruction) = (self.function, self.instruction);
+        let (function, instruction) = (self.function, self.instruction());
         let range = function.operand_range(instruction);
         demands.collect(function, instruction, &mut self.locations[range.clone()])?;
         self.follow_links();
@@ -41,14 +78,7 @@ impl Scan<'_> {
         if is_unusual {
             self.locate_flexible(&mut demands.flexible);
         }
-        self.run_transfers(instruction, claims.early);
-        if function.is_safepoint(instruction) && function.has_references() {
-            self.record_safepoint(&claims, &demands.fixed_slots);
-        }
-        while let Some(value) = self.buffers.dying.pop() {
-            self.values[value].fate = Fate::Lives;
-            self.release(value);
-        }
+        self.run_instruction(&claims, &demands.fixed_slots);
         // Registers come last, since a result that has a register and a slot names the register.
         for list in [&demands.fixed_slots, &demands.stack, &demands.flexible, &demands.registers] {
             for demand in list {
@@ -68,22 +98,20 @@ impl Scan<'_> {
     #[inline]
     fn follow_links(&mut self) {
         let function = self.function;
-        let range = function.operand_range(self.instruction);
-        let operands = function.operands(self.instruction);
+        let operands = function.operands(self.instruction());
         self.buffers.dying.clear();
-        for (operand, link) in operands.iter().zip(&self.uses.links[range]) {
-            let Some(value) = operand.value().filter(|_| operand.is_use()) else { continue };
-            self.values[value].next_use = link.next_use();
-            if self.dies_at(*link, value) {
-                self.condemn(value);
+        while let read = self.reads[self.next_read]
+            && read.position == self.position
+        {
+            let state = &mut self.values[read.value];
+            state.next_use = read.next_use();
+            if read.dies() {
+                state.fate = Fate::Dies;
+                self.buffers.dying.push(read.value);
             }
-            if let (true, Kind::Derived(base)) = (link.is_last_of_base(), function.kind(value))
-                && self.dies_here(base)
-            {
-                self.condemn(base);
-            }
+            self.next_read -= 1;
         }
-        if !(function.is_safepoint(self.instruction) && function.has_references()) {
+        if !(function.is_safepoint(self.instruction()) && function.has_references()) {
             return;
         }
         for &operand in operands {
@@ -99,20 +127,14 @@ impl Scan<'_> {
         }
     }
 
-    #[inline]
-    fn condemn(&mut self, value: Value) {
-        self.values[value].fate = Fate::Dies;
-        self.buffers.dying.push(value);
-    }
-
     /// Settles the operands that must be in memory, and those flexible ones that got no register
     /// and cannot just be read where they are.
     fn fill_slots(&mut self, demands: &mut Demands) {
-        let first = self.function.operand_range(self.instruction).start;
+        let first = self.function.operand_range(self.instruction()).start;
         let mut filled = Location::NONE;
         for demand in &demands.fixed_slots {
             let Some(slot) = demand.location.as_slot() else { continue };
-            let is_home = self.uses.is_home(slot.index() as u16, demand.result);
+            let is_home = self.uses.barriers.is_home(slot.index() as u16, demand.result);
             if is_home && demand.role.writes() {
                 let home = self.draft.need_home(demand.result);
                 (home.is_born_there, home.fixed) = (true, Some(slot));
@@ -158,7 +180,7 @@ impl Scan<'_> {
 
     /// Reads the remaining flexible inputs from wherever `make_way` left them.
     fn locate_flexible(&mut self, demands: &mut [Demand]) {
-        let first = self.function.operand_range(self.instruction).start;
+        let first = self.function.operand_range(self.instruction()).start;
         for demand in demands.iter_mut().filter(|demand| demand.location == Location::NONE) {
             demand.location = match self.values[demand.value].register {
                 Some(register) => register.into(),
@@ -182,6 +204,7 @@ impl Scan<'_> {
 
     /// Notes each place, other than its home, where a reference waits out the collector.
     fn record_safepoint(&mut self, claims: &Claims, fixed_slots: &[Demand]) {
+        let instruction = self.instruction();
         let Self { function, uses, draft, .. } = self;
         let start = draft.held.len();
         let mut record = |held: Held| {
@@ -198,12 +221,12 @@ impl Scan<'_> {
             let is_home = demand
                 .location
                 .as_slot()
-                .is_some_and(|slot| uses.is_home(slot.index() as u16, demand.value));
+                .is_some_and(|slot| uses.barriers.is_home(slot.index() as u16, demand.value));
             if !is_home && core::mem::replace(&mut recorded, demand.location) != demand.location {
                 record(Held::new(demand.value, demand.location, false));
             }
         }
-        draft.safepoints.push((self.instruction, Span::new(start, draft.held.len())));
+        draft.safepoints.push((instruction, Span::new(start, draft.held.len())));
     }
 
     #[inline]
@@ -211,7 +234,7 @@ impl Scan<'_> {
         let value = demand.result;
         let is_at_home = || self.draft.homes.get(value).is_some_and(|home| home.is_born_there);
         let constraint =
-            self.function.operands(self.instruction)[demand.position as usize].constraint();
+            self.function.operands(self.instruction())[demand.position as usize].constraint();
         let has_both = matches!(constraint, Constraint::FixedAndSlot(..));
         match demand.register() {
             Some(register) if self.palette.allocatable.contains(register) => {

@@ -16,6 +16,8 @@ use phinch_lir::{Block, Definition, RegisterSet, Value};
 /// Uses in loops nested deeper than this within the loop are not weighed, so that no block is
 /// weighed more than a few times.
 const WEIGHED_DEPTH: u32 = 4;
+/// The number of positions past the header at which a first use is worth a quarter less.
+const PATIENCE: f32 = 32.0;
 /// How often, per trip, calls must run to be reckoned with.
 const RARE_CALL: f32 = 0.02;
 /// How often, per trip, a value must be used to be admitted, by the registers that would then be left
@@ -130,7 +132,7 @@ impl<'a> Scan<'a> {
                 .uses
                 .imports(block)
                 .iter()
-                .filter(|import| import.is_read)
+                .filter(|import| import.is_wanted)
                 .map(|import| import.value);
             let phis = self
                 .function
@@ -169,7 +171,12 @@ impl<'a> Scan<'a> {
             if state.next_use > found.end || !(vote.is_phi || state.start < found.start) {
                 continue;
             }
-            let benefit = if state.is_constant() { 0.5 * vote.benefit } else { vote.benefit };
+            let mut benefit = if state.is_constant() { 0.5 * vote.benefit } else { vote.benefit };
+            if !vote.is_phi {
+                // The later its first use, the likelier that it is evicted before then.
+                benefit *= 0.5
+                    + 0.5 * PATIENCE / (PATIENCE + state.next_use.saturating_sub(self.exit) as f32);
+            }
             let loads_on_entry = turnout.weight - vote.weight;
             if benefit > loads_on_entry {
                 self.buffers.votes.at(index).benefit = benefit;
@@ -181,7 +188,7 @@ impl<'a> Scan<'a> {
     }
 
     fn admit(&mut self, usable: RegisterSet) {
-        let barriers = &self.uses.loops[self.current_loop];
+        let barriers = &self.uses.barriers.loops[self.current_loop];
         let has_calls = barriers.call_frequency >= RARE_CALL * self.frequency;
         let lasting = if has_calls { usable - barriers.taken_by_calls } else { usable };
         let (mut room, mut lasting_room) = ([0; CLASSES], [0; CLASSES]);
@@ -247,7 +254,10 @@ impl<'a> Scan<'a> {
         if vacant == 0 {
             return;
         }
-        vacant = narrow(vacant, !self.uses.loops[self.current_loop].taken_by_others.mask(class));
+        vacant = narrow(
+            vacant,
+            !self.uses.barriers.loops[self.current_loop].taken_by_others.mask(class),
+        );
         vacant = narrow(vacant, !(brought | self.parked).mask(class));
         let own = vote.register.filter(|register| vacant & register.bit() != 0);
         self.seat(own.unwrap_or_else(|| self.choose(value, class, vacant)), value, vote);

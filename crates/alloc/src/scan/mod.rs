@@ -21,14 +21,14 @@ use crate::Error;
 use crate::demands::Demands;
 use crate::draft::{Draft, DraftMove, Held, State};
 use crate::flow::{Flow, LoopId, Position};
-use crate::liveness::{Barrier, Link, Live, Liveness, Uses};
+use crate::liveness::{Barrier, Liveness, Read, Script, Step, Uses};
 use crate::palette::Palette;
 use crate::search::Search;
 use crate::sequence::{Sequencer, Transfer};
 use crate::table::{Span, SparseMap};
 use crate::values::{ValueState, Values, ValuesView};
 use alloc::vec::Vec;
-use phinch_lir::{Block, Function, Instruction, Location, Operand, Register, RegisterSet, Value};
+use phinch_lir::{Block, Function, Instruction, Location, Register, RegisterSet, Value};
 
 /// What is known of a function before the scan, and does not change after it.
 #[derive(Clone, Copy)]
@@ -62,8 +62,10 @@ struct Scan<'a> {
     flow: &'a Flow,
     uses: &'a Uses,
     liveness: &'a Liveness,
-    operands: &'a [Operand],
-    links: &'a [Link],
+    /// The script, and the index of the next read.
+    reads: &'a mut [Read],
+    next_read: usize,
+    steps: &'a [Step],
     values: ValuesView<'a>,
     draft: &'a mut Draft,
     buffers: &'a mut Buffers,
@@ -86,18 +88,17 @@ struct Scan<'a> {
     exit: Position,
     current_loop: LoopId,
     frequency: f32,
-    live_out: Live,
-    instruction: Instruction,
+    /// What to add to a position in this block to get the index of its instruction.
+    to_instruction: u32,
     position: Position,
     /// The barriers after `position`, and where the first is.
     barriers: &'a [Barrier],
     next_barrier: Position,
-    /// How many of the argument links are still to come.
-    argument_links: usize,
 }
 
 pub(crate) fn scan(
     facts: Facts<'_>,
+    script: &mut Script,
     values: &mut Values,
     buffers: &mut Buffers,
     draft: &mut Draft,
@@ -113,8 +114,9 @@ pub(crate) fn scan(
         flow,
         uses,
         liveness,
-        operands: function.all_operands(),
-        links: &uses.links,
+        next_read: script.reads.len() - 1,
+        reads: &mut script.reads,
+        steps: &script.steps,
         values: values.view(),
         draft,
         buffers,
@@ -129,12 +131,10 @@ pub(crate) fn scan(
         exit: 0,
         current_loop: LoopId::ROOT,
         frequency: 1.0,
-        live_out: Live::default(),
-        instruction: Instruction::default(),
+        to_instruction: 0,
         position: 0,
-        barriers: &uses.barriers,
-        next_barrier: uses.barriers[0].position,
-        argument_links: uses.argument_links.len(),
+        barriers: &uses.barriers.list,
+        next_barrier: uses.barriers.list[0].position,
     };
     for &block in &flow.order {
         scan.block(block)?;
@@ -161,25 +161,18 @@ impl Scan<'_> {
         if !function.debug_labels().is_empty() && !flow.is_header {
             self.draft.blocks[block].entry = self.save();
         }
-        self.live_out = self.liveness.at_end_of(self.flow, block);
+        self.to_instruction =
+            (function.first_instruction(block).index() as u32).wrapping_sub(flow.start + 1);
+        self.find_deaths();
         let (moves, safepoints) = (self.draft.moves.len(), self.draft.safepoints.len());
-        for ((operands, has_effects), instruction) in
-            function.outline(block).zip(function.instructions(block))
-        {
-            self.instruction = instruction;
-            self.position += 1;
-            if has_effects || self.plain(operands).is_none() {
-                self.constrained()?;
-            }
+        if function.has_derived_pointers() {
+            self.skip_reads(flow.start);
         }
+        self.follow_steps()?;
+        let has_arguments = self.reads[self.next_read].position == flow.exit;
+        self.skip_reads(flow.exit);
 
         let routes = self.flow.leaving(flow);
-        for route in routes {
-            for &argument in function.arguments(route.edge) {
-                self.argument_links -= 1;
-                self.values[argument].next_use = self.uses.argument_links[self.argument_links];
-            }
-        }
         let mut held = if routes.is_empty() { Span::default() } else { self.save() };
         let strands_results = !self.buffers.stranded.is_empty();
         if strands_results {
@@ -192,10 +185,75 @@ impl Scan<'_> {
             Span::new(safepoints, self.draft.safepoints.len()),
         );
         let draft = &mut self.draft.blocks[block];
+        draft.is_exact = !(has_arguments || strands_results);
         draft.exit = State { held, within: self.current_loop };
         (draft.moves, draft.safepoints, draft.strands_results) =
             (moves, safepoints, strands_results);
         Ok(())
+    }
+
+    /// Marks the last reads of those imports that no successor needs.
+    #[inline]
+    fn find_deaths(&mut self) {
+        let live = self.liveness.at_end_of(self.flow, self.block);
+        for import in self.uses.imports(self.block).iter().rev() {
+            let (state, read) =
+                (&self.values[import.value], &mut self.reads[import.last_read as usize]);
+            let dies = !self.liveness.is_needed(live, read.position + 1, state);
+            read.set_dies(dies);
+            if dies & (state.end > read.position) {
+                self.draft.deaths.push((read.position, import.value));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn follow_steps(&mut self) -> Result<(), Error> {
+        while let Some((&step, rest)) = self.steps.split_last() {
+            self.steps = rest;
+            if self.plain_reads(step.before).is_none() {
+                return self.explain_failure();
+            }
+            self.position = step.before - 1;
+            let placed = match step.action {
+                Step::RESULT => self.plain_result(step),
+                Step::END => break,
+                Step::CONSTRAINED => {
+                    self.position = step.before;
+                    Some(self.constrained()?)
+                }
+                _ => self.tied_result(step),
+            };
+            if placed.is_none() {
+                return self.explain_failure();
+            }
+        }
+        Ok(())
+    }
+
+    /// A plain instruction fails only if it has no solution, which the search can put into words.
+    #[cold]
+    fn explain_failure(&mut self) -> Result<(), Error> {
+        let instruction = self.instruction();
+        let Buffers { demands, search, .. } = self.buffers;
+        demands.collect(
+            self.function,
+            instruction,
+            &mut self.locations[self.function.operand_range(instruction)],
+        )?;
+        search.solve(self.function, instruction, &mut demands.registers)?;
+        Err(Error::at(self.function, instruction, crate::Cause::SearchLimit))
+    }
+
+    /// Passes the reads at a position that has no instruction.
+    #[inline]
+    fn skip_reads(&mut self, position: Position) {
+        while let read = self.reads[self.next_read]
+            && read.position == position
+        {
+            self.values[read.value].next_use = read.next_use();
+            self.next_read -= 1;
+        }
     }
 
     /// The one predecessor, if the block can simply carry on with its registers.
@@ -211,10 +269,16 @@ impl Scan<'_> {
     /// Puts the registers as `source` leaves them, without what is dead in the current block.
     fn inherit(&mut self, source: Block) {
         let (start, live) = (self.position, self.liveness.at_start_of(self.flow, self.block));
+        let is_loaded = self.loaded == Some(source);
+        let ending = &self.draft.blocks[source];
+        let is_all_live = ending.is_exact && live == self.liveness.at_end_of(self.flow, source);
+        if is_loaded && is_all_live {
+            return;
+        }
         let leaving = self.draft.leaving(self.flow, source, start);
         let Self { draft, liveness, values, holders, occupied, palette, .. } = self;
         let leaving = &draft.held[leaving.range()];
-        if self.loaded == Some(source) {
+        if is_loaded {
             for held in leaving {
                 let state = &mut values[held.value()];
                 if !liveness.is_needed(live, start, state)
@@ -231,8 +295,9 @@ impl Scan<'_> {
         for &held in leaving {
             let state = &mut values[held.value()];
             if let Some(register) = held.location.as_register()
-                && liveness.is_needed(live, start, state)
-                && palette.allocatable.contains(register)
+                && (is_all_live
+                    || (liveness.is_needed(live, start, state)
+                        && palette.allocatable.contains(register)))
             {
                 state.register = Some(register);
                 holders[register.index()] = held;
@@ -249,20 +314,9 @@ impl Scan<'_> {
         Span::new(start, held.len())
     }
 
-    /// Whether nothing needs a value after the use that has this link.
-    #[inline(always)]
-    fn dies_at(&mut self, link: Link, value: Value) -> bool {
-        link.is_final() || (link.is_last() && self.dies_here(value))
-    }
-
-    /// Whether nothing needs `value` after this instruction, given that this block does not.
     #[inline]
-    fn dies_here(&mut self, value: Value) -> bool {
-        let dies = !self.liveness.is_needed(self.live_out, self.position + 1, &self.values[value]);
-        if dies {
-            self.draft.deaths.push((self.position, value));
-        }
-        dies
+    fn instruction(&self) -> Instruction {
+        Instruction::new(self.position.wrapping_add(self.to_instruction) as usize)
     }
 
     #[inline]
@@ -360,7 +414,7 @@ impl Scan<'_> {
     fn emit(&mut self, to: Location, from: Location, value: Value) {
         self.draft
             .moves
-            .push(DraftMove { before: self.instruction, transfer: Transfer { to, from, value } });
+            .push(DraftMove { before: self.instruction(), transfer: Transfer { to, from, value } });
     }
 
     /// The home of `value`, as the location of the operand at `index`.

@@ -1,157 +1,152 @@
-//! The fast path, for an instruction with early uses and at most one late result, all content with
-//! any register.
+//! The fast path, for the reads and results of plain instructions.
+//!
+//! A value's register is released as its last read is met, but keeps the value until the
+//! instruction has run. So a load for a later operand stays clear of what the earlier ones were given.
 
 use super::Scan;
-use core::ops::Range;
-use phinch_lir::{Constraint, Operand, Register, RegisterSet, Value};
+use crate::flow::Position;
+use crate::liveness::{Read, Step};
+use crate::palette::narrow;
+use core::hint::select_unpredictable as select;
+use phinch_lir::{Class, Location, Register};
 
 impl Scan<'_> {
-    /// Places the current instruction, which has no clobbers or safepoint. If it is not plain after
-    /// all, returns `None` and has done nothing that the general path cannot start from.
+    /// Places the reads before `limit`. Fails if an instruction has more inputs than registers.
     #[inline(always)]
-    pub(super) fn plain(&mut self, range: Range<usize>) -> Option<()> {
-        let (first, operands) = (range.start, &self.operands[range.clone()]);
-        let links = &self.links[range.clone()];
-        // `dying` has a bit for each operand that is the last to need its value.
-        let (mut result, mut is_ready, mut dying) = (None, true, 0u64);
-        for (position, (&operand, &link)) in operands.iter().zip(links).enumerate() {
-            let Some(value) = operand.value() else {
-                if let Constraint::Reserved(register) = operand.constraint() {
-                    self.locations[first + position] = register.into();
+    pub(super) fn plain_reads(&mut self, limit: Position) -> Option<()> {
+        while let read = self.reads[self.next_read]
+            && read.position < limit
+        {
+            let state = &mut self.values[read.value];
+            state.next_use = read.next_use();
+            match state.register {
+                Some(register) if !read.is_flexible() => {
+                    self.locations[read.operand as usize] = register.into();
+                    state.register = select(read.dies(), None, Some(register));
+                    let (class, freed) =
+                        (register.class(), u64::from(read.dies()) << register.number());
+                    self.occupied.set_mask(class, self.occupied.mask(class) & !freed);
                 }
-                continue;
-            };
-            if operand.is_def() {
-                if !operand.is_late()
-                    || result.replace((first + position, operand.constraint(), value)).is_some()
-                {
-                    return None;
-                }
-                continue;
+                _ => self.load_or_locate(read)?,
             }
-            if operand.is_late() || link.is_last_of_base() || position >= u64::BITS as usize {
-                return None;
-            }
-            let state = &mut self.values[value];
-            state.next_use = link.next_use();
-            match (operand.constraint(), state.register) {
-                (Constraint::Register, Some(register)) if !operand.accepts_constant() => {
-                    self.locations[first + position] = register.into();
-                }
-                // A constant has no home to be read from.
-                (Constraint::Any, _) if state.is_constant() && !operand.accepts_constant() => {
-                    return None;
-                }
-                (Constraint::Register | Constraint::Any | Constraint::State, _) => is_ready = false,
-                _ => return None,
-            }
-            dying |= u64::from(self.dies_at(link, value)) << position;
+            self.next_read -= 1;
         }
+        Some(())
+    }
 
-        let tie = match result {
-            None | Some((_, Constraint::Register, _)) => None,
-            Some((_, Constraint::Tied(input), value)) => Some((usize::from(input), value)),
-            _ => return None,
+    #[inline(never)]
+    fn load_or_locate(&mut self, read: Read) -> Option<()> {
+        let Read { value, operand, position, .. } = read;
+        self.position = position;
+        let state = &self.values[value];
+        self.locations[operand as usize] = match state.register {
+            _ if !read.is_flexible() => self.load(read)?.into(),
+            _ if state.is_constant() => Location::constant(value),
+            Some(register) => register.into(),
+            None => self.home_for(operand as usize, value),
         };
-        if tie.is_some_and(|(input, _)| operands[input].constraint() != Constraint::Register) {
-            return None;
-        }
-        let has_flexible = !is_ready && self.load_inputs(first, operands)?;
-        let mut target = None;
-        if let Some((input, value)) = tie {
-            target = Some(match dying >> input & 1 {
-                0 => self.place_tie(first, operands, input, value, dying)?,
-                _ => self.locations[first + input].as_register()?,
-            });
-        }
-        if has_flexible {
-            self.place_flexible_inputs(first, operands);
-        }
-        while dying != 0 {
-            self.release(operands[dying.trailing_zeros() as usize].value()?);
-            dying &= dying - 1;
-        }
-        if let Some((index, _, value)) = result {
-            let register = match target {
-                Some(register) => register,
-                None => self.take_register(value, 0)?,
-            };
-            self.evict(register);
-            self.locations[index] = register.into();
-            self.define(register, value, self.has_next_instruction());
+        if read.dies() {
+            self.release(value);
         }
         Some(())
     }
 
     #[inline]
-    fn needs_register(&self, operand: Operand) -> Option<Value> {
-        let is_wanted = operand.is_use() && operand.constraint() == Constraint::Register;
-        operand.value().filter(|&value| {
-            is_wanted && !(operand.accepts_constant() && self.values[value].is_constant())
+    fn load(&mut self, read: Read) -> Option<Register> {
+        let class = self.function.class(read.value);
+        let (needed, seen) = self.earlier_inputs(class);
+        let allowed = narrow(self.palette.allocatable.mask(class) & !needed, !seen);
+        let register = self.pick(read.value, class, allowed, !self.occupied.mask(class))?;
+        if seen & register.bit() != 0 {
+            self.send_flexible_inputs_home(register);
+        }
+        self.evict(register);
+        self.emit(register.into(), self.source(read.value), read.value);
+        self.occupy(register, read.value, false);
+        Some(register)
+    }
+
+    /// The reads of the current instruction that have been placed.
+    #[inline]
+    fn earlier_reads(&self) -> impl Iterator<Item = &Read> {
+        self.reads[self.next_read + 1..].iter().take_while(|read| read.position == self.position)
+    }
+
+    /// The registers that earlier inputs need, and those that any earlier input was given.
+    #[inline]
+    fn earlier_inputs(&self, class: Class) -> (u64, u64) {
+        self.earlier_reads().fold((0, 0), |(needed, seen), read| {
+            let register = self.locations[read.operand as usize].as_register();
+            let bit =
+                register.filter(|register| register.class() == class).map_or(0, Register::bit);
+            (if read.is_flexible() { needed } else { needed | bit }, seen | bit)
         })
     }
 
-    fn input_registers(&self, operands: &[Operand]) -> RegisterSet {
-        operands
-            .iter()
-            .filter_map(|&operand| self.values[self.needs_register(operand)?].register)
-            .collect()
+    /// Frees a register that only flexible inputs were given, whose value may be released already.
+    #[cold]
+    fn send_flexible_inputs_home(&mut self, register: Register) {
+        let held = self.holders[register.index()];
+        if held.is_dirty() {
+            self.emit_store(held);
+            self.holders[register.index()].set_dirty(false);
+        }
+        for index in (self.next_read + 1..).take(self.earlier_reads().count()) {
+            let operand = self.reads[index].operand as usize;
+            if self.locations[operand] == register.into() {
+                self.locations[operand] = self.home_for(operand, held.value());
+            }
+        }
     }
 
-    /// Loads the inputs that need a register, and says whether there are others.
-    #[inline(never)]
-    fn load_inputs(&mut self, first: usize, operands: &[Operand]) -> Option<bool> {
-        let mut has_flexible = false;
-        let mut inputs = self.input_registers(operands);
-        for (position, &operand) in operands.iter().enumerate() {
-            let Some(value) = self.needs_register(operand) else {
-                has_flexible |= operand.is_use() && operand.value().is_some();
-                continue;
-            };
-            let register = match self.values[value].register {
-                Some(register) => register,
-                None => {
-                    let register =
-                        self.take_register(value, inputs.mask(self.function.class(value)))?;
-                    self.evict(register);
-                    self.emit(register.into(), self.source(value), value);
-                    self.occupy(register, value, false);
-                    inputs.insert(register);
-                    register
-                }
-            };
-            self.locations[first + position] = register.into();
-        }
-        Some(has_flexible)
+    /// Fails if the result's class has no register.
+    #[inline(always)]
+    pub(super) fn plain_result(&mut self, step: Step) -> Option<()> {
+        let class = self.function.class(step.value);
+        let vacant = self.palette.allocatable.mask(class) & !self.occupied.mask(class);
+        let register = match vacant {
+            0 => self.evict_any(class)?,
+            _ => self.choose(step.value, class, vacant),
+        };
+        self.finish_result(step, register);
+        Some(())
     }
 
-    /// The register for a tied input and its result: the input's own if it can spare it, else a copy.
-    #[inline(never)]
-    fn place_tie(
-        &mut self,
-        first: usize,
-        operands: &[Operand],
-        position: usize,
-        result: Value,
-        dying: u64,
-    ) -> Option<Register> {
-        let input = operands[position].value()?;
-        let own = self.values[input].register?;
-        if (0..u64::BITS)
-            .zip(operands)
-            .any(|(other, operand)| dying >> other & 1 != 0 && operand.value() == Some(input))
-        {
-            return Some(own);
+    #[inline(always)]
+    pub(super) fn tied_result(&mut self, step: Step) -> Option<()> {
+        let mut register = self.locations[step.action as usize].as_register()?;
+        if self.occupied.contains(register) {
+            register = self.spare_tied_input(step, register)?;
         }
-        let others = self.input_registers(operands).mask(own.class()) & !own.bit();
-        let leader = &self.values[self.values[result].leader_or(result)];
+        self.finish_result(step, register);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn finish_result(&mut self, step: Step, register: Register) {
+        self.locations[step.operand as usize] = register.into();
+        self.define(register, step.value, self.has_next_instruction());
+    }
+
+    /// The register for a tied result whose input, in `own`, lives on. One of the two moves out.
+    #[inline(never)]
+    fn spare_tied_input(&mut self, step: Step, own: Register) -> Option<Register> {
+        let (input, class) = (self.holder(own), own.class());
+        let allowed =
+            self.palette.allocatable.mask(class) & !self.earlier_inputs(class).1 | own.bit();
+        let leader = &self.values[self.values[step.value].leader_or(step.value)];
         // Where the back edge wants the result just here, it is the input that should make way.
         let makes_way = leader.is_expected && leader.preferred == Some(own);
-        let register = self.take_register(if makes_way { input } else { result }, others)?;
+        let register = self.pick(
+            if makes_way { input } else { step.value },
+            class,
+            allowed,
+            !self.occupied.mask(class),
+        )?;
+        self.evict(register);
         if register == own {
             return Some(own);
         }
-        self.evict(register);
         self.emit(register.into(), own.into(), input);
         if makes_way {
             let is_dirty = self.is_dirty(input);
@@ -159,41 +154,18 @@ impl Scan<'_> {
             self.occupy(register, input, is_dirty);
             return Some(own);
         }
-        self.locations[first + position] = register.into();
+        self.locations[step.action as usize] = register.into();
         Some(register)
     }
 
-    fn place_flexible_inputs(&mut self, first: usize, operands: &[Operand]) {
-        for (index, &operand) in (first..).zip(operands) {
-            let Some(value) = operand
-                .value()
-                .filter(|_| operand.is_use() && self.needs_register(operand).is_none())
-            else {
-                continue;
-            };
-            let state = &self.values[value];
-            self.locations[index] = match state.register {
-                _ if state.is_constant() => phinch_lir::Location::constant(value),
-                Some(register) => register.into(),
-                None => self.home_for(index, value),
-            };
-        }
-    }
-
-    /// A register for `value` that is not one of `excluded`. It may still have a holder.
-    #[inline(always)]
-    fn take_register(&self, value: Value, excluded: u64) -> Option<Register> {
-        let class = self.function.class(value);
-        self.pick(
-            value,
-            class,
-            self.palette.allocatable.mask(class) & !excluded,
-            !self.occupied.mask(class),
-        )
+    #[inline(never)]
+    fn evict_any(&mut self, class: Class) -> Option<Register> {
+        self.victim(class, self.palette.allocatable.mask(class))
+            .inspect(|&register| self.evict(register))
     }
 
     /// Sends the holder of a register, if any, to its home.
-    #[inline(always)]
+    #[inline]
     fn evict(&mut self, register: Register) {
         if self.occupied.contains(register) {
             let holder = self.holder(register);

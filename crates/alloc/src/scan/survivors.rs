@@ -12,7 +12,7 @@ impl Scan<'_> {
     /// phase. Afterwards each value that does is in a register that lasts, or in its home.
     #[inline]
     pub(super) fn make_way(&mut self, claims: &Claims) {
-        let destroyed = claims.written | *self.function.clobbers(self.instruction);
+        let destroyed = claims.written | *self.function.clobbers(self.instruction());
         self.parked = self.parked - destroyed - claims.early;
         let mut overwritten = claims.early - claims.read;
         claims.read.iter().for_each(|register| {
@@ -97,7 +97,7 @@ impl Scan<'_> {
             }
             self.buffers.sequencer.add(place, held.location, value);
         }
-        let next = phinch_lir::Instruction::new(self.instruction.index() + 1);
+        let next = phinch_lir::Instruction::new(self.instruction().index() + 1);
         self.run_transfers(next, RegisterSet::EMPTY);
     }
 }

@@ -1,0 +1,153 @@
+//! The instructions that are particular about locations, which the rest of the code should steer round.
+
+use crate::flow::{BlockFlow, Flow, LoopId, Position};
+use crate::table::Table;
+use crate::values::{NEVER, ValuesView};
+use alloc::vec::Vec;
+use phinch_lir::{Class, Constraint, Function, Instruction, Operand, RegisterSet, Value};
+
+/// An instruction that takes particular registers from the values that live across it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Barrier {
+    pub(crate) position: Position,
+    pub(crate) frequency: f32,
+    /// Whether it clobbers a good part of the first class.
+    pub(crate) is_call: bool,
+    /// Its clobbers and fixed registers.
+    pub(crate) taken: RegisterSet,
+}
+
+/// What the barriers within a loop add up to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LoopBarriers {
+    pub(crate) call_frequency: f32,
+    pub(crate) taken_by_calls: RegisterSet,
+    pub(crate) taken_by_others: RegisterSet,
+}
+
+/// Who uses one of the client's slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Tenant {
+    Nobody,
+    Reader(Value),
+    /// The value is defined there and nothing else ever is, so the slot can be its home.
+    Owner(Value),
+    Several,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Barriers {
+    /// Once finished: in order, and ended by one at `NEVER`.
+    pub(crate) list: Vec<Barrier>,
+    pub(crate) loops: Table<LoopId, LoopBarriers>,
+    tenants: Vec<Tenant>,
+    /// How many clobbers make a call.
+    call_size: u32,
+}
+
+impl Barriers {
+    pub(super) fn reset(&mut self, function: &Function, flow: &Flow) {
+        self.loops.reset(flow.loops.len(), LoopBarriers::default());
+        self.tenants.clear();
+        self.tenants.resize(function.fixed_slot_count(), Tenant::Nobody);
+        self.list.clear();
+        self.list.push(Barrier {
+            position: NEVER,
+            frequency: 0.0,
+            is_call: false,
+            taken: RegisterSet::EMPTY,
+        });
+        let registers = function.machine().preference(Class::FIRST).len() as u32;
+        self.call_size = (registers / 4 + 2).min(registers);
+    }
+
+    /// Notes an instruction, which comes before all so far, and hints its fixed inputs.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        function: &Function,
+        block: &BlockFlow,
+        instruction: Instruction,
+        position: Position,
+        values: &mut ValuesView<'_>,
+    ) {
+        let operands = function.operands(instruction);
+        let mut taken = *function.clobbers(instruction) & *function.machine().allocatable();
+        let is_call = taken.mask(Class::FIRST).count_ones() >= self.call_size;
+        for &operand in operands.iter().rev() {
+            let Some(value) = operand.value() else { continue };
+            match operand.constraint() {
+                Constraint::Fixed(register) => {
+                    taken.insert(register);
+                    if operand.is_use() {
+                        values[value].preferred = Some(register);
+                    }
+                }
+                Constraint::Register => {}
+                _ => self.add_rare(operands, operand, value, &mut taken),
+            }
+        }
+        if taken.is_empty() {
+            return;
+        }
+        self.list.push(Barrier { position, frequency: block.frequency, is_call, taken });
+        if block.innermost != LoopId::ROOT {
+            let total = &mut self.loops[block.innermost];
+            if is_call {
+                total.call_frequency += block.frequency;
+                total.taken_by_calls = total.taken_by_calls | taken;
+            } else {
+                total.taken_by_others = total.taken_by_others | taken;
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn add_rare(
+        &mut self,
+        operands: &[Operand],
+        operand: Operand,
+        value: Value,
+        taken: &mut RegisterSet,
+    ) {
+        match operand.constraint() {
+            Constraint::FixedAndSlot(register, slot) => {
+                taken.insert(register);
+                self.rent(slot, value, true);
+            }
+            Constraint::FixedSlot(slot) => self.rent(slot, value, operand.is_def()),
+            Constraint::Tied(input) => {
+                if let Constraint::FixedSlot(slot) = operands[usize::from(input)].constraint() {
+                    self.tenants[usize::from(slot)] = Tenant::Several;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn finish(&mut self, flow: &Flow) {
+        self.list.reverse();
+        for id in flow.loops_outside_in().rev() {
+            let inner = self.loops[id];
+            let outer = &mut self.loops[flow.loops[id].parent];
+            outer.call_frequency += inner.call_frequency;
+            outer.taken_by_calls = outer.taken_by_calls | inner.taken_by_calls;
+            outer.taken_by_others = outer.taken_by_others | inner.taken_by_others;
+        }
+    }
+
+    /// Whether the client's slot serves as the home of `value`.
+    pub(crate) fn is_home(&self, slot: u16, value: Value) -> bool {
+        self.tenants[usize::from(slot)] == Tenant::Owner(value)
+    }
+
+    fn rent(&mut self, slot: u16, value: Value, is_def: bool) {
+        let tenant = &mut self.tenants[usize::from(slot)];
+        *tenant = match *tenant {
+            Tenant::Reader(other) | Tenant::Owner(other) if other != value => Tenant::Several,
+            Tenant::Nobody | Tenant::Reader(_) if is_def => Tenant::Owner(value),
+            Tenant::Nobody => Tenant::Reader(value),
+            same => same,
+        };
+    }
+}
