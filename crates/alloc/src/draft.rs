@@ -8,7 +8,9 @@ use crate::sequence::{Sink, Spare, Transfer};
 use crate::table::{Span, SparseMap, Table};
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{Block, Class, Edge, Function, Instruction, Location, RegisterSet, Slot, Value};
+use phinch_lir::{
+    Block, Class, Edge, Function, Instruction, Location, Register, RegisterSet, Slot, Value,
+};
 
 pub(crate) const SPARE_SLOTS: usize = 2 * CLASSES;
 
@@ -23,6 +25,9 @@ pub(crate) struct Held {
 
 impl Held {
     const DIRTY: u32 = 1 << 31;
+    /// A filler for entries that are written before they are read.
+    pub(crate) const NOTHING: Self =
+        Self { bits: 0, location: Location::register(Register::from_index(0)) };
 
     #[inline]
     pub(crate) fn new(value: Value, location: Location, is_dirty: bool) -> Self {

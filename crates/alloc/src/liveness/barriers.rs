@@ -40,6 +40,8 @@ pub(crate) struct Barriers {
     /// Once finished: in order, and ended by one at `NEVER`.
     pub(crate) list: Vec<Barrier>,
     pub(crate) loops: Table<LoopId, LoopBarriers>,
+    /// Whether any instruction has clobbers and no operands, as a jump with moves before it might.
+    pub(crate) has_bare_clobbers: bool,
     tenants: Vec<Tenant>,
     /// How many clobbers make a call.
     call_size: u32,
@@ -48,6 +50,7 @@ pub(crate) struct Barriers {
 impl Barriers {
     pub(super) fn reset(&mut self, function: &Function, flow: &Flow) {
         self.loops.reset(flow.loops.len(), LoopBarriers::default());
+        self.has_bare_clobbers = false;
         self.tenants.clear();
         self.tenants.resize(function.fixed_slot_count(), Tenant::Nobody);
         self.list.clear();
@@ -87,6 +90,7 @@ impl Barriers {
                 _ => self.add_rare(operands, operand, value, &mut taken),
             }
         }
+        self.has_bare_clobbers |= operands.is_empty();
         if taken.is_empty() {
             return;
         }

@@ -20,6 +20,7 @@ use phinch_lir::{Block, Constraint, Function, Instruction, Kind, Operand, Value}
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Import {
     pub(crate) value: Value,
+    pub(crate) block: Block,
     /// The index in the script of the block's last read of it.
     pub(crate) last_read: u32,
     /// Whether an instruction wants it in a register, rather than passing it on. Set only in loops.
@@ -100,6 +101,11 @@ impl Uses {
     #[inline]
     pub(crate) fn imports(&self, block: Block) -> &[Import] {
         &self.imports[self.traffic[block].imports.range()]
+    }
+
+    /// The imports of every block, in the order of their last reads.
+    pub(crate) fn all_imports(&self) -> impl ExactSizeIterator<Item = &Import> {
+        self.imports.iter().rev()
     }
 
     /// The values that `block` defines and another block uses.
@@ -201,6 +207,23 @@ impl Pass<'_> {
                             before: position + 1,
                             action: Step::RESULT,
                         });
+                        has_step = true;
+                    }
+                    (Some(value), Constraint::Tied(input))
+                        if operand.is_late()
+                            && !has_step
+                            && let tied = first + usize::from(input)
+                            && let Some(input) = operands[tied].value()
+                            && operands[tied] == Operand::read(input, Constraint::Register) =>
+                    {
+                        self.define(value, position);
+                        self.steps.push(Step {
+                            value,
+                            operand: index as u32,
+                            before: position + 1,
+                            action: tied as u32,
+                        });
+                        self.follow_tie(function, flow, input, value, position);
                         has_step = true;
                     }
                     _ => {
@@ -311,7 +334,7 @@ impl Pass<'_> {
             .defining_block(input)
             .is_some_and(|block| flow.blocks[block].start >= loop_start);
         let state = &mut self.values[input];
-        if state.end == position && is_of_this_trip && input != leader {
+        if state.end <= position && is_of_this_trip && input != leader {
             state.follow(leader);
         }
     }
@@ -378,6 +401,7 @@ impl Pass<'_> {
             } else {
                 self.imports.push(Import {
                     value,
+                    block: self.block,
                     last_read: self.reads.len() as u32,
                     is_wanted: false,
                 });

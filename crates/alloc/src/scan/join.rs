@@ -6,6 +6,7 @@
 use super::{Buffers, Scan};
 use crate::flow::{Incoming, moves_can_precede};
 use crate::values::NEVER;
+use core::hint::select_unpredictable as select;
 use phinch_lir::{Location, Register, RegisterSet, Value};
 
 /// The share of the votes that keeps a value, and a phi, in a register.
@@ -34,10 +35,8 @@ impl Vote {
         if register.is_none() {
             return;
         }
-        self.lead += if register == self.register { frequency } else { -frequency };
-        if self.lead < 0.0 || self.register.is_none() {
-            (self.register, self.lead) = (register, self.lead.abs());
-        }
+        let lead = self.lead + select(register == self.register, frequency, -frequency);
+        (self.register, self.lead) = (select(lead < 0.0, register, self.register), lead.abs());
     }
 }
 
@@ -54,10 +53,10 @@ impl Scan<'_> {
         let (function, block) = (self.function, self.block);
         let incoming = self.flow.incoming(block);
         let mut usable = self.palette.allocatable;
-        for route in incoming.iter().filter(|route| route.via == route.source) {
+        for route in if self.uses.barriers.has_bare_clobbers { incoming } else { &[] } {
             // This edge's moves will run before the jump's clobbers.
-            let jump = function.terminator(route.source);
-            if function.has_effects(jump) && moves_can_precede(function, route.source) {
+            let jump = function.terminator(route.via);
+            if function.has_effects(jump) && moves_can_precede(function, route.via) {
                 usable = usable - *function.clobbers(jump);
             }
         }

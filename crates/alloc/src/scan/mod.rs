@@ -121,7 +121,7 @@ pub(crate) fn scan(
         draft,
         buffers,
         locations,
-        holders: [Held::new(Value::default(), Location::NONE, false); Register::COUNT],
+        holders: [Held::NOTHING; Register::COUNT],
         occupied: RegisterSet::EMPTY,
         parked: RegisterSet::EMPTY,
         expected: RegisterSet::EMPTY,
@@ -136,6 +136,7 @@ pub(crate) fn scan(
         barriers: &uses.barriers.list,
         next_barrier: uses.barriers.list[0].position,
     };
+    scan.find_deaths();
     for &block in &flow.order {
         scan.block(block)?;
         while scan.current_loop != LoopId::ROOT
@@ -163,7 +164,6 @@ impl Scan<'_> {
         }
         self.to_instruction =
             (function.first_instruction(block).index() as u32).wrapping_sub(flow.start + 1);
-        self.find_deaths();
         let (moves, safepoints) = (self.draft.moves.len(), self.draft.safepoints.len());
         if function.has_derived_pointers() {
             self.skip_reads(flow.start);
@@ -192,19 +192,21 @@ impl Scan<'_> {
         Ok(())
     }
 
-    /// Marks the last reads of those imports that no successor needs.
-    #[inline]
+    /// Marks the last reads of those imports that no successor of their block needs.
     fn find_deaths(&mut self) {
-        let live = self.liveness.at_end_of(self.flow, self.block);
-        for import in self.uses.imports(self.block).iter().rev() {
-            let (state, read) =
-                (&self.values[import.value], &mut self.reads[import.last_read as usize]);
-            let dies = !self.liveness.is_needed(live, read.position + 1, state);
-            read.set_dies(dies);
-            if dies & (state.end > read.position) {
-                self.draft.deaths.push((read.position, import.value));
-            }
+        let Self { flow, uses, liveness, values, reads, draft, .. } = self;
+        // Each death is written before it is known to count, since nothing could predict that.
+        draft.deaths.resize(uses.all_imports().len() + 1, Default::default());
+        let mut count = 0;
+        for import in uses.all_imports() {
+            let (state, read) = (&values[import.value], &mut reads[import.last_read as usize]);
+            let has_later_use = state.end > read.position;
+            let is_live = liveness.contains(liveness.at_end_of(flow, import.block), state);
+            read.set_dies(!(has_later_use & is_live));
+            draft.deaths[count] = (read.position, import.value);
+            count += usize::from(has_later_use & !is_live);
         }
+        draft.deaths.truncate(count);
     }
 
     #[inline(never)]
