@@ -29,6 +29,8 @@ pub use phinch_alloc::{Cause, Error as Unsolvable};
 pub use phinch_hir as hir;
 pub use phinch_lir as lir;
 pub use phinch_verify as verify;
+#[cfg(feature = "view")]
+pub use phinch_view as view;
 
 /// Compiles and runs the examples in the manual.
 #[cfg(doctest)]

@@ -6,6 +6,7 @@ mod completions;
 mod run;
 mod ssa;
 mod verify;
+mod view;
 
 use crate::outcome::Outcome;
 
@@ -16,6 +17,7 @@ pub(crate) enum Command {
     Ssa(ssa::Arguments),
     Alloc(alloc::Arguments),
     Verify(verify::Arguments),
+    View(view::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -27,6 +29,7 @@ impl Command {
             Self::Ssa(arguments) => ssa::run(arguments),
             Self::Alloc(arguments) => alloc::run(arguments),
             Self::Verify(arguments) => verify::run(arguments),
+            Self::View(arguments) => view::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }

@@ -1,0 +1,144 @@
+// Splits lines into tokens. A word's place decides what it is, since a register may be called `v0`
+// and a block `add`.
+
+/** @import { Stage } from "./model.js" */
+
+/**
+ * @typedef {object} Token
+ * @property {string} space what stands before it
+ * @property {string} text
+ * @property {string} kind `value`, `block` and `location` can be selected; the rest only colour
+ * @property {boolean} [isDefined] whether this is where a value is defined
+ * @property {string} [brief] what replaces it and its space in the brief form
+ */
+
+const LIR_TOKEN = /(\s*)(->|<-|[(){},:;=@"<>]|(?:(?!->)[^\s(){},:;=@"<>])+)/gu;
+const HIR_TOKEN = /(\s*)(;.*|[%@]?(?:"[^"]*"|[\p{Alphabetic}\p{N}_.$]+)|->|\S)/gu;
+const ASSEMBLY_TOKEN = /(\s*)(;.*|[\w.]+|\S)/gu;
+
+/** A longer list of clobbers is shown by its length. */
+const BRIEF_CLOBBERS = 3;
+
+/**
+ * @param {Stage} stage
+ * @param {number} line
+ * @returns {Token[]}
+ */
+export function tokenize(stage, line) {
+  const text = stage.lines[line];
+  if (stage.syntax === "hir") return hirTokens(text);
+  if (stage.syntax === "assembly") return assemblyTokens(text);
+  return line === 0 ? [{ space: "", text, kind: "op" }] : lirTokens(text);
+}
+
+/**
+ * @param {string} text
+ * @param {RegExp} pattern
+ * @returns {Token[]}
+ */
+function split(text, pattern) {
+  return Array.from(text.matchAll(pattern), ([, space, text]) => ({ space, text, kind: "" }));
+}
+
+/** @param {string} text */
+function lirTokens(text) {
+  const tokens = split(text, LIR_TOKEN);
+  const isLabel = text.startsWith("b");
+  /** @type {number[]} the word before each open parenthesis */
+  const owners = [];
+  let [inTargets, note] = [false, ""];
+  tokens.forEach((token, index) => {
+    const [before, owner] = [tokens[index - 1]?.text, tokens[owners.at(-1) ?? -1]?.text];
+    const isValue = /^v\d+$/.test(token.text);
+    if (token.text === ";") note = `note ${tokens[index + 1].text}`;
+    if (token.text === "(") owners.push(index - 1);
+    if (token.text === ")") owners.pop();
+    if (token.text === "->") inTargets = true;
+
+    token.isDefined = isValue && tokens[index + 1]?.text === ":";
+    if (note) token.kind = isValue ? "value" : note;
+    else if (/^(<-|->|[(){},:=])$/.test(token.text)) token.kind = "faint";
+    else if (index === 0) token.kind = isLabel ? "block" : token.text === "move" ? "faint" : "op";
+    else if (inTargets) token.kind = owner ? "value" : "block";
+    else if (before === ":") token.kind = /^(ref|derived)$/.test(token.text) ? "root" : "type";
+    else if (owner === "safepoint") {
+      const isName = before === "(" || before === ",";
+      token.kind = isName ? "value" : token.text === "base" ? "faint" : "location";
+    } else if (/^(fixed|clobbers|reserved)$/.test(owner)) token.kind = "location";
+    else if (!owner && (before === "=" || tokens[0].text === "move")) {
+      token.kind = /^(const|-?\d+)$/.test(token.text) ? "number" : "location";
+    } else if (isValue && owner !== "in") token.kind = "value";
+    else token.kind = token.text === "safepoint" ? "root" : "faint";
+  });
+  abbreviate(tokens);
+  return tokens;
+}
+
+/**
+ * Leaves out what is usual, and any constraint that a location answers.
+ * @param {Token[]} tokens
+ */
+function abbreviate(tokens) {
+  const hide = (/** @type {number} */ start, /** @type {number} */ end) =>
+    tokens.slice(start, end).forEach((token) => (token.brief = ""));
+  let constraint = -1;
+  tokens.forEach((token, index) => {
+    const [before, after] = [tokens[index - 1], tokens[index + 1]];
+    if (token.kind === "type") hide(index - 1, index + 1);
+    if (token.kind !== "faint") return;
+    if (token.text === "use" || token.text === "reg") hide(index, index + 1);
+    if (/^(reg|any|stack|fixed|reuse|in|reserved)$/.test(token.text)) constraint = index;
+    if (token.text === "=" && (after.kind === "location" || after.text === "const")) {
+      const isReserved = tokens[constraint]?.text === "reserved";
+      if (constraint >= 0) hide(constraint, index);
+      [constraint, token.brief, after.brief] = [-1, isReserved ? " " : "=", after.text];
+    }
+    if (token.text === "(" && before.text === "clobbers") {
+      const count = tokens.slice(index + 1).findIndex((it) => it.text === ")");
+      if (count <= BRIEF_CLOBBERS) return;
+      hide(index + 1, index + 1 + count);
+      token.brief = `(${count} regs`;
+    }
+  });
+}
+
+/** @param {string} text */
+function hirTokens(text) {
+  const tokens = split(text, HIR_TOKEN);
+  const isWord = (/** @type {Token} */ token) => /^["\p{Alphabetic}\p{N}_.$]/u.test(token.text);
+  let operation = "";
+  let [inResults, inTargets] = [false, false];
+  tokens.forEach((token, index) => {
+    const isKey = tokens[index + 1]?.text === ":";
+    const isValue = token.text.startsWith("%");
+    if (!operation) inResults = isValue || (inResults && token.text !== "=");
+    inTargets ||=
+      operation === "jump" || (/^(branch|switch)$/.test(operation) && token.text === ",");
+
+    token.isDefined = isValue && (inResults || operation === "func");
+    if (token.text.startsWith(";")) token.kind = "note";
+    else if (isValue) token.kind = "value";
+    else if (token.text.startsWith("@")) token.kind = "op";
+    else if (!isWord(token)) token.kind = "faint";
+    else if (inResults) token.kind = "type";
+    else if (inTargets && token.text === "at" && tokens[index + 1]?.space) inTargets = false;
+    else if (inTargets || (isKey && (!operation || operation === "phi"))) token.kind = "block";
+    else if (!operation) [operation, token.kind] = [token.text, "op"];
+    else token.kind = /^(\d|true$|false$|null$)/.test(token.text) ? "number" : "type";
+  });
+  return tokens;
+}
+
+/** @param {string} text */
+function assemblyTokens(text) {
+  const tokens = split(text, ASSEMBLY_TOKEN);
+  const isLabel = tokens.length === 2 && tokens[1].text === ":";
+  tokens.forEach((token, index) => {
+    if (token.text.startsWith(";")) token.kind = "note";
+    else if (!/^\w/.test(token.text) || (index === 0 && !isLabel)) token.kind = "faint";
+    else if (isLabel) token.kind = "block";
+    else if (index === 2) token.kind = "op";
+    else token.kind = /^\d/.test(token.text) ? "number" : "operand";
+  });
+  return tokens;
+}

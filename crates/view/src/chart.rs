@@ -1,0 +1,128 @@
+//! Arranges where values live into lanes, and measures register pressure.
+
+use crate::listing::{Listing, Row};
+use crate::model::{Chart, Clobbers, Lane, Pressure, TICKS, Transfer};
+use crate::residence::{Residence, Span, is_storage, merged};
+use phinch_lir::{Class, Function, Location, Value};
+use std::collections::BTreeMap;
+
+pub(crate) fn chart(listing: &Listing<'_>, residence: &Residence, stage: usize) -> Chart {
+    let function = listing.function;
+    let name = |index| function.show_value(Value::new(index)).to_string();
+    let locations = locations(listing, residence);
+    let lane_of = |location: Location| locations.binary_search(&location).ok();
+    let mut chart = Chart {
+        stage,
+        values: (0..function.value_count()).map(name).collect(),
+        lanes: lanes(function, residence, &locations),
+        transfers: Vec::new(),
+        clobbers: Vec::new(),
+        safepoints: Vec::new(),
+        pressure: pressure(function, &residence.spans, listing.rows.len()),
+    };
+    let mut clobbers = BTreeMap::<Vec<usize>, Vec<_>>::new();
+    for (line, &row) in listing.rows.iter().enumerate() {
+        match row {
+            Row::Move { to, from } => {
+                let kind = match (to.as_slot(), from.as_slot(), from.as_constant()) {
+                    (Some(_), ..) => "spill",
+                    (_, Some(_), _) => "reload",
+                    (.., Some(_)) => "constant",
+                    _ => "copy",
+                };
+                let rest =
+                    &residence.carried[residence.carried.partition_point(|it| it.0 < line)..];
+                let values = rest.iter().take_while(|it| it.0 == line).map(|it| it.1.index());
+                let (from, values) = (lane_of(from), values.collect());
+                chart.transfers.extend(lane_of(to).map(|to| Transfer {
+                    line,
+                    kind,
+                    from,
+                    to,
+                    values,
+                }));
+            }
+            Row::Instruction(instruction) => {
+                let destroyed = function.clobbers(instruction);
+                if !destroyed.is_empty() {
+                    let lanes = destroyed.iter().filter_map(|it| lane_of(it.into())).collect();
+                    clobbers.entry(lanes).or_default().push(line);
+                }
+                chart.safepoints.extend(function.is_safepoint(instruction).then_some(line));
+            }
+            Row::Label(_) | Row::Other => {}
+        }
+    }
+    chart.clobbers = clobbers.into_iter().map(|(lanes, lines)| Clobbers { lanes, lines }).collect();
+    chart
+}
+
+/// Those that the code uses, sorted: registers, then slots.
+fn locations(listing: &Listing<'_>, residence: &Residence) -> Vec<Location> {
+    let moved = listing.rows.iter().flat_map(|row| match *row {
+        Row::Move { to, from } => [to, from],
+        _ => [Location::NONE; 2],
+    });
+    let held = residence.spans.iter().map(|span| span.location);
+    let mut locations: Vec<_> = held.chain(moved).filter(|&it| is_storage(it)).collect();
+    locations.sort_unstable();
+    locations.dedup();
+    locations
+}
+
+fn lanes(function: &Function, residence: &Residence, locations: &[Location]) -> Vec<Lane> {
+    let lane = |&location: &Location| Lane {
+        name: function.show_location(location).to_string(),
+        slot: location.as_slot().is_some(),
+        pinned: location.as_register().is_some_and(|it| it.class() == Class::FIRST),
+        ..Lane::default()
+    };
+    let mut lanes: Vec<_> = locations.iter().map(lane).collect();
+    let mut edit = |location: Location, change: &dyn Fn(&mut Lane)| {
+        if let Ok(index) = locations.binary_search(&location) {
+            change(&mut lanes[index]);
+        }
+    };
+    for &Span { location, value, start, end } in &residence.spans {
+        edit(location, &|lane| lane.spans.push((start, end, value.index())));
+    }
+    for &(location, tick) in &residence.operands {
+        edit(location, &|lane| lane.operands.push(tick));
+    }
+    for &(location, tick) in &residence.roots {
+        edit(location, &|lane| lane.roots.push(tick));
+    }
+    for lane in &mut lanes {
+        lane.spans.sort_unstable();
+        lane.operands.sort_unstable();
+    }
+    lanes
+}
+
+fn pressure(function: &Function, spans: &[Span], lines: usize) -> Vec<Pressure> {
+    let machine = function.machine();
+    let of_class = |class| {
+        let own = || spans.iter().copied().filter(|span| function.class(span.value) == class);
+        let in_registers = own().filter(|span| span.location.as_register().is_some());
+        own().next().map(|_| Pressure {
+            class: machine.class_name(class).into(),
+            registers: machine.preference(class).len(),
+            live: overlap(&merged(own().collect(), |span| span.value), lines),
+            held: overlap(&merged(in_registers.collect(), |span| span.location), lines),
+        })
+    };
+    machine.classes().filter_map(of_class).collect()
+}
+
+/// For each line, the most spans that cover one of its steps.
+fn overlap(spans: &[Span], lines: usize) -> Vec<i32> {
+    let mut counts = vec![0; lines * TICKS];
+    for span in spans {
+        counts[span.start] += 1;
+        counts[span.end] -= 1;
+    }
+    for tick in 1..counts.len() {
+        counts[tick] += counts[tick - 1];
+    }
+    counts.chunks(TICKS).map(|steps| steps.iter().copied().fold(0, i32::max)).collect()
+}

@@ -1,0 +1,98 @@
+//! Draws functions as one self-contained HTML page: their stages side by side, their control flow,
+//! and where each value lives. This is what `phinch view` writes.
+//!
+//! ```
+//! use phinch_view::{View, page};
+//!
+//! let text = "
+//!     machine {
+//!       class int 8: r0 r1
+//!     }
+//!     func @forgets {
+//!     b0:
+//!       args def v0:int fixed(r0) = r0
+//!       call clobbers(r0 r1)
+//!       ret use v0 fixed(r0) = r0
+//!     }";
+//! let parsed = &phinch_lir::text::parse(text)?[0];
+//! let view = View::lir(parsed.function(), parsed.allocation());
+//! assert!(view.fault().is_some_and(|fault| fault.contains("reads v0 from r0")));
+//!
+//! let html = page("A lost value", &[view]).to_string();
+//! assert!(html.starts_with("<!doctype html>"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod chart;
+mod lir_stages;
+mod listing;
+mod loops;
+mod model;
+mod page;
+mod rejection;
+mod residence;
+
+pub use page::page;
+
+use listing::Listing;
+use model::{Drawing, Fault, Summary};
+use phinch_lir::{Allocation, Function, Site};
+use std::fmt;
+
+/// A function gets no chart if the values that are live on each of its edges add up to more than
+/// this. The rest of its page is drawn, and says so.
+pub const CHART_LIMIT: usize = 1 << 24;
+
+/// One function, ready for a [`page()`]. Making one never fails: what is wrong with the function is
+/// part of the picture.
+#[derive(Clone)]
+pub struct View {
+    summary: Summary,
+    data: String,
+}
+
+impl View {
+    /// A function of machine instructions, beside any allocator's answer for it. The verifier
+    /// judges the answer, and the page shows why if it is rejected.
+    pub fn lir(function: &Function, allocation: Option<&Allocation>) -> Self {
+        let mut problem = Listing::new(function, None);
+        let mut drawing = Drawing::default();
+        drawing.stages.push(problem.take_stage("Input", |_| None));
+        if let Some(allocation) = allocation {
+            lir_stages::add_allocated(&mut drawing, &problem, allocation);
+        }
+        Self::new(lir_stages::summary(function, allocation), &drawing)
+    }
+
+    /// A function for which an allocator found no answer, with where and why.
+    pub fn unallocated(function: &Function, site: &Site, message: &str) -> Self {
+        let mut problem = Listing::new(function, None);
+        let fault = Fault {
+            title: "This function has no allocation",
+            message: message.into(),
+            marks: vec![(rejection::line_at(&problem, site), "fails here".into())],
+            ..Fault::default()
+        };
+        let stages = vec![problem.take_stage("Input", |_| None)];
+        let drawing = Drawing { stages, fault: Some(fault), ..Drawing::default() };
+        Self::new(lir_stages::summary(function, None), &drawing)
+    }
+
+    fn new(summary: Summary, drawing: &Drawing) -> Self {
+        let fault = drawing.fault.as_ref().map(|fault| fault.message.clone());
+        Self { summary: Summary { fault, ..summary }, data: page::embed(drawing) }
+    }
+
+    /// What the page says is wrong with the function.
+    pub fn fault(&self) -> Option<&str> {
+        self.summary.fault.as_deref()
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View").field("summary", &self.summary).finish_non_exhaustive()
+    }
+}

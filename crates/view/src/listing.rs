@@ -1,0 +1,160 @@
+//! A LIR function as its printer writes it, with what each line stands for.
+
+use crate::loops;
+use crate::model::{self, Line, Stage, Syntax};
+use phinch_lir::{Allocation, Block, Edge, Function, Instruction, Location};
+use std::iter;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Row {
+    /// A declaration, a brace, or the label or jump of an edge's own block.
+    Other,
+    Label(Block),
+    Instruction(Instruction),
+    Move {
+        to: Location,
+        from: Location,
+    },
+}
+
+/// A block of the text: one of the function's, or one made for the moves of an edge.
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub(crate) block: Option<Block>,
+    pub(crate) lines: Range<Line>,
+    /// The nodes that it goes to, each with the edge whose arguments it passes.
+    pub(crate) successors: Vec<(usize, Option<Edge>)>,
+}
+
+pub(crate) struct Listing<'a> {
+    pub(crate) function: &'a Function,
+    pub(crate) lines: Vec<String>,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) nodes: Vec<Node>,
+    block_nodes: Vec<usize>,
+    edge_nodes: Vec<Option<usize>>,
+    instruction_lines: Vec<Line>,
+}
+
+impl<'a> Listing<'a> {
+    pub(crate) fn new(function: &'a Function, allocation: Option<&Allocation>) -> Self {
+        let text = match allocation {
+            Some(allocation) => function.show_allocated(allocation).to_string(),
+            None => function.to_string(),
+        };
+        let lines: Vec<String> = text.lines().map(String::from).collect();
+        let is_label = |line: &String| !line.starts_with(' ');
+        let declarations = lines[1..].iter().position(is_label).unwrap_or(0);
+        let mut listing = Self {
+            function,
+            lines,
+            rows: vec![Row::Other; 1 + declarations],
+            nodes: Vec::new(),
+            block_nodes: vec![0; function.block_count()],
+            edge_nodes: vec![None; function.edge_count()],
+            instruction_lines: vec![0; function.instruction_count()],
+        };
+        let none = Allocation::default();
+        listing.add_blocks(allocation.unwrap_or(&none));
+        listing.add_edges(allocation.unwrap_or(&none));
+        listing.rows.push(Row::Other);
+        debug_assert_eq!(listing.rows.len(), listing.lines.len());
+        listing
+    }
+
+    fn add_blocks(&mut self, allocation: &Allocation) {
+        let (function, entry) = (self.function, self.function.entry());
+        let others = function.blocks().iter().copied().filter(|&block| block != entry);
+        for block in iter::once(entry).chain(others) {
+            let start = self.rows.len();
+            self.rows.push(Row::Label(block));
+            for instruction in function.instructions(block) {
+                let moves = allocation.moves_before(instruction).iter();
+                self.rows.extend(moves.map(|it| Row::Move { to: it.to, from: it.from }));
+                self.instruction_lines[instruction.index()] = self.rows.len();
+                self.rows.push(Row::Instruction(instruction));
+            }
+            self.block_nodes[block.index()] = self.nodes.len();
+            let lines = start..self.rows.len();
+            self.nodes.push(Node { block: Some(block), lines, successors: Vec::new() });
+        }
+    }
+
+    fn add_edges(&mut self, allocation: &Allocation) {
+        let function = self.function;
+        let split = allocation.edge_moves.chunk_by(|one, other| one.edge == other.edge);
+        for edge in split.map(|run| run[0].edge).filter(|it| it.index() < function.edge_count()) {
+            let start = self.rows.len();
+            let moves = allocation.moves_on(edge).iter();
+            self.rows.push(Row::Other);
+            self.rows.extend(moves.map(|it| Row::Move { to: it.to, from: it.from }));
+            self.rows.push(Row::Other);
+            self.edge_nodes[edge.index()] = Some(self.nodes.len());
+            let successors = vec![(self.node_of(function.target(edge)), Some(edge))];
+            self.nodes.push(Node { block: None, lines: start..self.rows.len(), successors });
+        }
+        for &block in function.blocks() {
+            let successors = function.edges(block).map(|edge| match self.node_on(edge) {
+                Some(node) => (node, None),
+                None => (self.node_of(function.target(edge)), Some(edge)),
+            });
+            self.nodes[self.block_nodes[block.index()]].successors = successors.collect();
+        }
+    }
+
+    pub(crate) fn node_of(&self, block: Block) -> usize {
+        self.block_nodes[block.index()]
+    }
+
+    /// The block made for an edge's moves.
+    pub(crate) fn node_on(&self, edge: Edge) -> Option<usize> {
+        self.edge_nodes[edge.index()]
+    }
+
+    pub(crate) fn label_line(&self, block: Block) -> Line {
+        self.nodes[self.node_of(block)].lines.start
+    }
+
+    pub(crate) fn line_of(&self, instruction: Instruction) -> Line {
+        self.instruction_lines[instruction.index()]
+    }
+
+    /// The line of the move at `index` in the allocation's `moves`.
+    pub(crate) fn move_line(&self, allocation: &Allocation, index: usize) -> Line {
+        let rest = &allocation.moves[index..];
+        let following = rest.iter().take_while(|it| it.before == rest[0].before).count();
+        self.line_of(rest[0].before).saturating_sub(following)
+    }
+
+    /// The line of the move at `index` in the allocation's `edge_moves`.
+    pub(crate) fn edge_move_line(&self, allocation: &Allocation, index: usize) -> Line {
+        let rest = &allocation.edge_moves[index..];
+        let following = rest.iter().take_while(|it| it.edge == rest[0].edge).count();
+        let jump = self.node_on(rest[0].edge).map_or(0, |node| self.nodes[node].lines.end - 1);
+        jump.saturating_sub(following)
+    }
+
+    /// Gives up its text. `origin` says where a row comes from in the stage before.
+    pub(crate) fn take_stage(
+        &mut self,
+        title: &'static str,
+        origin: impl Fn(Row) -> Option<Line>,
+    ) -> Stage {
+        let mut stage = Stage::new(title, Syntax::Lir, std::mem::take(&mut self.lines));
+        stage.origins = self.rows.iter().map(|&row| origin(row)).collect();
+        stage.origins[0] = Some(0);
+        for node in &self.nodes {
+            let line = node.lines.start;
+            stage.blocks.push(model::Block {
+                name: stage.lines[line].chars().take_while(char::is_ascii_alphanumeric).collect(),
+                line,
+                successors: node.successors.iter().map(|&(node, _)| node).collect(),
+                cold: node.block.is_some_and(|block| self.function.is_cold(block)),
+                ..model::Block::default()
+            });
+        }
+        loops::mark(&mut stage.blocks);
+        stage
+    }
+}

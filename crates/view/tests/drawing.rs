@@ -1,0 +1,139 @@
+//! What the page is told, read back from its data. `browser/` tests what it makes of that.
+
+use phinch_alloc::Allocator;
+use phinch_lir::text::parse;
+use phinch_testkit::lir::{Damage, damage, random_function};
+use phinch_view::{View, page};
+use serde_json::{Value, json};
+
+fn data(view: &View) -> Value {
+    let html = page("", std::slice::from_ref(view)).to_string();
+    let (_, rest) = html.split_once("class=\"drawing\">").unwrap();
+    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+}
+
+fn drawn(body: &str) -> Value {
+    let text = format!("machine {{\nclass int 8: r0 r1\n}}\nfunc @f {{\n{body}\n}}");
+    let parsed = &parse(&text).unwrap()[0];
+    data(&View::lir(parsed.function(), parsed.allocation()))
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+fn index(number: &Value) -> usize {
+    number.as_u64().unwrap() as usize
+}
+
+/// Each span's lane, value, and the lines on which it starts and ends.
+fn spans(chart: &Value) -> Vec<(&str, &str, usize, usize)> {
+    let mut all = Vec::new();
+    for lane in items(&chart["lanes"]) {
+        for span in items(&lane["spans"]) {
+            let value = chart["values"][index(&span[2])].as_str().unwrap();
+            let (first, last) = (index(&span[0]) / 8, (index(&span[1]) - 1) / 8);
+            all.push((lane["name"].as_str().unwrap(), value, first, last));
+        }
+    }
+    all
+}
+
+#[test]
+fn a_value_is_followed_through_moves_and_phis() {
+    let drawing = drawn(
+        "b0:
+           args def v0:ref fixed(r0) = r0
+           move s0 <- r0
+           move r1 <- r0
+           jump -> b1(v0)
+         b1(v1:ref):
+           call clobbers(r0 r1) safepoint(v1 = s0)
+           move r1 <- s0
+           ret use v1 reg = r1",
+    );
+    let chart = &drawing["chart"];
+    assert_eq!(
+        spans(chart),
+        [("r0", "v0", 2, 3), ("r1", "v1", 8, 9), ("s0", "v0", 3, 5), ("s0", "v1", 6, 8)]
+    );
+    let lines = &drawing["stages"][1]["lines"];
+    assert_eq!(lines[3], "  move s0 <- r0  ; spill v0");
+    assert_eq!(lines[4], "  move r1 <- r0  ; copy never read");
+    assert_eq!(lines[8], "  move r1 <- s0  ; reload v1");
+    assert_eq!(chart["safepoints"], json!([7]));
+    assert_eq!(chart["pressure"][0]["live"], json!([0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0]));
+    assert_eq!(chart["pressure"][0]["held"], json!([0, 0, 1, 1, 0, 0, 0, 0, 1, 1, 0]));
+}
+
+#[test]
+fn a_rejection_marks_the_lines_that_play_a_part() {
+    let marks = |middle: &str| {
+        let body = format!("b0:\nargs def v0:ref reg = r0\n{middle}\nret use v0 reg = r0");
+        drawn(&body)["fault"]["marks"].clone()
+    };
+    let read = json!([4, "needs v0 in r0"]);
+    assert_eq!(marks("call clobbers(r0)"), json!([read, [3, "destroys r0"]]));
+    assert_eq!(marks("call safepoint()"), json!([read, [3, "this map omits r0"]]));
+    let other = json!([3, "defines v1, which is found instead"]);
+    assert_eq!(marks("op def v1:int reg = r0"), json!([read, other]));
+    assert_eq!(marks("move s0 <- r0\nmove s1 <- s0\nmove r1 <- r0"), json!([[4, "rejected here"]]));
+}
+
+#[test]
+fn every_read_of_a_right_answer_is_on_the_chart() {
+    let mut allocator = Allocator::new();
+    for seed in phinch_testkit::seeds(150) {
+        let function = random_function(seed);
+        let drawing = data(&View::lir(&function, Some(allocator.allocate(&function).unwrap())));
+        assert_eq!(drawing["fault"], Value::Null, "seed {seed}");
+        let (stage, spans) = (&drawing["stages"][1], spans(&drawing["chart"]));
+        for (line, text) in items(&stage["lines"]).iter().enumerate().skip(1) {
+            let words: Vec<_> = text.as_str().unwrap().split([' ', ',']).collect();
+            for at in (0..words.len()).filter(|&at| words[at] == "use") {
+                let equals = words[at..].iter().position(|&it| it == "=").unwrap();
+                let (value, lane) = (words[at + 1], words[at + equals + 1]);
+                let is_charted = |&(in_lane, held, first, last): &_| {
+                    (in_lane, held) == (lane, value) && (first..=last).contains(&line)
+                };
+                let is_exempt = value.starts_with("reserved(") || lane.starts_with("const(");
+                assert!(is_exempt || spans.iter().any(is_charted), "seed {seed}, line {line}");
+            }
+        }
+    }
+}
+
+#[test]
+fn wrong_answers_are_drawn_with_a_path_along_edges() {
+    let (mut allocator, mut paths) = (Allocator::new(), 0);
+    for seed in phinch_testkit::seeds(40) {
+        let function = random_function(seed);
+        let allocation = allocator.allocate(&function).unwrap();
+        let mut random = fastrand::Rng::with_seed(seed);
+        for wrong in Damage::ALL.map(|kind| damage(&function, allocation, kind, &mut random)) {
+            let drawing = data(&View::lir(&function, wrong.as_ref()));
+            let Some(path) = drawing["fault"]["path"].as_array() else { continue };
+            for step in path.windows(2) {
+                let successors = &drawing["stages"][1]["blocks"][index(&step[0])]["successors"];
+                assert!(items(successors).contains(&step[1]), "seed {seed}");
+                paths += 1;
+            }
+        }
+    }
+    assert!(paths > 0);
+}
+
+#[test]
+fn an_answer_for_another_function_is_rejected_and_drawn() {
+    let mut allocator = Allocator::new();
+    for seed in phinch_testkit::seeds(40) {
+        let (function, other) = (random_function(seed), random_function(seed + 1));
+        let mut allocation = allocator.allocate(&other).unwrap().clone();
+        allocation.locations.resize(function.all_operands().len() + 1, phinch_lir::Location::NONE);
+        if seed % 2 == 0 {
+            allocation.moves.reverse();
+            allocation.edge_moves.reverse();
+        }
+        assert!(View::lir(&function, Some(&allocation)).fault().is_some(), "seed {seed}");
+    }
+}
