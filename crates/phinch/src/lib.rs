@@ -27,6 +27,8 @@ mod allocator;
 pub use allocator::{AllocationError, Allocator};
 pub use phinch_alloc::{Cause, Error as Unsolvable};
 pub use phinch_hir as hir;
+#[cfg(feature = "jit")]
+pub use phinch_jit::{self as jit, compile, compile_trusted};
 pub use phinch_lir as lir;
 pub use phinch_verify as verify;
 #[cfg(feature = "view")]

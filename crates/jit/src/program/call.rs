@@ -1,0 +1,236 @@
+//! Enters compiled code, and serves what it asks of the runtime until it returns.
+//!
+//! A trap, an error or a panic *abandons* the call: the stack pointer goes back to where `enter`
+//! left it. Only compiled frames are skipped, since `dispatch` has returned by then.
+
+use super::signals::RUNNING;
+use super::walk::Words;
+use super::{Program, stack};
+use crate::code::reprs;
+use crate::state::{CallState, ExitFrame, Link};
+use crate::tables::{Place, Request};
+use crate::target::{self, CallLayout, Registers};
+use crate::{CallError, Runtime};
+use phinch_hir::{Datum, FuncId, Repr, Signature, Stop, TrapCode, Type};
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
+use std::sync::Arc;
+
+/// One `Program::call` in progress.
+struct Activation<'a, R: ?Sized> {
+    program: &'a Program,
+    runtime: *mut R,
+    failure: Option<Failure>,
+}
+
+enum Failure {
+    /// With the address of the call that failed.
+    Stop(Stop, usize),
+    Panic(Box<dyn Any + Send>),
+}
+
+pub(super) fn call<R: Runtime + ?Sized>(
+    program: &Program,
+    runtime: &mut R,
+    function: FuncId,
+    arguments: &[Datum],
+) -> Result<Vec<Datum>, CallError> {
+    let fail = |stop, address| error(program, function, stop, address);
+    let signature = program.registry.borrow().signature(function).cloned();
+    let signature = signature.ok_or_else(|| fail(Stop::Invalid("it is not declared".into()), 0))?;
+    check(arguments, signature.params(), "arguments").map_err(|stop| fail(stop, 0))?;
+    let layout = CallLayout(&signature);
+    let mut registers = Registers::default();
+    let mut words = vec![0; layout.stack_words() as usize];
+    for (argument, (_, place)) in arguments.iter().zip(layout.arguments()) {
+        *word(&mut registers, &mut words, place) = argument.bits();
+    }
+
+    let (state, here) = (program.mapping.state(), stack::pointer());
+    let outer = state.call.get();
+    let stack_limit = stack::limit(here, outer.stack_limit, program.stack_budget.get());
+    if here < stack_limit + size_of_val(&*words) {
+        return Err(fail(TrapCode::StackOverflow.into(), 0));
+    }
+    let stub = program.registry.borrow().stub_address(function);
+    let mut own = Activation { program, runtime: ptr::from_mut(runtime), failure: None };
+    let activation = (&raw mut own).cast();
+    state.call.set(CallState { stack_limit, dispatch: Some(dispatch::<R>), activation, ..outer });
+    let outer_program = RUNNING.replace(program);
+    // SAFETY: the stub leads to something of the declared signature, which the arguments fit, and
+    // the state is set up. Code that could break Rust's rules was installed by an unsafe method.
+    let abandoned =
+        unsafe { target::enter(state, stub, &raw mut registers, words.as_mut_ptr(), words.len()) };
+    RUNNING.set(outer_program);
+    state.call.set(outer);
+
+    let outcome = match own.failure {
+        Some(Failure::Panic(payload)) => panic::resume_unwind(payload),
+        Some(Failure::Stop(stop, address)) => Err(fail(stop, address)),
+        None if abandoned => Err(fail(TrapCode::OutOfBounds.into(), program.fault.get())),
+        None => {
+            let read = |(repr, at)| Datum::from_bits(repr, *word(&mut registers, &mut words, at));
+            Ok(layout.results().map(read).collect())
+        }
+    };
+    if outer.dispatch.is_none() {
+        program.free_retired();
+    }
+    outcome
+}
+
+fn word<'a>(registers: &'a mut Registers, stack: &'a mut [u64], place: Place) -> &'a mut u64 {
+    match place {
+        Place::Register(index) => &mut registers[usize::from(index)],
+        Place::Stack(index) => &mut stack[index as usize],
+        Place::Constant(_) => unreachable!("no value travels as a constant"),
+    }
+}
+
+fn check(values: &[Datum], types: &[Type], what: &str) -> Result<(), Stop> {
+    let given = || values.iter().map(|value| value.repr());
+    if given().eq(reprs(types)) {
+        return Ok(());
+    }
+    let [given, wanted] = [given().collect(), reprs(types).collect()]
+        .map(|list: Vec<Repr>| list.into_iter().map(Repr::name).collect::<Vec<_>>().join(", "));
+    Err(Stop::Invalid(format!("the {what} are ({given}), but the signature has ({wanted})")))
+}
+
+#[cold]
+fn error(program: &Program, called: FuncId, stop: Stop, address: usize) -> CallError {
+    let registry = program.registry.borrow();
+    let found = registry.body_at(address);
+    let function = found.map_or(called, |(body, _)| body.metadata.function);
+    let origin = found.and_then(|(body, offset)| body.metadata.tables.origin(offset));
+    CallError {
+        stop,
+        function,
+        location: registry.label(function),
+        inst: origin.and_then(|origin| origin.inst),
+        position: origin.and_then(|origin| origin.position),
+    }
+}
+
+/// # Safety
+/// The `serve` trampoline calls it, during the `call` that put it in the state.
+unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
+    link: *const Link,
+    exit: *mut ExitFrame,
+) -> bool {
+    // SAFETY: `call` stored this function beside an activation of this type. It does not touch
+    // that, or the runtime, until `enter` returns, and a nested call has an activation of its own.
+    let (activation, runtime, address) = unsafe {
+        let activation = &mut *(*(*link).state).call.get().activation.cast::<Activation<'_, R>>();
+        let runtime = &mut *activation.runtime;
+        (activation, runtime, (*exit).return_address - 1)
+    };
+    let mut server = Server { program: activation.program, runtime, exit };
+    let served = panic::catch_unwind(AssertUnwindSafe(|| {
+        let callee = server.program.registry.borrow().function_of_link(link);
+        match callee {
+            Some(callee) => server.call(callee),
+            None => server.request(address),
+        }
+    }));
+    activation.failure = match served {
+        Ok(served) => served.err().map(|stop| Failure::Stop(stop, address)),
+        Err(payload) => Some(Failure::Panic(payload)),
+    };
+    activation.failure.is_some()
+}
+
+/// Serves one exit frame, which outlives it. The registry is never borrowed while the runtime runs.
+struct Server<'a, R: ?Sized> {
+    program: &'a Program,
+    runtime: &'a mut R,
+    exit: *mut ExitFrame,
+}
+
+impl<R: Runtime + ?Sized> Server<'_, R> {
+    fn words(&self) -> Words {
+        // SAFETY: the frame outlives the server, whose methods keep the result to themselves.
+        unsafe { Words::of_caller(self.exit) }
+    }
+
+    fn signature(&self, function: FuncId) -> Arc<Signature> {
+        self.program.registry.borrow().functions[function.index()].signature.clone()
+    }
+
+    fn call(&mut self, callee: FuncId) -> Result<(), Stop> {
+        let (signature, words) = (self.signature(callee), self.words());
+        // SAFETY: the caller called through this function's stub, so with this signature.
+        let read = |(repr, place)| Datum::from_bits(repr, unsafe { words.read(place) });
+        let arguments: Vec<_> = CallLayout(&signature).arguments().map(read).collect();
+        let results = self.runtime.call(self.program, callee, &arguments)?;
+        // SAFETY: as above.
+        unsafe { deliver(&results, &signature, &words) }
+    }
+
+    fn request(&mut self, address: usize) -> Result<(), Stop> {
+        let (program, words) = (self.program, self.words());
+        let registry = program.registry.borrow();
+        let (body, offset) = registry.body_at(address).expect("only compiled code makes requests");
+        let Some(site) = body.metadata.tables.site(offset) else {
+            let trap = body.metadata.tables.origin(offset).and_then(|origin| origin.trap);
+            return Err(trap.expect("a request with no record is a trap").into());
+        };
+        let (request, places) = site.request();
+        // SAFETY: the places come from the record of the site where the frame waits.
+        let values = values(places.map(|(repr, place)| (repr, unsafe { words.read(place) })));
+        let (function, frame, start) = (body.metadata.function, body.metadata.frame, body.start);
+        drop(registry);
+
+        let (result, object) = match request {
+            Request::Poll => {
+                program.mapping.state().take_interruption();
+                return self.runtime.poll(program);
+            }
+            Request::Allocate { kind, class, result } => {
+                let (references, bytes) = (values[0].bits(), values[1].bits());
+                (result, self.runtime.allocate(program, kind, class, references, bytes)?)
+            }
+            Request::Box { kind, result } => {
+                (result, self.runtime.box_value(program, kind, values[0])?)
+            }
+            Request::Deoptimize(exit) => {
+                let results = self.runtime.deoptimize(program, function, exit, &values)?;
+                // SAFETY: the function's caller waits above its frame, for results of its signature.
+                // Its epilogue works from any site, and code with a frame is never freed.
+                return unsafe {
+                    (*self.exit).return_address =
+                        program.mapping.address(start + frame.epilogue as usize);
+                    deliver(&results, &self.signature(function), &words.above(frame.size))
+                };
+            }
+        };
+        // SAFETY: the record names the register in which the code expects the object.
+        unsafe { words.write(Place::Register(result), object) };
+        Ok(())
+    }
+}
+
+/// A field address is listed after its base, which it takes in.
+fn values(words: impl Iterator<Item = (Repr, u64)>) -> Vec<Datum> {
+    let mut values: Vec<Datum> = Vec::with_capacity(words.size_hint().0);
+    for (repr, word) in words {
+        let value = match values.pop_if(|_| repr == Repr::Field).map(Datum::bits) {
+            Some(base) => Datum::Field { base, offset: word.wrapping_sub(base) as i64 },
+            None => Datum::from_bits(repr, word),
+        };
+        values.push(value);
+    }
+    values
+}
+
+/// # Safety
+/// `caller` waits for the results of a call with this signature.
+unsafe fn deliver(results: &[Datum], signature: &Signature, caller: &Words) -> Result<(), Stop> {
+    check(results, signature.results(), "runtime's results")?;
+    for (result, (_, place)) in results.iter().zip(CallLayout(signature).results()) {
+        // SAFETY: the place comes from the signature.
+        unsafe { caller.write(place, result.bits()) };
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! The address space of one program, in which no page is ever writable and executable at once.
+//!
+//! It is reserved whole, so that a 32-bit distance reaches from any part to any other. It holds the
+//! [`State`], a [`Link`] and a stub for the service and for each function, and then the code.
+
+use crate::limits;
+use crate::state::{Link, State};
+use crate::target::STUB_BYTES;
+use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
+use std::ops::Range;
+use std::{io, ptr, slice};
+
+/// A multiple of the size of a page, on any target.
+const STATE_BYTES: usize = 1 << 16;
+const ENTRIES: usize = limits::FUNCTIONS + 1;
+const STUBS: usize = STATE_BYTES + ENTRIES * size_of::<Link>();
+pub(super) const CODE: usize = STUBS + ENTRIES * STUB_BYTES;
+const BYTES: usize = CODE + limits::CODE_BYTES;
+
+pub(super) const STATE: usize = 0;
+
+pub(super) const fn link_offset(entry: usize) -> usize {
+    STATE_BYTES + entry * size_of::<Link>()
+}
+
+pub(super) const fn stub_offset(entry: usize) -> usize {
+    STUBS + entry * STUB_BYTES
+}
+
+#[derive(Debug)]
+pub(super) struct Mapping {
+    start: *mut u8,
+    page: usize,
+}
+
+// SAFETY: a mapping belongs to no thread.
+unsafe impl Send for Mapping {}
+// SAFETY: a program is not `Sync`, and all that its interrupters touch is one atomic flag.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub(super) fn new() -> io::Result<Self> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new anonymous mapping overlaps nothing.
+        let start = unsafe { libc::mmap(ptr::null_mut(), BYTES, PROT_NONE, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: `sysconf` has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let mapping = Self { start: start.cast(), page };
+        mapping.protect(&(STATE..STUBS), PROT_READ | PROT_WRITE)?;
+        Ok(mapping)
+    }
+
+    pub(super) fn address(&self, offset: usize) -> usize {
+        self.start.expose_provenance() + offset
+    }
+
+    pub(super) fn offset_of(&self, address: usize) -> Option<usize> {
+        address.checked_sub(self.start.addr()).filter(|&offset| offset < BYTES)
+    }
+
+    pub(super) fn state(&self) -> &State {
+        // SAFETY: the first page is readable and writable for the mapping's life, zeros are a
+        // valid state, and every field is a cell.
+        unsafe { &*self.start.cast() }
+    }
+
+    pub(super) fn set_link(&self, entry: usize, link: Link) {
+        assert!(entry < ENTRIES);
+        // SAFETY: the links are writable and aligned, and Rust holds no reference to one.
+        unsafe { self.start.add(link_offset(entry)).cast::<Link>().write(link) }
+    }
+
+    /// Lets `change` write some stubs or code. Meanwhile nothing on their pages can run.
+    pub(super) fn write(
+        &self,
+        range: Range<usize>,
+        change: impl FnOnce(&mut [u8]),
+    ) -> io::Result<()> {
+        assert!(STUBS <= range.start && range.start <= range.end && range.end <= BYTES);
+        self.protect(&range, PROT_READ | PROT_WRITE)?;
+        // SAFETY: the range is in the mapping and now writable. Only this method makes a reference
+        // to it, and no caller's `change` writes again.
+        change(unsafe { slice::from_raw_parts_mut(self.start.add(range.start), range.len()) });
+        self.protect(&range, PROT_READ | PROT_EXEC)
+    }
+
+    /// Gives the system the pages that touch `freed` and lie wholly in `unused`.
+    pub(super) fn discard(&self, freed: Range<usize>, unused: Range<usize>) {
+        let [start, end] = self.pages(&freed);
+        let start = start.max(unused.start.next_multiple_of(self.page));
+        let end = end.min(unused.end - unused.end % self.page);
+        if CODE <= start && start < end && end <= BYTES {
+            // SAFETY: these are whole pages of the code area, which Rust holds no reference to.
+            // If the system declines, they only stay resident.
+            unsafe {
+                libc::madvise(self.start.add(start).cast(), end - start, libc::MADV_DONTNEED)
+            };
+        }
+    }
+
+    fn pages(&self, range: &Range<usize>) -> [usize; 2] {
+        [range.start - range.start % self.page, range.end.next_multiple_of(self.page)]
+    }
+
+    fn protect(&self, range: &Range<usize>, protection: i32) -> io::Result<()> {
+        let [start, end] = self.pages(range);
+        // SAFETY: each caller's range is in the mapping, which starts and ends on a page.
+        match unsafe { libc::mprotect(self.start.add(start).cast(), end - start, protection) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: a call borrows its program, so none of this code is running.
+        unsafe { libc::munmap(self.start.cast(), BYTES) };
+    }
+}

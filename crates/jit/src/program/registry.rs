@@ -1,0 +1,309 @@
+//! A program's functions and their code: declaring, placing, linking and freeing.
+//!
+//! A call goes straight to its callee's code, or to the callee's stub while there is none. Whenever
+//! that changes, the callers are patched.
+
+use super::mapping::{self, Mapping, link_offset, stub_offset};
+use super::perf_map::PerfMap;
+use super::space::Space;
+use crate::code::{Metadata, Relocation, Symbol, add_to_field};
+use crate::error::label;
+use crate::state::Link;
+use crate::target::{self, CallLayout, FILLER, FUNCTION_ALIGNMENT, STUB_BYTES};
+use crate::{Code, Error, limits};
+use phinch_hir::{Environment, FuncId, Signature};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::sync::Arc;
+
+/// The link and stub of the service. Those of the functions follow.
+const SERVICE: usize = 0;
+/// Callers that are closer together than this are patched with one change of protection.
+const NEARBY_BYTES: usize = 1 << 20;
+
+fn entry(function: FuncId) -> usize {
+    SERVICE + 1 + function.index()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Definition {
+    /// Calls go to the runtime.
+    Missing,
+    /// The address of a C function.
+    Native(usize),
+    /// The start of a body.
+    Compiled(usize),
+}
+
+#[derive(Debug)]
+pub(super) struct Declared {
+    pub(super) name: Box<str>,
+    pub(super) signature: Arc<Signature>,
+    pub(super) definition: Definition,
+}
+
+/// Code that is in the mapping.
+#[derive(Debug)]
+pub(super) struct Body {
+    pub(super) start: usize,
+    pub(super) bytes: usize,
+    pub(super) metadata: Metadata,
+    callees: Vec<FuncId>,
+}
+
+#[derive(Debug)]
+pub(super) struct Registry {
+    pub(super) mapping: Arc<Mapping>,
+    pub(super) functions: Vec<Declared>,
+    /// By start.
+    pub(super) bodies: BTreeMap<usize, Body>,
+    /// Each function, and the start of each body that names it.
+    callers: BTreeSet<(FuncId, u32)>,
+    /// The bodies that nothing calls any more, but that may still have frames.
+    pub(super) retired: Vec<usize>,
+    space: Space,
+    class_parents: Vec<u32>,
+    pub(super) perf_map: Option<PerfMap>,
+}
+
+impl Registry {
+    pub(super) fn new(mapping: Arc<Mapping>) -> io::Result<Self> {
+        let mut registry = Self {
+            mapping,
+            functions: Vec::new(),
+            bodies: BTreeMap::new(),
+            callers: BTreeSet::new(),
+            retired: Vec::new(),
+            space: Space::default(),
+            class_parents: vec![0],
+            perf_map: None,
+        };
+        registry.space.give(mapping::CODE..mapping::CODE + limits::CODE_BYTES);
+        registry.add_stubs(SERVICE, 1)?;
+        Ok(registry)
+    }
+
+    /// Takes in whatever the environment has gained.
+    pub(super) fn declare(&mut self, env: &Environment) -> Result<(), Error> {
+        let (known, count) = (self.functions.len(), env.function_ids().len());
+        if count > limits::FUNCTIONS {
+            return Err(Error::TooLarge("functions"));
+        }
+        if count > known {
+            self.add_stubs(entry(FuncId::new(known)), count - known)?;
+        }
+        let mut signatures = HashMap::new();
+        self.functions.extend((known..count).map(FuncId::new).map(|function| {
+            let copy = || Arc::new(env.signature_of(function).clone());
+            Declared {
+                name: env.function_name(function).into(),
+                signature: signatures
+                    .entry(env.signature_id(function))
+                    .or_insert_with(copy)
+                    .clone(),
+                definition: Definition::Missing,
+            }
+        }));
+        for index in self.class_parents.len() - 1..env.types().classes().len() {
+            let parent = env.types().parent(phinch_hir::Class::new(index));
+            self.class_parents.push(parent.map_or(0, |it| it.index() as u32 + 1));
+        }
+        self.mapping.state().class_parents.set(self.class_parents.as_ptr());
+        Ok(())
+    }
+
+    fn add_stubs(&self, first: usize, count: usize) -> io::Result<()> {
+        self.mapping.write(stub_offset(first)..stub_offset(first + count), |bytes| {
+            for (entry, stub) in (first..).zip(bytes.as_chunks_mut::<STUB_BYTES>().0) {
+                *stub = target::stub(link_offset(entry) as i32 - stub_offset(entry) as i32);
+                self.mapping.set_link(entry, self.link_to(target::serve as *const () as usize));
+            }
+        })
+    }
+
+    fn link_to(&self, destination: usize) -> Link {
+        Link { destination, state: self.mapping.state(), native: 0, stack_words: 0 }
+    }
+
+    pub(super) fn signature(&self, function: FuncId) -> Option<&Arc<Signature>> {
+        Some(&self.functions.get(function.index())?.signature)
+    }
+
+    pub(super) fn label(&self, function: FuncId) -> String {
+        let declared = self.functions.get(function.index());
+        declared.map_or_else(|| format!("function {}", function.index()), |it| label(&it.name))
+    }
+
+    pub(super) fn stub_address(&self, function: FuncId) -> usize {
+        self.mapping.address(stub_offset(entry(function)))
+    }
+
+    pub(super) fn function_of_stub(&self, address: usize) -> Option<FuncId> {
+        self.function_of_entry(address, stub_offset)
+    }
+
+    /// Gives nothing for the service's link.
+    pub(super) fn function_of_link(&self, link: *const Link) -> Option<FuncId> {
+        self.function_of_entry(link.addr(), link_offset)
+    }
+
+    fn function_of_entry(&self, address: usize, offset: fn(usize) -> usize) -> Option<FuncId> {
+        let distance = self.mapping.offset_of(address)?.checked_sub(offset(SERVICE + 1))?;
+        let stride = offset(1) - offset(0);
+        let index = distance / stride;
+        (distance % stride == 0 && index < self.functions.len()).then(|| FuncId::new(index))
+    }
+
+    /// The body that holds an address, and the offset in it.
+    pub(super) fn body_at(&self, address: usize) -> Option<(&Body, u32)> {
+        let offset = self.mapping.offset_of(address)?;
+        let (_, body) = self.bodies.range(..=offset).next_back()?;
+        (offset < body.start + body.bytes).then_some((body, (offset - body.start) as u32))
+    }
+
+    /// Places a batch of code side by side. Each has been checked against the declarations.
+    pub(super) fn install(&mut self, batch: Vec<Code>) -> Result<(), Error> {
+        let total = batch.iter().map(|code| room(code.bytes.len())).sum();
+        let range = self.space.take(total).ok_or(Error::TooLarge("bytes of code"))?;
+        let mut next = range.start;
+        let mut replaced = Vec::with_capacity(batch.len());
+        for code in &batch {
+            replaced
+                .push((code.function(), self.swap(code.function(), Definition::Compiled(next))));
+            next += room(code.bytes.len());
+        }
+        let written =
+            self.mapping.write(range.clone(), |bytes| self.copy(&batch, range.start, bytes));
+        if let Err(error) = written {
+            replaced.into_iter().rev().for_each(|(function, old)| _ = self.swap(function, old));
+            self.space.give(range);
+            return Err(error.into());
+        }
+        let stale_callers = self.callers_of(&replaced);
+        let mut start = range.start;
+        let mut callers = Vec::new();
+        for Code { bytes, assumed, mut metadata, .. } in batch {
+            let calls =
+                metadata.relocations.iter().filter(|it| matches!(it.symbol, Symbol::Callee(_)));
+            metadata.relocations = calls.copied().collect();
+            let callees = assumed.into_functions();
+            callers.extend(callees.iter().map(|&callee| (callee, start as u32)));
+            let body = Body { start, bytes: bytes.len(), metadata, callees };
+            if let Some(perf_map) = &self.perf_map {
+                // A profiler's file is no reason to fail.
+                _ = perf_map.add(self, &body);
+            }
+            self.bodies.insert(start, body);
+            start += room(bytes.len());
+        }
+        match self.callers.is_empty() {
+            true => self.callers = callers.into_iter().collect(),
+            false => self.callers.extend(callers),
+        }
+        self.relink(&replaced, &stale_callers)
+    }
+
+    fn copy(&self, batch: &[Code], mut start: usize, mut free: &mut [u8]) {
+        for code in batch {
+            let place = free.split_off_mut(..room(code.bytes.len())).expect("room was taken");
+            let (bytes, padding) = place.split_at_mut(code.bytes.len());
+            bytes.copy_from_slice(&code.bytes);
+            padding.fill(FILLER);
+            for relocation in &code.metadata.relocations {
+                add_to_field(bytes, relocation.offset, self.distance(start, relocation));
+            }
+            start += place.len();
+        }
+    }
+
+    /// Makes a function native, or missing. Returns what it was.
+    pub(super) fn define(
+        &mut self,
+        function: FuncId,
+        new: Definition,
+    ) -> Result<Definition, Error> {
+        let replaced = [(function, self.swap(function, new))];
+        self.relink(&replaced, &self.callers_of(&replaced))?;
+        Ok(replaced[0].1)
+    }
+
+    /// Changes a function's definition and its link. Returns the old definition.
+    fn swap(&mut self, function: FuncId, new: Definition) -> Definition {
+        let signature = &self.functions[function.index()].signature;
+        let link = match new {
+            Definition::Missing => self.link_to(target::serve as *const () as usize),
+            Definition::Compiled(start) => self.link_to(self.mapping.address(start)),
+            Definition::Native(native) if signature.can_collect() => Link {
+                native,
+                stack_words: CallLayout(signature).stack_words() as usize,
+                ..self.link_to(target::call_native as *const () as usize)
+            },
+            Definition::Native(native) => self.link_to(native),
+        };
+        self.mapping.set_link(entry(function), link);
+        std::mem::replace(&mut self.functions[function.index()].definition, new)
+    }
+
+    fn callers_of(&self, functions: &[(FuncId, Definition)]) -> Vec<usize> {
+        let each = |&(function, _): &_| self.callers.range((function, 0)..=(function, u32::MAX));
+        let mut starts: Vec<_> = functions.iter().flat_map(each).map(|it| it.1 as usize).collect();
+        starts.sort_unstable();
+        starts.dedup();
+        starts
+    }
+
+    /// Patches the callers of replaced functions. Only if that works may the old code be freed.
+    fn relink(
+        &mut self,
+        replaced: &[(FuncId, Definition)],
+        callers: &[usize],
+    ) -> Result<(), Error> {
+        for starts in callers.chunk_by(|left, right| right - left < NEARBY_BYTES) {
+            let (first, last) = (starts[0], &self.bodies[&starts[starts.len() - 1]]);
+            self.mapping.write(first..last.start + last.bytes, |bytes| {
+                for &start in starts {
+                    for call in &self.bodies[&start].metadata.relocations {
+                        let field = &mut bytes[start - first + call.offset as usize..][..4];
+                        field.copy_from_slice(&self.distance(start, call).to_le_bytes());
+                    }
+                }
+            })?;
+        }
+        for &(_, old) in replaced {
+            if let Definition::Compiled(start) = old {
+                self.retired.push(start);
+            }
+        }
+        Ok(())
+    }
+
+    /// From the end of a field in the body at `start`, to its symbol.
+    fn distance(&self, start: usize, relocation: &Relocation) -> i32 {
+        let target = match relocation.symbol {
+            Symbol::State => mapping::STATE,
+            Symbol::Service => stub_offset(SERVICE),
+            Symbol::Address(function) => stub_offset(entry(function)),
+            Symbol::Callee(function) => match self.functions[function.index()].definition {
+                Definition::Compiled(start) => start,
+                _ => stub_offset(entry(function)),
+            },
+        };
+        target as i32 - (start as i32 + relocation.offset as i32 + 4)
+    }
+
+    /// Frees each retired body but those that start at `running`.
+    pub(super) fn free_retired(&mut self, running: &BTreeSet<usize>) {
+        let idle: Vec<_> = self.retired.extract_if(.., |start| !running.contains(start)).collect();
+        for body in idle.into_iter().filter_map(|start| self.bodies.remove(&start)) {
+            for &callee in &body.callees {
+                self.callers.remove(&(callee, body.start as u32));
+            }
+            let freed = body.start..body.start + room(body.bytes);
+            self.mapping.discard(freed.clone(), self.space.give(freed));
+        }
+    }
+}
+
+fn room(bytes: usize) -> usize {
+    bytes.next_multiple_of(FUNCTION_ALIGNMENT)
+}

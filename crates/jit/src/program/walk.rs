@@ -1,0 +1,122 @@
+//! Walks the compiled frames on the stack, and finds their roots.
+//!
+//! Whenever control leaves compiled code, a trampoline links an exit frame that holds every
+//! register. From each one the walk climbs by frame sizes until a return address is not the
+//! program's, noting where each frame keeps its caller's registers.
+
+use super::registry::{Body, Registry};
+use crate::state::ExitFrame;
+use crate::tables::{Place, Site};
+use crate::target::{Registers, saved_registers};
+
+/// Where the values of one suspended frame are.
+pub(super) struct Words {
+    stack: *mut u64,
+    registers: [*mut u64; size_of::<Registers>() / 8],
+}
+
+impl Words {
+    /// The words of whatever called the trampoline.
+    ///
+    /// # Safety
+    /// The exit frame is on the stack, and stays there for as long as the result is used.
+    pub(super) unsafe fn of_caller(exit: *mut ExitFrame) -> Self {
+        // SAFETY: the caller says that the frame is there.
+        let first = unsafe { &raw mut (*exit).registers }.cast::<u64>();
+        let registers = std::array::from_fn(|index| first.wrapping_add(index));
+        Self { stack: exit.wrapping_add(1).cast(), registers }
+    }
+
+    /// The words of the caller of a frame of this size, as that frame will return them.
+    pub(super) fn above(mut self, frame_size: u32) -> Self {
+        self.stack = self.stack.wrapping_add(frame_size as usize / 8 + 1);
+        self
+    }
+
+    /// # Safety
+    /// The place comes from the frame's tables, or from the signature of the call that it makes.
+    pub(super) unsafe fn read(&self, place: Place) -> u64 {
+        match place {
+            Place::Constant(bits) => bits,
+            // SAFETY: such a place is a word of the stack.
+            _ => unsafe { self.pointer(place).read() },
+        }
+    }
+
+    /// # Safety
+    /// As for `read`, and the place is no constant.
+    pub(super) unsafe fn write(&self, place: Place, word: u64) {
+        // SAFETY: such a place is a word of the stack, to which Rust holds no reference.
+        unsafe { self.pointer(place).write(word) }
+    }
+
+    fn pointer(&self, place: Place) -> *mut u64 {
+        match place {
+            Place::Register(index) => self.registers[usize::from(index)],
+            Place::Stack(word) => self.stack.wrapping_add(word as usize),
+            Place::Constant(_) => unreachable!("a constant has no address"),
+        }
+    }
+}
+
+/// Visits each frame, innermost first, with the offset of the call at which it waits.
+pub(super) fn frames(registry: &Registry, mut visit: impl FnMut(&Body, u32, &Words)) {
+    let mut exit = registry.mapping.state().call.get().last_exit;
+    while !exit.is_null() {
+        // SAFETY: a trampoline unlinks its frame before it returns, and `Program::call` unlinks
+        // those that it abandons. They are all below this walk's caller, so they outlast it.
+        let (mut words, previous) = unsafe { (Words::of_caller(exit), (*exit).previous) };
+        let mut found: Option<(usize, &Body, u32)> = None;
+        loop {
+            // SAFETY: a frame's return address lies just below its stack pointer.
+            let call = unsafe { words.stack.sub(1).read() } as usize - 1;
+            if found.is_none_or(|last| last.0 != call) {
+                found = registry.body_at(call).map(|(body, offset)| (call, body, offset));
+            }
+            let Some((_, body, offset)) = found else { break };
+            visit(body, offset, &words);
+            words = words.above(body.metadata.frame.size);
+            for (depth, register) in saved_registers(body.metadata.frame.saved).enumerate() {
+                words.registers[usize::from(register)] = words.stack.wrapping_sub(2 + depth);
+            }
+        }
+        exit = previous;
+    }
+}
+
+pub(super) fn roots(registry: &Registry, mut visit: impl FnMut(&mut u64)) {
+    frames(registry, |body, offset, words| {
+        if !body.metadata.frame.has_references {
+            return;
+        }
+        let Some(site) = body.metadata.tables.site(offset) else {
+            let caller = registry.label(body.metadata.function);
+            panic!("roots were asked for during a `nocollect` call from {caller}");
+        };
+        // SAFETY: the site is that of the frame.
+        unsafe { update(site, words, &mut visit) };
+    });
+}
+
+/// While the references change, each derived pointer holds its distance from its base.
+///
+/// # Safety
+/// `site` is where the frame of `words` waits.
+unsafe fn update(site: Site<'_>, words: &Words, visit: &mut impl FnMut(&mut u64)) {
+    // SAFETY: every place comes from the frame's map, which lists no constant.
+    unsafe {
+        for (pointer, base) in site.derived() {
+            words.write(pointer, words.read(pointer).wrapping_sub(words.read(base)));
+        }
+        for place in site.references() {
+            let mut reference = words.read(place);
+            if reference != 0 {
+                visit(&mut reference);
+                words.write(place, reference);
+            }
+        }
+        for (pointer, base) in site.derived() {
+            words.write(pointer, words.read(pointer).wrapping_add(words.read(base)));
+        }
+    }
+}

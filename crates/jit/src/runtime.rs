@@ -1,0 +1,63 @@
+//! What compiled code asks of the embedder.
+
+use crate::Program;
+use phinch_hir::{Class, Datum, Exit, FuncId, Kind, Stop};
+
+/// The embedder's side of a running [`Program`]. `()` is the runtime that offers nothing.
+///
+/// A method may [collect](Program::visit_roots), [call](Program::call) compiled code again, and
+/// [install](Program::install) or remove functions. The references that it is given are copies: it
+/// roots those that it needs after a collection. An error ends the innermost [`Program::call`], and
+/// so does a panic, which goes on from there.
+#[allow(unused_variables)]
+pub trait Runtime {
+    /// Runs a function that has no code in the program: a runtime function, or one that is not
+    /// compiled yet. It must not collect unless the function's signature says that it can.
+    fn call(
+        &mut self,
+        program: &Program,
+        callee: FuncId,
+        arguments: &[Datum],
+    ) -> Result<Vec<Datum>, Stop> {
+        Err(Stop::Unsupported(program.label(callee)))
+    }
+
+    /// Makes an object of null references followed by zero bytes, and returns its address.
+    fn allocate(
+        &mut self,
+        program: &Program,
+        kind: Kind,
+        class: Option<Class>,
+        references: u64,
+        bytes: u64,
+    ) -> Result<u64, Stop> {
+        Err(Stop::Unsupported("a heap".into()))
+    }
+
+    /// Boxes `value` in an immortal kind that has no [`Tag`](crate::Tag). It must not collect.
+    fn box_value(&mut self, program: &Program, kind: Kind, value: Datum) -> Result<u64, Stop> {
+        Err(Stop::Unsupported("immortal boxes".into()))
+    }
+
+    /// Runs at the first `poll` after an [interruption](crate::Interrupter::interrupt).
+    fn poll(&mut self, program: &Program) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    /// Finishes `function` after a guard failed, given the values of the guard's frame state, and
+    /// returns the results of `function`. By default an [`Exit::Resume`] calls its function.
+    fn deoptimize(
+        &mut self,
+        program: &Program,
+        function: FuncId,
+        exit: Exit,
+        state: &[Datum],
+    ) -> Result<Vec<Datum>, Stop> {
+        match exit {
+            Exit::Resume(callee) => Ok(program.call(self, callee, state)?),
+            _ => Err(Stop::Unsupported("a handler for `deoptimize`".into())),
+        }
+    }
+}
+
+impl Runtime for () {}

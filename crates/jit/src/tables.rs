@@ -1,0 +1,287 @@
+//! A function's reference maps, frame states and trap table, as strings of variable-length numbers.
+//!
+//! A *site* is a call that the runtime must understand: a safepoint, or a request for its service.
+//! Sites are found by binary search, and neighbours with equal records share one. An *origin* ties
+//! a call or a faulting access to its HIR instruction; those are read only when a run fails, so
+//! they are one delta-coded list. A call's offset is that of its last byte, since its return address
+//! may belong to other code.
+
+use phinch_hir::{Class, Exit, FuncId, Inst, Kind, Repr, SourcePosition, TrapCode};
+
+/// Where a value is at a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// An index into the target's `Registers`.
+    Register(u8),
+    /// This many words above the stack pointer.
+    Stack(u32),
+    Constant(u64),
+}
+
+/// What compiled code wants at a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    Poll,
+    /// The values are the counts of references and bytes.
+    Allocate {
+        kind: Kind,
+        class: Option<Class>,
+        result: u8,
+    },
+    /// The value is the primitive.
+    Box {
+        kind: Kind,
+        result: u8,
+    },
+    /// The values are the frame state. A field address is two: its base, then itself.
+    Deoptimize(Exit),
+}
+
+impl Request {
+    fn numbers(self) -> [usize; 4] {
+        match self {
+            Self::Poll => [0; 4],
+            Self::Allocate { kind, class, result } => {
+                [1, kind.index(), class.map_or(0, |it| it.index() + 1), result.into()]
+            }
+            Self::Box { kind, result } => [2, kind.index(), 0, result.into()],
+            Self::Deoptimize(Exit::Resume(callee)) => [3, callee.index(), 0, 0],
+            Self::Deoptimize(Exit::Deoptimize(id)) => [4, id as usize, 0, 0],
+            Self::Deoptimize(exit) => unreachable!("{exit:?} has no frame state"),
+        }
+    }
+
+    fn from_numbers([tag, first, second, result]: [usize; 4]) -> Self {
+        let (kind, result) = (Kind::new(first), result as u8);
+        match tag {
+            0 => Self::Poll,
+            1 => Self::Allocate { kind, class: second.checked_sub(1).map(Class::new), result },
+            2 => Self::Box { kind, result },
+            3 => Self::Deoptimize(Exit::Resume(FuncId::new(first))),
+            _ => Self::Deoptimize(Exit::Deoptimize(first as u32)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub(crate) inst: Option<Inst>,
+    pub(crate) position: Option<SourcePosition>,
+    pub(crate) trap: Option<TrapCode>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tables {
+    /// Each site's offset, and where its record starts.
+    sites: Vec<(u32, u32)>,
+    records: Vec<u8>,
+    origins: Vec<u8>,
+}
+
+impl Tables {
+    pub(crate) fn size(&self) -> usize {
+        size_of_val(&*self.sites) + self.records.len() + self.origins.len()
+    }
+
+    pub(crate) fn site(&self, offset: u32) -> Option<Site<'_>> {
+        let index = self.sites.binary_search_by_key(&offset, |site| site.0).ok()?;
+        Some(Site(Reader(&self.records[self.sites[index].1 as usize..])))
+    }
+
+    /// Every origin, after its offset.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = (u32, Origin)> {
+        let (mut reader, mut last) = (Reader(&self.origins), [0; 3]);
+        std::iter::from_fn(move || {
+            if reader.0.is_empty() {
+                return None;
+            }
+            last = last.map(|previous| reader.delta(previous));
+            let origin = Origin {
+                inst: last[1].checked_sub(1).map(|index| Inst::new(index as usize)),
+                position: last[2].checked_sub(1),
+                trap: reader.trap(),
+            };
+            Some((last[0], origin))
+        })
+    }
+
+    pub(crate) fn origin(&self, offset: u32) -> Option<Origin> {
+        self.origins().find(|entry| entry.0 == offset).map(|entry| entry.1)
+    }
+}
+
+/// One site's record: derived pointers, references, the request, values.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a>(Reader<'a>);
+
+impl<'a> Site<'a> {
+    /// Each derived pointer, and its base.
+    pub(crate) fn derived(self) -> impl Iterator<Item = (Place, Place)> {
+        self.0.list(|reader| (reader.place(), reader.place()))
+    }
+
+    pub(crate) fn references(self) -> impl Iterator<Item = Place> {
+        self.0.skip_list(2).list(Reader::place)
+    }
+
+    /// Only a call to the service has a request. The record of any other call is its map alone.
+    pub(crate) fn request(self) -> (Request, impl Iterator<Item = (Repr, Place)> + 'a) {
+        let mut reader = self.0.skip_list(2).skip_list(1);
+        let request = Request::from_numbers([(); 4].map(|()| reader.number() as usize));
+        (request, reader.list(|reader| (Repr::ALL[reader.number() as usize], reader.place())))
+    }
+}
+
+/// Places below this are registers, this is a constant, and those above are on the stack.
+const CONSTANT: u64 = 64;
+
+const TRAPS: [TrapCode; 10] = [
+    TrapCode::Unreachable,
+    TrapCode::DivisionByZero,
+    TrapCode::Overflow,
+    TrapCode::InvalidConversion,
+    TrapCode::OutOfBounds,
+    TrapCode::NullReference,
+    TrapCode::BadCast,
+    TrapCode::BadCall,
+    TrapCode::StackOverflow,
+    TrapCode::OutOfMemory,
+];
+
+#[derive(Clone, Copy)]
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    #[inline]
+    fn number(&mut self) -> u64 {
+        let (mut number, mut shift) = (0, 0);
+        while let Some(&byte) = self.0.split_off_first() {
+            number |= u64::from(byte & 0x7f) << shift;
+            shift += 7;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        number
+    }
+
+    fn delta(&mut self, previous: u32) -> u32 {
+        let zigzag = self.number() as u32;
+        previous.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg())
+    }
+
+    #[inline]
+    fn place(&mut self) -> Place {
+        match self.number() {
+            register @ ..CONSTANT => Place::Register(register as u8),
+            CONSTANT => Place::Constant(self.number()),
+            stack => Place::Stack((stack - CONSTANT - 1) as u32),
+        }
+    }
+
+    fn trap(&mut self) -> Option<TrapCode> {
+        let index = (self.number() as usize).checked_sub(1)?;
+        let user = || TrapCode::User((index - TRAPS.len()) as u16);
+        Some(TRAPS.get(index).copied().unwrap_or_else(user))
+    }
+
+    fn list<T>(mut self, item: impl Fn(&mut Self) -> T) -> impl Iterator<Item = T> {
+        (0..self.number()).map(move |_| item(&mut self))
+    }
+
+    fn skip_list(mut self, places_per_item: u64) -> Self {
+        for _ in 0..self.number() * places_per_item {
+            self.place();
+        }
+        self
+    }
+}
+
+#[inline]
+fn write(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+fn write_place(bytes: &mut Vec<u8>, place: Place) {
+    match place {
+        Place::Register(register) => write(bytes, register.into()),
+        Place::Stack(word) => write(bytes, CONSTANT + 1 + u64::from(word)),
+        Place::Constant(bits) => [CONSTANT, bits].into_iter().for_each(|it| write(bytes, it)),
+    }
+}
+
+/// Writes [`Tables`], in order of offset. Fill the three lists, then call `record`.
+#[derive(Debug, Default)]
+pub(crate) struct TableWriter {
+    pub(crate) derived: Vec<(Place, Place)>,
+    pub(crate) references: Vec<Place>,
+    pub(crate) values: Vec<(Repr, Place)>,
+    tables: Tables,
+    last_record: usize,
+    last_origin: [u32; 3],
+}
+
+impl TableWriter {
+    pub(crate) fn clear(&mut self) {
+        self.tables.sites.clear();
+        self.tables.records.clear();
+        self.tables.origins.clear();
+        (self.last_record, self.last_origin) = (0, [0; 3]);
+    }
+
+    /// Writes a record, empties the lists, and returns the record's name for `site`.
+    pub(crate) fn record(&mut self, request: Option<Request>) -> u32 {
+        let bytes = &mut self.tables.records;
+        let start = bytes.len();
+        write(bytes, self.derived.len() as u64);
+        for (pointer, base) in self.derived.drain(..) {
+            write_place(bytes, pointer);
+            write_place(bytes, base);
+        }
+        write(bytes, self.references.len() as u64);
+        self.references.drain(..).for_each(|place| write_place(bytes, place));
+        if let Some(request) = request {
+            request.numbers().into_iter().for_each(|number| write(bytes, number as u64));
+            write(bytes, self.values.len() as u64);
+        }
+        for (repr, place) in self.values.drain(..) {
+            write(bytes, repr as u64);
+            write_place(bytes, place);
+        }
+        if bytes[self.last_record..start] == bytes[start..] {
+            bytes.truncate(start);
+        } else {
+            self.last_record = start;
+        }
+        self.last_record as u32
+    }
+
+    pub(crate) fn site(&mut self, offset: u32, record: u32) {
+        self.tables.sites.push((offset, record));
+    }
+
+    #[inline]
+    pub(crate) fn origin(&mut self, offset: u32, origin: Origin) {
+        let inst = origin.inst.map_or(0, |inst| inst.index() as u32 + 1);
+        let now = [offset, inst, origin.position.map_or(0, |position| position + 1)];
+        for (now, before) in now.into_iter().zip(self.last_origin) {
+            let delta = now.wrapping_sub(before) as i32;
+            write(&mut self.tables.origins, u64::from((delta << 1 ^ delta >> 31) as u32));
+        }
+        self.last_origin = now;
+        let trap = match origin.trap {
+            Some(TrapCode::User(code)) => 1 + TRAPS.len() + usize::from(code),
+            Some(code) => 1 + TRAPS.iter().position(|&known| known == code).unwrap_or(0),
+            None => 0,
+        };
+        write(&mut self.tables.origins, trap as u64);
+    }
+
+    pub(crate) fn finish(&self) -> Tables {
+        self.tables.clone()
+    }
+}

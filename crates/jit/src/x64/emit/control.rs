@@ -1,0 +1,90 @@
+//! Jumps, branches and jump tables, with the moves on their edges.
+
+use super::Emitter;
+use super::layout::edge;
+use super::requests::Stub;
+use crate::x64::abi::SCRATCH;
+use crate::x64::assembler::{Integer, at, memory};
+use crate::x64::buffer::{Label, Target};
+use crate::x64::instruction::{Alu, Flag, Size, Test};
+use phinch_lir::{Block, Edge};
+
+impl Emitter<'_> {
+    pub(super) fn jump(&mut self, block: Block, next: Option<Block>) {
+        self.follow(edge(self.lowered, block, 0), next);
+    }
+
+    /// Writes an edge's moves, and a jump unless it leads to `next`.
+    #[inline]
+    pub(super) fn follow(&mut self, edge: Edge, next: Option<Block>) {
+        if self.layout.has_moves(edge) {
+            self.allocation.moves_on(edge).iter().for_each(|it| self.copy(it.to, it.from));
+        }
+        if Some(self.destination(edge)) != next {
+            self.code.jump(self.layout.label(self.lowered.target(edge)));
+        }
+    }
+
+    #[inline]
+    fn destination(&self, edge: Edge) -> Block {
+        self.layout.destination(self.lowered.target(edge))
+    }
+
+    /// A label that follows an edge from anywhere.
+    #[inline]
+    fn edge_label(&mut self, edge: Edge) -> Label {
+        match self.layout.has_moves(edge) {
+            true => self.stub(Stub::Edge(edge)),
+            false => self.layout.label(self.lowered.target(edge)),
+        }
+    }
+
+    pub(super) fn branch(&mut self, test: &Test, block: Block, next: Option<Block>) {
+        let outcome = self.ask(test);
+        let edges = [0, 1].map(|position| edge(self.lowered, block, position));
+        // The conditional jump takes a cold edge, or else one that needs nothing but a jump.
+        let fitness = |edge: Edge| {
+            let destination = self.destination(edge);
+            let is_cold = self.lowered.is_cold(destination) && !self.lowered.is_cold(block);
+            (is_cold, !self.layout.has_moves(edge), Some(destination) != next, destination <= block)
+        };
+        let side = usize::from(fitness(edges[1]) > fitness(edges[0]));
+        let (taken, other, is_cold) = (edges[side], edges[1 - side], fitness(edges[side]).0);
+        if self.layout.has_moves(taken) && !is_cold {
+            let skip = self.code.label();
+            self.jump_if(outcome, side != 0, skip);
+            self.follow(taken, None);
+            self.code.bind(skip);
+        } else {
+            let label = self.edge_label(taken);
+            self.jump_if(outcome, side == 0, label);
+        }
+        self.follow(other, next);
+    }
+
+    pub(super) fn switch(&mut self, block: Block, first: u32, count: u32) {
+        let index = self.register();
+        let start = self.buffers.table_entries.len();
+        // Each edge gets one label, however many cases take it. They wait below the entries.
+        for edge in self.lowered.edges(block) {
+            let label = self.edge_label(edge);
+            self.buffers.table_entries.push(label);
+        }
+        let entries = &mut self.buffers.table_entries;
+        let end = entries.len();
+        for &case in &self.selection.cases[first as usize..][..count as usize] {
+            entries.push(entries[start + case as usize]);
+        }
+        entries.drain(start..end);
+        let (default, table) = (entries.pop().expect("a switch has a default"), self.code.label());
+        self.buffers.jump_tables.push((table, entries.len()));
+
+        self.code.alu_immediate(Alu::Compare, Size::S64, Integer::Gpr(index), count as i32 - 1);
+        self.code.jump_if(Flag::AboveOrEqual, default);
+        let table = self.code.relative(Target::Label(table));
+        self.code.lea(Size::S64, SCRATCH, table);
+        self.code.lea(Size::S64, SCRATCH, memory(SCRATCH, Some((index, 3)), 0, false));
+        self.code.alu(Alu::Add, Size::S64, SCRATCH, Integer::Mem(at(SCRATCH, 0)));
+        self.code.jump_indirect(SCRATCH);
+    }
+}

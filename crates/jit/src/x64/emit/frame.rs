@@ -1,0 +1,97 @@
+//! The frame, and the code that enters and leaves it.
+//!
+//! From the stack pointer up it holds outgoing arguments, spill slots, `stack_slot`s, the
+//! callee-saved registers that the function writes, and the return address.
+
+use super::Emitter;
+use crate::code::Frame;
+use crate::state::{SMALL_FRAME, STACK_LIMIT};
+use crate::x64::abi::{self, RBP, RSP, SCRATCH, saved_registers};
+use crate::x64::assembler::{Integer, at};
+use crate::x64::instruction::{Alu, Flag, Selection, Size};
+use crate::{Options, limits};
+use phinch_hir::TrapCode;
+use phinch_lir::{Allocation, Function};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct FrameLayout {
+    pub(super) locals: i32,
+    /// The bytes below the saved registers, and below the return address.
+    lower_size: i32,
+    pub(super) size: i32,
+    saved: u32,
+}
+
+impl FrameLayout {
+    /// Also fills in the offset of each slot. Gives nothing for a frame past the limit.
+    pub(super) fn new(
+        options: &Options,
+        selection: &Selection,
+        lowered: &Function,
+        allocation: &Allocation,
+        slots: &mut Vec<i32>,
+    ) -> Option<Self> {
+        let written = allocation.written_registers(lowered) & *lowered.machine().callee_saved();
+        let saved = written.iter().fold(0u32, |saved, it| saved | 1 << abi::index_of(it));
+        let saved = saved | u32::from(options.frame_pointers) << RBP;
+        let (spills, pushed) = (8 * u64::from(selection.outgoing_words), 8 * saved.count_ones());
+
+        let mut locals = spills + allocation.spill_size().next_multiple_of(8);
+        if selection.local_bytes > 0 {
+            locals = locals.next_multiple_of(16);
+        }
+        let mut size = locals + selection.local_bytes + u64::from(pushed);
+        if selection.has_calls || selection.local_bytes > 0 {
+            // With the return address, that makes a multiple of 16.
+            size |= 8;
+        }
+        if size > limits::FRAME_BYTES as u64 {
+            return None;
+        }
+        slots.clear();
+        for extent in &allocation.extents {
+            slots.resize(extent.slot.index(), 0);
+            slots.push(spills as i32 + extent.offset as i32);
+        }
+        let size = size as i32;
+        Some(Self { locals: locals as i32, lower_size: size - pushed as i32, size, saved })
+    }
+
+    pub(super) fn describe(self, epilogue: u32, lowered: &Function) -> Frame {
+        let has_references = lowered.has_references();
+        Frame { size: self.size as u32, saved: self.saved, epilogue, has_references }
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn prologue(&mut self) {
+        let is_small = self.frame.size <= SMALL_FRAME;
+        if self.selection.has_calls || !is_small {
+            if !is_small {
+                self.code.lea(Size::S64, SCRATCH, at(RSP, -self.frame.size));
+            }
+            let (lowest, limit) = (if is_small { RSP } else { SCRATCH }, self.state(STACK_LIMIT));
+            self.code.alu(Alu::Compare, Size::S64, lowest, Integer::Mem(limit));
+            self.trap_if(Flag::Below, TrapCode::StackOverflow);
+        }
+        for register in saved_registers(self.frame.saved) {
+            self.code.push(register);
+            if register == RBP && self.input.options.frame_pointers {
+                self.code.copy(RBP, RSP);
+            }
+        }
+        self.move_stack_pointer(Alu::Sub);
+    }
+
+    pub(super) fn epilogue(&mut self) {
+        self.move_stack_pointer(Alu::Add);
+        saved_registers(self.frame.saved).rev().for_each(|register| self.code.pop(register));
+        self.code.ret();
+    }
+
+    fn move_stack_pointer(&mut self, way: Alu) {
+        if self.frame.lower_size > 0 {
+            self.code.alu_immediate(way, Size::S64, Integer::Gpr(RSP), self.frame.lower_size);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! A copying collector that poisons what it leaves, so that any missed root shows.
+//!
+//! An object's header holds, from its low byte up: the kind, the immortal flag, and then 16 bits
+//! each of class, references and words.
+
+use phinch_hir::{Access, Class, Datum, FuncId, Kind, Module, ObjectId, Stop, Width};
+use phinch_jit::{CallError, ObjectModel, Options, Program, Runtime, Tag, compile_trusted};
+
+const SPACE_WORDS: usize = 1 << 15;
+const POISON: u64 = 0xdead_dead_dead_dea8;
+/// The kind of a header that holds its object's new address above this byte.
+const MOVED: u64 = 0xff;
+const IMMORTAL: u64 = 1 << 8;
+
+/// The ways in which a run can differ without changing its result.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Setting {
+    pub(crate) stress: bool,
+    pub(crate) fewest_registers: bool,
+    pub(crate) portable: bool,
+    pub(crate) frame_pointers: bool,
+    /// How the kind `Small` is tagged, if it is.
+    pub(crate) tag: Option<Tag>,
+}
+
+impl Setting {
+    /// With and without stress, with all registers and the fewest. `variety` picks the rest.
+    pub(crate) fn four(variety: u64) -> impl Iterator<Item = Self> {
+        let tags = [Some(Tag::LOW_BIT), Tag::new(5, 3), None];
+        (0..4).map(move |index| Self {
+            stress: index & 1 != 0,
+            fewest_registers: index & 2 != 0,
+            portable: (variety + index).is_multiple_of(5),
+            frame_pointers: (variety + index).is_multiple_of(7),
+            tag: tags[((variety + index) % 3) as usize],
+        })
+    }
+
+    pub(crate) fn options(self) -> Options {
+        let limit = if self.fewest_registers { 0 } else { usize::MAX };
+        let options = Options::new().register_limit(limit).portable(self.portable);
+        options.frame_pointers(self.frame_pointers)
+    }
+}
+
+struct Model {
+    small: Option<(Kind, Tag)>,
+    objects: Vec<u64>,
+}
+
+fn header(kind: Kind, class: Option<Class>, references: u64, bytes: u64) -> u64 {
+    let class = class.map_or(0, |class| class.index() as u64 + 1);
+    kind.index() as u64 | class << 16 | references << 32 | (references + bytes.div_ceil(8)) << 48
+}
+
+impl ObjectModel for Model {
+    fn kind_offset(&self) -> Option<i32> {
+        Some(-8)
+    }
+
+    fn class_field(&self) -> Option<Access> {
+        Some(Access::at(-6).narrow(Width::U16))
+    }
+
+    fn immortal_flag(&self) -> Option<(i32, u8)> {
+        Some((-7, 1))
+    }
+
+    fn tag(&self, kind: Kind) -> Option<Tag> {
+        self.small.filter(|small| small.0 == kind).map(|small| small.1)
+    }
+
+    fn object(&self, object: ObjectId) -> Option<u64> {
+        self.objects.get(object.index()).copied()
+    }
+
+    fn header(&self, kind: Kind, class: Option<Class>, references: u64, bytes: u64) -> Option<u64> {
+        Some(header(kind, class, references, bytes))
+    }
+}
+
+pub(crate) type Extern = fn(&mut Heap, &Program, &[Datum]) -> Result<Vec<Datum>, Stop>;
+
+pub(crate) struct Heap {
+    stress: bool,
+    /// Two halves, of which objects are in the one that starts at `start`.
+    memory: Vec<u64>,
+    start: usize,
+    /// Each is a header and one word.
+    immortals: Vec<Vec<u64>>,
+    /// References that Rust holds.
+    pub(crate) roots: Vec<u64>,
+    pub(crate) collections: usize,
+    /// What every function that has no code does.
+    pub(crate) external: Extern,
+}
+
+impl Heap {
+    pub(crate) fn new(stress: bool) -> Self {
+        Self {
+            stress,
+            memory: vec![POISON; 2 * SPACE_WORDS],
+            start: 0,
+            immortals: Vec::new(),
+            roots: Vec::new(),
+            collections: 0,
+            external: |_, _, _| Ok(Vec::new()),
+        }
+    }
+
+    /// Compiles a module for this heap.
+    pub(crate) fn compile(&mut self, module: &mut Module, setting: Setting) -> Program {
+        let options = self.options(module, setting);
+        // SAFETY: the tests' programs keep within their objects, and this heap follows the model.
+        let program = unsafe { compile_trusted(module, &options) }.unwrap();
+        self.hand_out(&program, self.start);
+        program
+    }
+
+    pub(crate) fn options(&mut self, module: &Module, setting: Setting) -> Options {
+        let types = module.types();
+        let objects = types.objects().map(|object| {
+            let kind = types.kinds().find(|&kind| types.object_type(object).has_kind(kind));
+            self.immortal(header(kind.unwrap(), types.object_class(object), 0, 8), 0)
+        });
+        let small = types.kinds().find(|&kind| types.kind_name(kind) == Some("Small"));
+        let model = Model { objects: objects.collect(), small: small.zip(setting.tag) };
+        setting.options().object_model(model)
+    }
+
+    fn immortal(&mut self, header: u64, word: u64) -> u64 {
+        let object = self.immortals.push_mut(vec![header | IMMORTAL, word]);
+        object.as_mut_ptr().expose_provenance() as u64 + 8
+    }
+
+    fn address(&mut self, index: usize) -> u64 {
+        self.memory.as_mut_ptr().expose_provenance() as u64 + 8 * index as u64
+    }
+
+    fn top(&mut self, program: &Program) -> usize {
+        (program.allocation_buffer().start - self.address(0)) as usize / 8
+    }
+
+    fn hand_out(&mut self, program: &Program, top: usize) {
+        let end = if self.stress { top } else { self.start + SPACE_WORDS };
+        program.set_allocation_buffer(self.address(top)..self.address(end));
+        if self.stress {
+            program.interrupter().interrupt();
+        }
+    }
+
+    pub(crate) fn collect(&mut self, program: &Program) {
+        let old = self.start..self.top(program);
+        self.start = SPACE_WORDS - self.start;
+        let (mut scanned, mut top) = (self.start, self.start);
+        program.visit_roots(|root| *root = self.forward(*root, &mut top));
+        for index in 0..self.roots.len() {
+            self.roots[index] = self.forward(self.roots[index], &mut top);
+        }
+        while scanned < top {
+            let header = self.memory[scanned];
+            for field in (scanned + 1..).take(usize::from((header >> 32) as u16)) {
+                self.memory[field] = self.forward(self.memory[field], &mut top);
+            }
+            scanned += 1 + (header >> 48) as usize;
+        }
+        self.memory[old].fill(POISON);
+        self.collections += 1;
+        self.hand_out(program, top);
+    }
+
+    fn forward(&mut self, reference: u64, top: &mut usize) -> u64 {
+        let index = (reference.wrapping_sub(self.address(1)) / 8) as usize;
+        if reference & u64::from(Tag::BITS) != 0 || index >= self.memory.len() {
+            assert_ne!(reference, POISON, "a reference was read from a dead object");
+            return reference;
+        }
+        assert_ne!(index / SPACE_WORDS, self.start / SPACE_WORDS, "a root is stale or repeated");
+        let header = self.memory[index];
+        assert_ne!(header, POISON, "a root is stale");
+        if header & MOVED != MOVED {
+            let words = 1 + (header >> 48) as usize;
+            self.memory.copy_within(index..index + words, *top);
+            self.memory[index] = self.address(*top + 1) << 8 | MOVED;
+            *top += words;
+        }
+        self.memory[index] >> 8
+    }
+}
+
+impl Runtime for Heap {
+    fn call(&mut self, program: &Program, _: FuncId, given: &[Datum]) -> Result<Vec<Datum>, Stop> {
+        (self.external)(self, program, given)
+    }
+
+    fn allocate(
+        &mut self,
+        program: &Program,
+        kind: Kind,
+        class: Option<Class>,
+        references: u64,
+        bytes: u64,
+    ) -> Result<u64, Stop> {
+        let header = header(kind, class, references, bytes);
+        let words = 1 + (header >> 48) as usize;
+        if self.stress || self.top(program) + words > self.start + SPACE_WORDS {
+            self.collect(program);
+        }
+        let top = self.top(program);
+        assert!(top + words <= self.start + SPACE_WORDS, "the test heap is full");
+        self.memory[top..top + words].fill(0);
+        self.memory[top] = header;
+        self.hand_out(program, top + words);
+        Ok(self.address(top + 1))
+    }
+
+    fn box_value(&mut self, _: &Program, kind: Kind, value: Datum) -> Result<u64, Stop> {
+        Ok(self.immortal(header(kind, None, 0, 8), value.bits()))
+    }
+
+    fn poll(&mut self, program: &Program) -> Result<(), Stop> {
+        self.collect(program);
+        Ok(())
+    }
+}
+
+/// Compiles a module and runs its `@main`.
+pub(crate) fn run(
+    module: &Module,
+    setting: Setting,
+    external: Extern,
+    arguments: &[Datum],
+) -> Result<Vec<Datum>, CallError> {
+    let mut heap = Heap { external, ..Heap::new(setting.stress) };
+    let program = heap.compile(&mut module.clone(), setting);
+    program.call(&mut heap, module.function_named("main").unwrap(), arguments)
+}
