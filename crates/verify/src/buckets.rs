@@ -24,10 +24,17 @@ impl<T: Copy + Default> Buckets<T> {
             *start = total;
         }
         self.items.resize(total as usize, T::default());
+        let placed = &mut self.items[..];
         items.for_each(|(key, item)| {
-            self.items[starts[key + 1] as usize] = item;
+            placed[starts[key + 1] as usize] = item;
             starts[key + 1] += 1;
         });
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &[T]> + ExactSizeIterator {
+        let (starts, items) = (&self.starts[..self.starts.len() - 1], &self.items[..]);
+        starts.array_windows().map(|&[start, end]| &items[start as usize..end as usize])
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub(crate) enum Origin {
 
 impl Content {
     pub(crate) const NOTHING: Self = Self(NOTHING);
+    /// The number of [ranges](Self::range).
+    pub(crate) const RANGES: usize = (STALE / NOTHING) as usize;
 
     #[inline]
     pub(crate) fn value(value: Value) -> Self {
@@ -66,6 +68,12 @@ impl Content {
         } else {
             Origin::Value(Value::new(bits as usize))
         }
+    }
+
+    /// A small number that is the same for contents that one constructor makes from nearby indices.
+    #[inline]
+    pub(crate) fn range(self) -> usize {
+        (self.0 / NOTHING) as usize % Self::RANGES
     }
 
     #[inline]

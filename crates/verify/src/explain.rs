@@ -4,14 +4,15 @@
 //! Gives: the error. It follows the read backwards through every move, breadth first, so the path
 //! is a shortest one. Only a wrong answer pays for this.
 
+use crate::doubts::Reader;
 use crate::flow::{Graph, Node, Part};
-use crate::scan::{Doubt, slot_written, step};
+use crate::scan::{slot_written, step};
 use crate::{Cause, Error, Found, Input, Read};
 use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::ControlFlow::{self, Break, Continue};
-use phinch_lir::{Block, Instruction, Location, Slot, Value};
+use phinch_lir::{Block, Definition, Instruction, Location, Slot, Value};
 
 /// The steps of an instruction that come before a read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,33 +36,38 @@ struct Trail<'a> {
 type Ending = ControlFlow<Option<Found>>;
 
 #[cold]
-pub(crate) fn misread(input: Input<'_>, graph: &Graph, doubt: Doubt) -> Error {
-    let (read, instruction, location, done) = locate(input, graph, doubt);
-    let trail = Trail { input, location, value: doubt.value, omitted: None };
-    let outcome = search(graph, trail, doubt.node, (instruction, done));
+pub(crate) fn misread(input: Input<'_>, graph: &Graph, reader: Reader, node: Node) -> Error {
+    let (read, instruction, location, done) = locate(input, reader, block(graph, node));
+    let value = reader.value(input);
+    let trail = Trail { input, location, value, omitted: None };
+    let outcome = search(graph, trail, node, (instruction, done));
     debug_assert!(outcome.is_some(), "the proof refuted a read that no path gets wrong");
     let (found, path) = outcome.unwrap_or((Found::Unwritten(location), Vec::new()));
-    let cause = Cause::WrongValue { read, value: doubt.value, location, found, path };
-    Error::at(input, instruction, cause)
+    Error::at(input, instruction, Cause::WrongValue { read, value, location, found, path })
 }
 
-fn locate(input: Input<'_>, graph: &Graph, doubt: Doubt) -> (Read, Instruction, Location, Done) {
+fn locate(
+    input: Input<'_>,
+    reader: Reader,
+    block: Option<Block>,
+) -> (Read, Instruction, Location, Done) {
     let Input { function, allocation } = input;
-    let reader = doubt.reader as usize;
-    if let Some(place) = reader.checked_sub(allocation.locations.len()) {
-        let entry = allocation.map_entries[place / 2];
-        return match place % 2 {
-            0 => (Read::MapEntry(place / 2), entry.at, entry.location, Done::Clobbers),
-            _ => (Read::Base(place / 2), entry.at, entry.base, Done::Clobbers),
-        };
+    let entries = &allocation.map_entries;
+    match reader.read(input) {
+        read @ Read::MapEntry(index) => {
+            (read, entries[index].at, entries[index].location, Done::Clobbers)
+        }
+        read @ Read::Base(index) => (read, entries[index].at, entries[index].base, Done::Clobbers),
+        Read::Operand(index) => {
+            let mut instructions = block.into_iter().flat_map(|it| function.instructions(it));
+            let at = instructions.find(|&it| function.operand_range(it).contains(&index));
+            let at = at.unwrap_or_default();
+            let done =
+                if function.all_operands()[index].is_late() { Done::All } else { Done::EarlyDefs };
+            let position = index - function.operand_range(at).start;
+            (Read::Operand(position), at, allocation.locations[index], done)
+        }
     }
-    let mut instructions =
-        block(graph, doubt.node).into_iter().flat_map(|it| function.instructions(it));
-    let at =
-        instructions.find(|&it| function.operand_range(it).contains(&reader)).unwrap_or_default();
-    let done = if function.all_operands()[reader].is_late() { Done::All } else { Done::EarlyDefs };
-    let position = reader - function.operand_range(at).start;
-    (Read::Operand(position), at, allocation.locations[reader], done)
 }
 
 fn block(graph: &Graph, node: Node) -> Option<Block> {
@@ -81,6 +87,10 @@ fn search(
     // Each with the index of the one that it leads to.
     let mut queue = vec![(node, trail, None)];
     let mut seen = BTreeSet::new();
+    let mut positions = vec![0; function.value_count()];
+    for &block in function.blocks() {
+        (0..).zip(function.parameters(block)).for_each(|(at, it)| positions[it.index()] = at);
+    }
     let mut next = 0;
     while let Some(&(node, mut trail, _)) = queue.get(next) {
         match trail.part(graph.part(node), (next == 0).then_some(read)) {
@@ -91,7 +101,8 @@ fn search(
             Break(None) => {}
             Continue(()) => {
                 let parameters = block(graph, node).map_or(&[][..], |it| function.parameters(it));
-                let position = parameters.iter().position(|&it| it == trail.value);
+                let position = Some(positions[trail.value.index()])
+                    .filter(|&it| parameters.get(it) == Some(&trail.value));
                 for arrival in graph.arrivals(node) {
                     let value =
                         position.map_or(trail.value, |it| function.arguments(arrival.edge)[it]);
@@ -172,10 +183,8 @@ impl Trail<'_> {
         }
         self.location = from;
         // A parameter may be another name for a constant; anything else is settled here.
-        let is_parameter = matches!(
-            self.input.function.definition(self.value),
-            phinch_lir::Definition::Parameter(_)
-        );
+        let is_parameter =
+            matches!(self.input.function.definition(self.value), Definition::Parameter(_));
         match from.as_constant() {
             Some(constant) if !is_parameter => self.arrive(constant),
             _ => Continue(()),

@@ -29,11 +29,13 @@ extern crate alloc;
 mod buckets;
 mod claims;
 mod content;
+mod doubts;
 mod error;
 mod explain;
 mod flow;
 mod lists;
 mod message;
+mod names;
 mod proof;
 mod registers;
 mod scan;
@@ -90,11 +92,13 @@ impl Verifier {
 
     /// Whether the answer was proved right before `patience` ran out.
     fn judge(&mut self, input: Input<'_>, patience: usize) -> Result<bool, Error> {
-        self.scan.run(input, &self.flow.graph)?;
+        self.scan.run(input, &self.flow)?;
         match self.proof.run(input, &self.flow, &self.scan, patience) {
             Ok(()) => Ok(true),
             Err(Stop::OutOfPatience) => Ok(false),
-            Err(Stop::Misread(doubt)) => Err(explain::misread(input, &self.flow.graph, doubt)),
+            Err(Stop::Misread(reader, node)) => {
+                Err(explain::misread(input, &self.flow.graph, reader, node))
+            }
             Err(Stop::Unrooted { instruction, operand }) => {
                 Err(Error::at(input, instruction, Cause::TiedReferenceUnrooted { operand }))
             }

@@ -11,16 +11,19 @@
 
 use crate::claims::{Claim, Claims};
 use crate::content::{Content, Origin};
+use crate::doubts::Reader;
 use crate::flow::{Flow, Node};
-use crate::scan::{Doubt, Scan, TiedReference};
+use crate::names::{Names, Table};
+use crate::scan::{Scan, TiedReference};
 use crate::timeline::Point;
 use crate::{Input, lists};
 use alloc::vec::Vec;
-use phinch_lir::{Definition, Edge, Instruction, Value};
+use core::ops::Range;
+use phinch_lir::{Definition, Instruction, Value};
 
 /// Why the proof ended early.
 pub(crate) enum Stop {
-    Misread(Doubt),
+    Misread(Reader, Node),
     Unrooted { instruction: Instruction, operand: usize },
     OutOfPatience,
 }
@@ -37,16 +40,12 @@ struct Home {
     position: u32,
 }
 
-/// In `Proof::names`: no claim yet.
-const UNNAMED: u32 = u32::MAX;
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Proof {
     /// By value.
     homes: Vec<Home>,
-    /// Nearly every merge and load has one name. This has the first, by merge and then by load;
-    /// `claims` has all the other claims.
-    names: Vec<u32>,
+    names: Names,
+    /// The claims that `names` has no room for.
     claims: Claims,
     /// The claims that are made but not yet reduced.
     pending: Vec<Claim>,
@@ -60,37 +59,33 @@ impl Proof {
         scan: &Scan,
         patience: usize,
     ) -> Result<(), Stop> {
-        self.reset(input, flow, scan);
-        let Self { homes, names, claims, pending } = self;
-        let (merge_names, load_names) = names.split_at_mut(scan.registers.merge_count());
-        let mut prover = Prover {
-            input,
-            flow,
-            scan,
-            homes,
-            merge_names,
-            load_names,
-            claims,
-            pending,
-            steps: 0,
-            is_tentative: false,
-        };
-        for &doubt in scan.doubts() {
-            if !prover.prove(doubt.content, doubt.value, doubt.node) {
-                return Err(Stop::Misread(doubt));
-            }
+        let doubts = scan.doubts.within(flow.graph.reachable());
+        if doubts.is_empty() && scan.tied_references().is_empty() {
+            return Ok(());
+        }
+        self.find_homes(input, flow);
+        let mut prover = self.start(input, flow, scan, patience);
+        if !prover.prove_doubts(0..doubts.len()) {
             if prover.steps > patience {
                 return Err(Stop::OutOfPatience);
             }
+            // Only one at a time shows which is to blame.
+            prover = self.start(input, flow, scan, patience);
+            if let Some(index) = (0..doubts.len()).find(|&it| !prover.prove_doubts(it..it + 1)) {
+                return Err(match prover.steps > patience {
+                    true => Stop::OutOfPatience,
+                    false => Stop::Misread(doubts[index].reader, scan.doubts.node(index)),
+                });
+            }
         }
-        prover.is_tentative = true;
+        (prover.is_tentative, prover.patience) = (true, usize::MAX);
         match scan.tied_references().iter().find(|tied| !prover.is_rooted(tied)) {
             Some(tied) => Err(Stop::Unrooted { instruction: tied.at, operand: tied.operand }),
             None => Ok(()),
         }
     }
 
-    fn reset(&mut self, Input { function, .. }: Input<'_>, flow: &Flow, scan: &Scan) {
+    fn find_homes(&mut self, Input { function, .. }: Input<'_>, flow: &Flow) {
         self.homes.clear();
         self.homes.resize(function.value_count(), Home::default());
         for &block in function.blocks() {
@@ -98,10 +93,21 @@ impl Proof {
                 self.homes[parameter.index()] = Home { node: flow.graph.node(block), position };
             }
         }
-        self.names.clear();
-        self.names.resize(scan.registers.merge_count() + scan.timeline.load_count(), UNNAMED);
-        self.claims.reset(scan.timeline.load_count() / 2);
-        self.pending.clear();
+    }
+
+    fn start<'a>(
+        &'a mut self,
+        input: Input<'a>,
+        flow: &'a Flow,
+        scan: &'a Scan,
+        patience: usize,
+    ) -> Prover<'a> {
+        let Self { homes, names, claims, pending } = self;
+        claims.reset(scan.timeline.loads().len() / 2);
+        pending.clear();
+        let names = names.reset(input.function, scan);
+        let (steps, is_tentative) = (0, false);
+        Prover { input, flow, scan, homes, names, claims, pending, steps, patience, is_tentative }
     }
 }
 
@@ -110,12 +116,12 @@ struct Prover<'a> {
     flow: &'a Flow,
     scan: &'a Scan,
     homes: &'a [Home],
-    merge_names: &'a mut [u32],
-    load_names: &'a mut [u32],
+    names: Table<'a>,
     claims: &'a mut Claims,
     pending: &'a mut Vec<Claim>,
     /// The edges along which a slot was followed for a value that is no parameter there.
     steps: usize,
+    patience: usize,
     /// Whether new claims may have to be taken back, which only `claims` can do.
     is_tentative: bool,
 }
@@ -127,7 +133,7 @@ impl Prover<'_> {
         let roots = self.scan.roots(tied).iter();
         roots.filter(|(location, _)| *location != tied.location).any(|&(_, content)| {
             let proved = self.claims.len();
-            let is_root = self.prove(content, tied.value, tied.node);
+            let is_root = self.claim(content, tied.value, || tied.node) && self.reduce_all();
             if !is_root {
                 self.claims.truncate(proved);
                 self.pending.clear();
@@ -136,45 +142,50 @@ impl Prover<'_> {
         })
     }
 
-    /// Whether `content`, which some location holds in `node`, is `value` on every path.
-    #[inline(always)]
-    fn prove(&mut self, content: Content, value: Value, node: Node) -> bool {
-        self.claim(content, value, node) && (self.pending.is_empty() || self.reduce_all())
+    /// Whether these doubts are proved before patience runs out.
+    #[inline(never)]
+    fn prove_doubts(&mut self, range: Range<usize>) -> bool {
+        let (input, doubts) = (self.input, &self.scan.doubts);
+        for (doubt, index) in doubts.room[range.clone()].iter().zip(range) {
+            if !self.claim(doubt.content, doubt.reader.value(input), || doubts.node(index)) {
+                return false;
+            }
+        }
+        self.reduce_all()
     }
 
     /// Notes what must be true for `content` to be `value` in node `at`; false if it cannot be.
+    /// The node is seldom needed.
     #[inline(always)]
-    fn claim(&mut self, mut content: Content, value: Value, at: Node) -> bool {
+    fn claim(&mut self, mut content: Content, value: Value, at: impl Fn() -> Node) -> bool {
         if content.is_stale() && !self.input.function.is_collected(value) {
             content = content.fresh();
         }
-        if content == Content::value(value) {
+        let name = self.names.of(content);
+        if name.is(value, content.is_stale()) {
             return true;
         }
-        let name = Content::value(value).stale_if(content.is_stale()).bits();
-        let (known, node) = match content.origin() {
-            Origin::Merge(index) if self.merge_names[index] == name => return true,
-            Origin::Merge(index) => {
-                (&mut self.merge_names[index], self.scan.registers.merge(index).join)
-            }
-            Origin::Load(index) if self.load_names[index] == name => return true,
-            Origin::Load(index) => {
-                (&mut self.load_names[index], self.scan.timeline.load(index).at.node)
-            }
-            Origin::Value(other) => return self.claim_alias(content, other, value, at),
-            _ => return false,
-        };
-        let claim = Claim { content, node, value };
-        if *known != UNNAMED || self.homes[value.index()].node > node || self.is_tentative {
-            return self.claim_in_full(claim, at);
+        if !self.is_tentative
+            && let Some(node) = name.give(value, content.is_stale(), self.homes[value.index()].node)
+        {
+            self.pending.push(Claim { content, node, value });
+            return true;
         }
-        *known = name;
-        self.pending.push(claim);
-        true
+        self.claim_another_name(content, value, at())
+    }
+
+    #[inline(never)]
+    fn claim_another_name(&mut self, content: Content, value: Value, at: Node) -> bool {
+        let node = match content.origin() {
+            Origin::Merge(index) => self.scan.registers.join_of(index),
+            Origin::Load(index) => self.scan.timeline.loads()[index].at.node,
+            Origin::Value(other) => return self.claim_alias(content, other, value, at),
+            Origin::Nothing | Origin::Slot(_) => return false,
+        };
+        self.claim_in_full(Claim { content, node, value }, at)
     }
 
     /// Only a parameter of a later block can be another name for a result or a constant.
-    #[inline(never)]
     fn claim_alias(&mut self, content: Content, other: Value, value: Value, at: Node) -> bool {
         let node = match self.input.function.definition(other) {
             Definition::Result(block) => self.flow.graph.node(block),
@@ -211,48 +222,62 @@ impl Prover<'_> {
     /// Replaces a claim by those that it rests on; false if one of them cannot be true.
     #[inline(always)]
     fn reduce(&mut self, claim: Claim) -> bool {
-        let Claim { content, node, value } = claim;
-        let Self { input: Input { function, .. }, flow, scan, .. } = *self;
-        let (home, is_stale) = (self.homes[value.index()], content.is_stale());
-        let argument = |edge: Edge| function.arguments(edge)[home.position as usize];
-        let incoming = |edge| if home.node == node { argument(edge) } else { value };
-        match content.origin() {
-            _ if home.node > node => flow.graph.arrivals(home.node).iter().all(|arrival| {
-                let value = argument(arrival.edge);
-                self.claim_found((content, node), value, arrival.from)
-            }),
-            Origin::Merge(index) => {
-                let merge = scan.registers.merge(index);
-                for arrival in flow.graph.arrivals(node) {
-                    let input = scan.registers.input(merge, arrival.from).stale_if(is_stale);
-                    if !self.claim(input, incoming(arrival.edge), arrival.from) {
-                        return false;
-                    }
-                }
-                true
-            }
+        let home = self.homes[claim.value.index()];
+        if home.node > claim.node {
+            return self.reduce_parameter(claim, home);
+        }
+        let position = (home.node == claim.node).then_some(home.position as usize);
+        match claim.content.origin() {
+            Origin::Merge(index) => self.reduce_merge(claim, index, position),
             Origin::Load(index) => {
-                let load = scan.timeline.load(index);
-                load.class == function.class(value)
-                    && self.claim_slot(load.slot, load.at, is_stale, value)
+                let load = self.scan.timeline.loads()[index];
+                load.class == self.input.function.class(claim.value)
+                    && self.claim_slot(load.slot, load.at, claim.content.is_stale(), claim.value)
             }
-            Origin::Slot(slot) => {
-                let arrivals = flow.graph.arrivals(node);
-                self.steps += if home.node < node { arrivals.len() } else { 0 };
-                arrivals.iter().all(|arrival| {
-                    let exit = scan.timeline.exit(arrival.from);
-                    self.claim_slot(slot, exit, is_stale, incoming(arrival.edge))
-                })
-            }
+            Origin::Slot(slot) => self.reduce_slot(claim, slot, position),
             Origin::Nothing | Origin::Value(_) => false,
         }
     }
 
     #[inline(never)]
+    fn reduce_parameter(&mut self, Claim { content, node, .. }: Claim, home: Home) -> bool {
+        let function = self.input.function;
+        self.flow.graph.arrivals(home.node).iter().all(|arrival| {
+            let argument = function.arguments(arrival.edge)[home.position as usize];
+            self.claim_found((content, node), argument, arrival.from)
+        })
+    }
+
+    /// `position` is the value's among the parameters of the claim's node, if it is one.
+    #[inline(always)]
+    fn reduce_merge(&mut self, claim: Claim, index: usize, position: Option<usize>) -> bool {
+        let (function, inputs) = (self.input.function, self.scan.registers.inputs(index));
+        self.flow.graph.arrivals(claim.node).iter().all(|arrival| {
+            let value = position.map_or(claim.value, |it| function.arguments(arrival.edge)[it]);
+            let input = inputs(arrival.from).stale_if(claim.content.is_stale());
+            self.claim(input, value, || arrival.from)
+        })
+    }
+
+    #[inline(always)]
+    fn reduce_slot(&mut self, claim: Claim, slot: u32, position: Option<usize>) -> bool {
+        let (function, arrivals) = (self.input.function, self.flow.graph.arrivals(claim.node));
+        self.steps += if position.is_none() { arrivals.len() } else { 0 };
+        self.steps <= self.patience
+            && arrivals.iter().all(|arrival| {
+                let value = position.map_or(claim.value, |it| function.arguments(arrival.edge)[it]);
+                let exit = self.scan.timeline.exit(arrival.from);
+                self.claim_slot(slot, exit, claim.content.is_stale(), value)
+            })
+    }
+
+    #[inline(never)]
     fn claim_slot(&mut self, slot: u32, at: Point, is_stale: bool, value: Value) -> bool {
-        let is_collected = !is_stale && self.input.function.is_collected(value);
+        let timeline = &self.scan.timeline;
+        let is_collected =
+            timeline.has_safepoints() && !is_stale && self.input.function.is_collected(value);
         let tables = (&self.scan.slots, &self.flow.tree);
-        let (content, entered) = self.scan.timeline.content(tables, slot, at, is_collected);
+        let (content, entered) = timeline.content(tables, slot, at, is_collected);
         self.claim_found((content.stale_if(is_stale), entered), value, at.node)
     }
 
@@ -261,7 +286,7 @@ impl Prover<'_> {
     fn claim_found(&mut self, (content, node): (Content, Node), value: Value, at: Node) -> bool {
         match content.origin() {
             Origin::Slot(_) => self.claim_in_full(Claim { content, node, value }, at),
-            _ => self.claim(content, value, at),
+            _ => self.claim(content, value, || at),
         }
     }
 }

@@ -8,43 +8,46 @@ use phinch_lir::limits::REGISTERS_PER_CLASS;
 use phinch_lir::{Location, Register, RegisterSet};
 
 /// Registers are saved and merged in rows, and only the rows that the allocation may write.
-const ROW: usize = 16;
+pub(crate) const ROW: usize = 16;
 const ROWS: usize = Register::COUNT / ROW;
 type Row = [Content; ROW];
+/// The index of a register that no machine has and nothing reads.
+pub(crate) const SPARE: usize = Register::COUNT;
 
 /// Where a [merge](Content::merge) is made.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Merge {
-    pub(crate) join: Node,
-    /// The register's place among the cells of a saved state.
-    cell: u32,
+struct Merge {
+    join: Node,
+    /// Of its row, among those that are saved.
+    place: u32,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Registers {
-    now: [Row; ROWS],
+    now: [Row; ROWS + 1],
+    /// The first is always row 0, which is often all.
     rows: Vec<u8>,
+    /// By place in `rows`, and then by node: the state in which the node ends.
     saved: Vec<Row>,
-    /// By node: where its last state starts in `saved`.
-    exits: Vec<u32>,
-    /// Where `now` starts in `saved`, unless it `has_changed` since.
-    current: u32,
-    has_changed: bool,
+    nodes: usize,
     /// The first of each row of merges. A join has one for each of `rows`.
     merges: Vec<Merge>,
 }
 
 impl Registers {
     /// Starts on a function, with nothing in any register.
-    pub(crate) fn reset(&mut self, Input { function, allocation }: Input<'_>) {
+    pub(crate) fn reset(&mut self, Input { function, allocation }: Input<'_>, nodes: usize) {
         // No register is written whose index has a bit that this lacks.
         let index = |at: Location| at.as_register().map_or(0, |it| it.index() as u32);
         let written = (allocation.locations.iter().map(|&it| index(it)))
             .chain(allocation.moves.iter().map(|it| index(it.to)))
             .chain(allocation.edge_moves.iter().map(|it| index(it.to)))
             .fold(0, |bits, index| bits | index);
+        self.nodes = nodes;
+        self.now[0] = [Content::NOTHING; ROW];
         self.rows.clear();
-        for row in 0..ROWS {
+        self.rows.push(0);
+        for row in 1..ROWS {
             if lanes(function.machine().registers(), row) != 0 {
                 self.now[row] = [Content::NOTHING; ROW];
                 if (row * ROW) as u32 & !written == 0 {
@@ -52,10 +55,10 @@ impl Registers {
                 }
             }
         }
-        self.saved.clear();
-        self.exits.clear();
+        if self.saved.len() < nodes * self.rows.len() {
+            self.saved.resize(nodes * self.rows.len(), [Content::NOTHING; ROW]);
+        }
         self.merges.clear();
-        self.has_changed = true;
     }
 
     #[inline(always)]
@@ -66,9 +69,15 @@ impl Registers {
     #[inline(always)]
     pub(crate) fn set(&mut self, register: Register, content: Content) {
         self.now.as_flattened_mut()[register.index()] = content;
-        self.has_changed = true;
     }
 
+    /// By [`Register::index`], and then [`SPARE`].
+    #[inline(always)]
+    pub(crate) fn all(&mut self) -> &mut [Content] {
+        self.now.as_flattened_mut()
+    }
+
+    #[inline]
     pub(crate) fn clobber(&mut self, registers: &RegisterSet) {
         self.update(registers, |content, is_in| if is_in { Content::NOTHING } else { content });
     }
@@ -86,16 +95,16 @@ impl Registers {
             self.now[row] =
                 core::array::from_fn(|lane| change(old[lane], members & 1 << lane != 0));
         }
-        self.has_changed = true;
     }
 
     /// Takes the state in which `node` starts. `arrivals` are sorted, and the first is scanned.
     #[inline]
     pub(crate) fn enter(&mut self, node: Node, arrivals: &[Arrival]) {
         let [first, others @ ..] = arrivals else { return };
-        self.current = self.exits[first.from.index()];
-        for (&row, saved) in self.rows.iter().zip(&self.saved[self.current as usize..]) {
-            self.now[usize::from(row) % ROWS] = *saved;
+        self.now[0] = self.saved[first.from.index()];
+        for place in 1..self.rows.len() {
+            self.now[usize::from(self.rows[place]) % ROWS] =
+                self.saved[place * self.nodes + first.from.index()];
         }
         if let Some(last) = others.last() {
             self.join(node, others, last.from >= node);
@@ -103,10 +112,9 @@ impl Registers {
     }
 
     fn join(&mut self, join: Node, others: &[Arrival], has_back_edge: bool) {
-        self.has_changed = true;
         for (place, &row) in self.rows.iter().enumerate() {
             let first = self.merge_count();
-            self.merges.push(Merge { join, cell: (place * ROW) as u32 });
+            self.merges.push(Merge { join, place: place as u32 });
             let merges: Row = core::array::from_fn(|lane| Content::merge(first + lane));
             let now = &mut self.now[usize::from(row) % ROWS];
             if has_back_edge {
@@ -114,7 +122,7 @@ impl Registers {
                 continue;
             }
             for other in others {
-                let saved = &self.saved[self.exits[other.from.index()] as usize + place];
+                let saved = &self.saved[place * self.nodes + other.from.index()];
                 *now = core::array::from_fn(|lane| now[lane].meet(saved[lane], merges[lane]));
             }
         }
@@ -122,14 +130,12 @@ impl Registers {
 
     /// Ends a node.
     #[inline]
-    pub(crate) fn leave(&mut self) {
-        if core::mem::take(&mut self.has_changed) {
-            self.current = self.saved.len() as u32;
-            for &row in &self.rows {
-                self.saved.push(self.now[usize::from(row) % ROWS]);
-            }
+    pub(crate) fn leave(&mut self, node: Node) {
+        self.saved[node.index()] = self.now[0];
+        for place in 1..self.rows.len() {
+            self.saved[place * self.nodes + node.index()] =
+                self.now[usize::from(self.rows[place]) % ROWS];
         }
-        self.exits.push(self.current);
     }
 
     /// One more than the highest index of a merge.
@@ -139,19 +145,23 @@ impl Registers {
     }
 
     pub(crate) fn join_count(&self) -> usize {
-        self.merges.len() / self.rows.len().max(1)
+        self.merges.len() / self.rows.len()
     }
 
-    #[inline]
-    pub(crate) fn merge(&self, index: usize) -> Merge {
-        let first = self.merges[index / ROW];
-        Merge { cell: first.cell + (index % ROW) as u32, ..first }
+    /// The join of each run of [`ROW`] merges.
+    pub(crate) fn joins(&self) -> impl Iterator<Item = Node> {
+        self.merges.iter().map(|it| it.join)
     }
 
-    /// What a predecessor of its join gives a merge.
+    /// What each predecessor of its join gives the merge with this index.
     #[inline]
-    pub(crate) fn input(&self, merge: Merge, from: Node) -> Content {
-        self.saved.as_flattened()[self.exits[from.index()] as usize * ROW + merge.cell as usize]
+    pub(crate) fn inputs(&self, index: usize) -> impl Fn(Node) -> Content {
+        let saved = &self.saved[self.merges[index / ROW].place as usize * self.nodes..];
+        move |from| saved[from.index()][index % ROW]
+    }
+
+    pub(crate) fn join_of(&self, index: usize) -> Node {
+        self.merges[index / ROW].join
     }
 }
 

@@ -6,11 +6,12 @@
 //! omits it. So a value costs the same however many blocks and calls it sits through.
 
 use crate::buckets::Buckets;
-use crate::content::Content;
+use crate::content::{Content, Origin};
 use crate::flow::{Node, Reach, Tree};
 use crate::slots::Slots;
 use alloc::vec::Vec;
-use phinch_lir::Class;
+use core::ops::ControlFlow::{self, Break, Continue};
+use phinch_lir::{Class, Function};
 
 /// A point in a node, by the numbers of writes and safepoints that the scan met before it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,8 +32,24 @@ pub(crate) struct Load {
 #[derive(Clone, Copy, Debug, Default)]
 struct Write {
     slot: u32,
-    at: Point,
+    node: Node,
+    /// The number of safepoints before it.
+    safepoints: u32,
     content: Content,
+}
+
+/// What a slot held when it was last written or loaded, as `class`.
+#[derive(Clone, Copy, Debug)]
+struct Sighting {
+    write: Write,
+    class: Class,
+}
+
+/// Where a search goes on after a write to a neighbour, or after a safepoint that omits the slot.
+#[derive(Clone, Copy)]
+struct Passed {
+    at: Point,
+    is_omitted: bool,
 }
 
 /// Consecutive safepoints that all list one slot.
@@ -50,20 +67,25 @@ pub(crate) struct Timeline {
     runs: Vec<Run>,
     /// By slot: its last run, if that one is indeed the slot's.
     last_runs: Vec<u32>,
+    /// By group: the last sighting of any of its slots.
+    sightings: Vec<Sighting>,
     safepoints: Vec<Node>,
     /// By node: its last point.
     exits: Vec<Point>,
-    writes_by_group: Buckets<Write>,
+    /// Indices into `writes`, each with its node.
+    writes_by_group: Buckets<(u32, Node)>,
     runs_by_slot: Buckets<Run>,
 }
 
 impl Timeline {
-    pub(crate) fn reset(&mut self) {
+    pub(crate) fn reset(&mut self, nodes: usize) {
         self.loads.clear();
         self.writes.clear();
         self.runs.clear();
+        self.sightings.clear();
         self.safepoints.clear();
         self.exits.clear();
+        self.exits.reserve(nodes);
     }
 
     #[inline]
@@ -81,15 +103,68 @@ impl Timeline {
         self.exits.push(self.now());
     }
 
-    #[inline]
-    pub(crate) fn read(&mut self, slot: u32, class: Class) -> Content {
-        self.loads.push(Load { slot, at: self.now(), class });
-        Content::load(self.loads.len() - 1)
+    /// What a slot holds now, for a reader that takes it as `class`.
+    #[inline(always)]
+    pub(crate) fn read(
+        &mut self,
+        (function, slots, tree): (&Function, &Slots, &Tree),
+        slot: u32,
+        class: Class,
+    ) -> Content {
+        let now = self.now();
+        if let Some(&Sighting { write, class: seen_as }) =
+            self.sightings.get(slots.get(slot).group as usize)
+            && (write.slot == slot) & (seen_as == class) & tree.leads_straight(write.node, now.node)
+        {
+            if write.safepoints == now.safepoints {
+                return write.content;
+            }
+            if let Some(content) = self.after_safepoints(function, tree, write) {
+                return content;
+            }
+        }
+        self.loads.push(Load { slot, at: now, class });
+        let content = Content::load(self.loads.len() - 1);
+        self.sight(slots, slot, class, content);
+        content
     }
 
+    /// What has become of a write that leads straight here, if that is evident.
     #[inline]
-    pub(crate) fn write(&mut self, slot: u32, content: Content) {
-        self.writes.push(Write { slot, at: self.now(), content });
+    fn after_safepoints(&self, function: &Function, tree: &Tree, write: Write) -> Option<Content> {
+        let now = self.now();
+        let run =
+            self.last_runs.get(write.slot as usize).and_then(|&it| self.runs.get(it as usize));
+        let start = match run {
+            Some(run) if run.slot == write.slot && run.end >= now.safepoints => run.start,
+            _ => now.safepoints,
+        };
+        if start <= write.safepoints {
+            return Some(write.content);
+        }
+        let is_plain =
+            matches!(write.content.origin(), Origin::Value(it) if !function.is_collected(it));
+        // The last safepoint that omits the slot counts for certain only if it is on the way.
+        let is_spoiled = tree.dominates(self.safepoints[start as usize - 1], now.node);
+        (is_plain | is_spoiled).then_some(write.content.stale_if(!is_plain))
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, slots: &Slots, slot: u32, class: Class, content: Content) {
+        let write = self.sight(slots, slot, class, content);
+        self.writes.push(write);
+    }
+
+    #[inline(always)]
+    fn sight(&mut self, slots: &Slots, slot: u32, class: Class, content: Content) -> Write {
+        let Point { node, safepoints, .. } = self.now();
+        let write = Write { slot, node, safepoints, content };
+        if self.sightings.len() < slots.count() {
+            let none = Sighting { write: Write { slot: u32::MAX, ..write }, class };
+            self.sightings.resize(slots.count(), none);
+        }
+        self.sightings[slots.get(slot).group as usize] = Sighting { write, class };
+        write
     }
 
     /// Puts a slot in the map of the coming safepoint. False if it is there already.
@@ -120,7 +195,12 @@ impl Timeline {
 
     /// Ends the scan, so that questions can be asked.
     pub(crate) fn finish(&mut self, slots: &Slots) {
-        let writes = self.writes.iter().map(|&it| (slots.get(it.slot).group as usize, it));
+        if self.loads.is_empty() {
+            return;
+        }
+        let writes = self.writes.iter().zip(0..);
+        let writes =
+            writes.map(|(it, index)| (slots.get(it.slot).group as usize, (index, it.node)));
         self.writes_by_group.fill(slots.count(), writes);
         if !self.safepoints.is_empty() {
             let runs = self.runs.iter().map(|&it| (it.slot as usize, it));
@@ -128,13 +208,9 @@ impl Timeline {
         }
     }
 
-    pub(crate) fn load_count(&self) -> usize {
-        self.loads.len()
-    }
-
     #[inline]
-    pub(crate) fn load(&self, index: usize) -> Load {
-        self.loads[index]
+    pub(crate) fn loads(&self) -> &[Load] {
+        &self.loads
     }
 
     #[inline]
@@ -142,43 +218,79 @@ impl Timeline {
         self.exits[node.index()]
     }
 
+    #[inline]
+    pub(crate) fn has_safepoints(&self) -> bool {
+        !self.safepoints.is_empty()
+    }
+
     /// What `slot` holds at a point. Where that depends on the path, the answer is the slot itself
     /// at the entry of the node given with it. Staleness is found only if `is_collected`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn content(
+        &self,
+        tables: (&Slots, &Tree),
+        slot: u32,
+        at: Point,
+        is_collected: bool,
+    ) -> (Content, Node) {
+        match self.last_event(tables, slot, at, is_collected) {
+            Break(found) => found,
+            Continue(passed) => self.content_beyond(tables, slot, passed, is_collected),
+        }
+    }
+
+    #[inline(never)]
+    fn content_beyond(
+        &self,
+        tables: (&Slots, &Tree),
+        slot: u32,
+        mut passed: Passed,
+        is_collected: bool,
+    ) -> (Content, Node) {
+        let mut is_stale = false;
+        loop {
+            is_stale |= passed.is_omitted;
+            match self.last_event(tables, slot, passed.at, is_collected && !is_stale) {
+                Break((content, node)) => return (content.stale_if(is_stale), node),
+                Continue(next) => passed = next,
+            }
+        }
+    }
+
+    /// What the last event before a point says that a slot holds, unless it leaves that open.
+    #[inline(always)]
+    fn last_event(
         &self,
         (slots, tree): (&Slots, &Tree),
         slot: u32,
-        mut at: Point,
-        mut is_collected: bool,
-    ) -> (Content, Node) {
+        at: Point,
+        is_collected: bool,
+    ) -> ControlFlow<(Content, Node), Passed> {
         let writes = self.writes_by_group.get(slots.get(slot).group as usize);
-        let mut is_stale = false;
-        loop {
-            let earlier = writes.partition_point(|write| write.at.writes < at.writes);
-            let write = writes[..earlier].last();
-            let mut before = write.map_or(Node::START, |write| write.at.node);
-            let mut after = writes.get(earlier).map_or(Node::NONE, |write| write.at.node);
-            let mut is_omitted = false;
-            if is_collected && !self.safepoints.is_empty() {
-                let (start, end) = self.listed_around(slot, at.safepoints);
-                is_omitted = start > write.map_or(0, |write| write.at.safepoints);
-                if is_omitted {
-                    before = self.safepoints[start as usize - 1];
-                }
-                after = after.min(self.safepoints.get(end as usize).copied().unwrap_or(Node::NONE));
+        let (earlier, later) = writes.split_at(writes.partition_point(|it| it.0 < at.writes));
+        let write = earlier.last().map(|&(index, _)| (index, &self.writes[index as usize]));
+        let mut before = earlier.last().map_or(Node::START, |&(_, node)| node);
+        let mut after = later.first().map_or(Node::NONE, |&(_, node)| node);
+        let mut is_omitted = false;
+        if is_collected {
+            let (start, end) = self.listed_around(slot, at.safepoints);
+            is_omitted = start > write.map_or(0, |(_, write)| write.safepoints);
+            if is_omitted {
+                before = self.safepoints[start as usize - 1];
             }
-            if let Reach::Entry(node) = tree.reach(at.node, before, after) {
-                return (Content::slot(slot).stale_if(is_stale), node);
+            after = after.min(self.safepoints.get(end as usize).copied().unwrap_or(Node::NONE));
+        }
+        if let Reach::Entry(node) = tree.reach(at.node, before, after) {
+            return Break((Content::slot(slot), node));
+        }
+        match write {
+            _ if is_omitted => Continue(Passed { at, is_omitted }),
+            Some((_, write)) if write.slot == slot => Break((write.content, Node::START)),
+            Some((writes, write)) if !slots.overlap(write.slot, slot) => {
+                let at = Point { node: write.node, writes, safepoints: write.safepoints };
+                Continue(Passed { at, is_omitted })
             }
-            match write {
-                _ if is_omitted => (is_stale, is_collected) = (true, false),
-                Some(write) if write.slot == slot => {
-                    return (write.content.stale_if(is_stale), Node::START);
-                }
-                Some(write) if !slots.overlap(write.slot, slot) => at = write.at,
-                _ => return (Content::NOTHING, Node::START),
-            }
+            _ => Break((Content::NOTHING, Node::START)),
         }
     }
 

@@ -48,11 +48,10 @@ pub(crate) struct Graph {
     /// By block.
     nodes: Vec<Node>,
     reachable: usize,
-    /// By edge: whether it has moves.
+    /// By edge: whether it has moves, if any has.
     is_split: Vec<bool>,
-    /// The arrivals at each block, and at the node of each split edge, before they are sorted.
-    into_blocks: Vec<(Block, Arrival)>,
-    into_edges: Vec<(Node, Arrival)>,
+    /// The arrivals, each with its node, before they are sorted.
+    ways: Vec<(Node, Arrival)>,
     arrivals: Buckets<Arrival>,
 }
 
@@ -63,43 +62,50 @@ impl Graph {
         self.parts.clear();
         self.parts.push(Part::Start);
         self.nodes.resize(function.block_count(), Node::START);
-        self.is_split.clear();
-        self.is_split.resize(function.edge_count(), false);
-        allocation.edge_moves.iter().for_each(|it| self.is_split[it.edge.index()] = true);
-        self.into_edges.clear();
-        self.into_blocks.clear();
-        self.into_blocks.push((function.entry(), Arrival::default()));
-        order[..reachable].iter().for_each(|&block| self.add(function, block));
-        self.reachable = self.parts.len();
-        let live = self.into_blocks.len();
-        order[reachable..].iter().for_each(|&block| self.add(function, block));
-        let into_blocks = self.into_blocks[..live].iter();
-        let arrivals = into_blocks.map(|&(block, arrival)| (self.nodes[block.index()], arrival));
-        let arrivals = arrivals.chain(self.into_edges.iter().copied());
-        self.arrivals.fill(self.parts.len(), arrivals.map(|(to, arrival)| (to.index(), arrival)));
+        if allocation.edge_moves.is_empty() {
+            self.parts.extend(order.iter().map(|&block| Part::Block(block)));
+            (1..).zip(order).for_each(|(node, block)| self.nodes[block.index()] = Node(node));
+        } else {
+            self.is_split.clear();
+            self.is_split.resize(function.edge_count(), false);
+            allocation.edge_moves.iter().for_each(|it| self.is_split[it.edge.index()] = true);
+            for &block in order {
+                self.nodes[block.index()] = Node::new(self.parts.len());
+                self.parts.push(Part::Block(block));
+                let split = function.edges(block).filter(|edge| self.is_split[edge.index()]);
+                self.parts.extend(split.map(Part::Edge));
+            }
+        }
+        self.reachable = order.get(reachable).map_or(self.parts.len(), |&it| self.node(it).index());
+        self.link(function, !allocation.edge_moves.is_empty());
     }
 
-    #[inline]
-    fn add(&mut self, function: &Function, block: Block) {
-        let from = Node::new(self.parts.len());
-        self.nodes[block.index()] = from;
-        self.parts.push(Part::Block(block));
-        let mut is_any_split = false;
-        for edge in function.edges(block) {
-            if self.is_split[edge.index()] {
-                is_any_split = true;
-            } else {
-                self.into_blocks.push((function.target(edge), Arrival { from, edge }));
+    fn link(&mut self, function: &Function, has_splits: bool) {
+        let nodes = &self.nodes[..];
+        self.ways.clear();
+        self.ways.reserve(function.edge_count() + self.parts.len() - nodes.len());
+        self.ways.push((nodes[function.entry().index()], Arrival::default()));
+        for (&part, from) in self.parts[..self.reachable].iter().zip((0..).map(Node)) {
+            let mut add = |to, edge| self.ways.push((to, Arrival { from, edge }));
+            let target = |edge| nodes[function.target(edge).index()];
+            match part {
+                Part::Block(block) => {
+                    let mut split = from;
+                    for edge in function.edges(block) {
+                        if has_splits && self.is_split[edge.index()] {
+                            split.0 += 1;
+                            add(split, edge);
+                        } else {
+                            add(target(edge), edge);
+                        }
+                    }
+                }
+                Part::Edge(edge) => add(target(edge), edge),
+                Part::Start => {}
             }
         }
-        if is_any_split {
-            for edge in function.edges(block).filter(|edge| self.is_split[edge.index()]) {
-                let moves = Node::new(self.parts.len());
-                self.parts.push(Part::Edge(edge));
-                self.into_edges.push((moves, Arrival { from, edge }));
-                self.into_blocks.push((function.target(edge), Arrival { from: moves, edge }));
-            }
-        }
+        let ways = self.ways.iter().map(|&(to, arrival)| (to.index(), arrival));
+        self.arrivals.fill(self.parts.len(), ways);
     }
 
     /// What each node stands for.
@@ -122,6 +128,14 @@ impl Graph {
     #[inline]
     pub(crate) fn reachable(&self) -> usize {
         self.reachable
+    }
+
+    /// The [arrivals](Self::arrivals) at each node.
+    #[inline]
+    pub(crate) fn all_arrivals(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = &[Arrival]> + ExactSizeIterator {
+        self.arrivals.iter()
     }
 
     /// The ways into a node that can run, sorted by where they come from.

@@ -77,6 +77,7 @@ impl Order {
         self.numbers.clear();
         self.numbers.resize(function.block_count(), NONE);
         self.visits.clear();
+        self.visits.reserve(function.block_count());
         self.postorder.clear();
         self.discover(function, function.entry(), 0);
         while let Some((visit, edges)) = self.path.last_mut() {

@@ -6,6 +6,7 @@
 
 use super::{Graph, Node};
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Branch {
@@ -18,6 +19,28 @@ struct Branch {
     /// The node's number in a preorder walk, and the size of its subtree.
     number: u32,
     size: u32,
+    /// The start of the innermost loop around the node.
+    loop_start: Node,
+}
+
+impl Branch {
+    #[inline(always)]
+    fn below(branches: &[Self], parent: Node, horizon: Node, loop_start: Node) -> Self {
+        let above = &branches[parent.index()];
+        let middle = &branches[above.jump.index()];
+        let is_long = above.depth + branches[middle.jump.index()].depth == 2 * middle.depth;
+        let furthest = horizon.max(above.jump_horizon).max(middle.jump_horizon);
+        Self {
+            parent,
+            horizon,
+            jump: select_unpredictable(is_long, middle.jump, parent),
+            jump_horizon: select_unpredictable(is_long, furthest, horizon),
+            depth: above.depth + 1,
+            number: 0,
+            size: 1,
+            loop_start,
+        }
+    }
 }
 
 /// The nodes from the target of a back edge to the last one that can get back there.
@@ -25,6 +48,10 @@ struct Branch {
 struct Loop {
     start: Node,
     end: Node,
+}
+
+impl Loop {
+    const EVERYTHING: Self = Self { start: Node::START, end: Node::NONE };
 }
 
 /// Where a search for the last event before a point stops.
@@ -53,29 +80,39 @@ impl Tree {
     ) -> bool {
         self.find_loops(graph);
         self.open.clear();
-        self.branches.clear();
-        self.branches.push(Branch { size: 1, ..Branch::default() });
-        let mut unopened = self.loops.len();
-        for node in (1..graph.reachable()).map(Node::new) {
-            let (mut parent, others) = match graph.arrivals(node) {
+        self.branches.resize(graph.reachable(), Branch::default());
+        let branches = &mut self.branches[..];
+        branches[0] = Branch { size: 1, ..Branch::default() };
+        let (mut unopened, mut innermost) = (&self.loops[..], Loop::EVERYTHING);
+        for (index, arrivals) in graph.all_arrivals().enumerate().take(branches.len()).skip(1) {
+            let node = Node::new(index);
+            let (mut parent, others) = match arrivals {
                 [first, others @ ..] if first.from < node => (first.from, others),
                 _ => return false,
             };
+            while innermost.end < node {
+                self.open.pop();
+                innermost = self.open.last().copied().unwrap_or(Loop::EVERYTHING);
+            }
             let mut horizon = Node::START;
             if !others.is_empty() {
-                let earlier = others.iter().map(|it| it.from).take_while(|&from| from < node);
-                for other in earlier.chain(semidominator(node)) {
-                    parent = self.common_ancestor(parent, other);
+                for other in others.iter().map(|it| it.from).take_while(|&from| from < node) {
+                    parent = common_ancestor(branches, parent, other);
                 }
-                while self.open.pop_if(|it| it.end < node).is_some() {}
-                if let Some(&next) = self.loops[..unopened].last().filter(|it| it.start == node) {
-                    self.open.push(next);
-                    unopened -= 1;
+                if let Some(other) = semidominator(node) {
+                    parent = common_ancestor(branches, parent, other);
                 }
-                let outermost = self.open.partition_point(|it| it.start <= parent);
-                horizon = self.open.get(outermost).map_or(Node::START, |it| it.end);
+                if let [later @ .., next] = unopened
+                    && next.start == node
+                {
+                    (unopened, innermost) = (later, *next);
+                    self.open.push(innermost);
+                }
+                if innermost.start > parent {
+                    horizon = self.open[self.open.partition_point(|it| it.start <= parent)].end;
+                }
             }
-            self.add(parent, horizon);
+            branches[index] = Branch::below(branches, parent, horizon, innermost.start);
         }
         self.number();
         true
@@ -84,10 +121,9 @@ impl Tree {
     fn find_loops(&mut self, graph: &Graph) {
         self.loops.clear();
         self.open.clear();
-        for start in (1..graph.reachable()).rev().map(Node::new) {
-            let Some(last) = graph.arrivals(start).last().filter(|it| it.from >= start) else {
-                continue;
-            };
+        for (index, arrivals) in graph.all_arrivals().enumerate().rev() {
+            let start = Node::new(index);
+            let Some(last) = arrivals.last().filter(|it| it.from >= start) else { continue };
             let mut end = last.from;
             while let Some(inner) = self.open.pop_if(|it| it.start <= end) {
                 end = end.max(inner.end);
@@ -95,27 +131,6 @@ impl Tree {
             self.open.push(Loop { start, end });
             self.loops.push(Loop { start, end });
         }
-    }
-
-    #[inline]
-    fn add(&mut self, parent: Node, horizon: Node) {
-        let above = self.branch(parent);
-        let middle = self.branch(above.jump);
-        let is_long = above.depth - middle.depth == middle.depth - self.branch(middle.jump).depth;
-        let (jump, jump_horizon) = match is_long {
-            true => (middle.jump, horizon.max(above.jump_horizon).max(middle.jump_horizon)),
-            false => (parent, horizon),
-        };
-        let depth = above.depth + 1;
-        self.branches.push(Branch {
-            parent,
-            horizon,
-            jump,
-            jump_horizon,
-            depth,
-            number: 0,
-            size: 1,
-        });
     }
 
     fn number(&mut self) {
@@ -144,29 +159,18 @@ impl Tree {
         &self.branches[node.index()]
     }
 
-    fn common_ancestor(&self, mut first: Node, mut second: Node) -> Node {
-        while first != second {
-            if self.branch(first).depth < self.branch(second).depth {
-                (first, second) = (second, first);
-            }
-            let (deep, shallow) = (self.branch(first), self.branch(second));
-            if deep.depth > shallow.depth {
-                let is_short = self.branch(deep.jump).depth >= shallow.depth;
-                first = if is_short { deep.jump } else { deep.parent };
-            } else if deep.jump == shallow.jump {
-                (first, second) = (deep.parent, shallow.parent);
-            } else {
-                (first, second) = (deep.jump, shallow.jump);
-            }
-        }
-        first
-    }
-
     /// Whether every path to `below`, which can run, passes `above`.
     #[inline]
     pub(crate) fn dominates(&self, above: Node, below: Node) -> bool {
         let number = self.branch(below).number;
         self.branches.get(above.index()).is_some_and(|it| number.wrapping_sub(it.number) < it.size)
+    }
+
+    /// Whether every path to `below` passes `above`, and after that no node later than `below`.
+    #[inline]
+    pub(crate) fn leads_straight(&self, above: Node, below: Node) -> bool {
+        let branch = self.branches.get(below.index());
+        branch.is_some_and(|it| it.loop_start <= above) && self.dominates(above, below)
     }
 
     /// Goes back from a point in `node`, given the nodes of the events that flank it in the order.
@@ -177,15 +181,47 @@ impl Tree {
         }
         loop {
             let branch = self.branch(node);
-            if branch.jump > before && branch.jump_horizon < after {
-                node = branch.jump;
-            } else if branch.parent < before || branch.horizon >= after {
-                return Reach::Entry(node);
-            } else if branch.parent == before {
-                return Reach::Event;
-            } else {
-                node = branch.parent;
+            let is_clear = branch.horizon < after;
+            if (branch.parent <= before) | !is_clear {
+                let is_there = (branch.parent == before) & is_clear;
+                return if is_there { Reach::Event } else { Reach::Entry(node) };
             }
+            let can_jump = (branch.jump > before) & (branch.jump_horizon < after);
+            node = select_unpredictable(can_jump, branch.jump, branch.parent);
         }
     }
+}
+
+#[inline]
+fn common_ancestor(branches: &[Branch], mut first: Node, mut second: Node) -> Node {
+    // An ancestor comes before its descendants, so the later node can climb as far as the earlier.
+    for _ in 0..8 {
+        if first == second {
+            return first;
+        }
+        let (early, late) = (first.min(second), &branches[first.max(second).index()]);
+        (first, second) = (early, select_unpredictable(late.jump >= early, late.jump, late.parent));
+    }
+    distant_ancestor(branches, first, second)
+}
+
+/// Logarithmic even where two branches take turns in the order.
+#[inline(never)]
+fn distant_ancestor(branches: &[Branch], mut first: Node, mut second: Node) -> Node {
+    let branch = |node: Node| &branches[node.index()];
+    while first != second {
+        if branch(first).depth < branch(second).depth {
+            (first, second) = (second, first);
+        }
+        let (deep, shallow) = (branch(first), branch(second));
+        if deep.depth > shallow.depth {
+            let is_short = branch(deep.jump).depth >= shallow.depth;
+            first = if is_short { deep.jump } else { deep.parent };
+        } else if deep.jump == shallow.jump {
+            (first, second) = (deep.parent, shallow.parent);
+        } else {
+            (first, second) = (deep.jump, shallow.jump);
+        }
+    }
+    first
 }

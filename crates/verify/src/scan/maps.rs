@@ -1,6 +1,7 @@
 //! Checks a reference map and runs the collector.
 
 use super::{Scanner, TiedReference};
+use crate::doubts::Reader;
 use crate::{Cause, EntryFault, Input};
 use core::ops::Range;
 use phinch_lir::{Class, Constraint, Instruction, Kind, Location, MapEntry, RegisterSet};
@@ -15,7 +16,7 @@ impl Scanner<'_> {
         for entry in allocation.map_entries[first..].iter().take_while(|it| it.at == instruction) {
             let index = self.next_entry;
             self.list(entry, &mut listed).map_err(|fault| Cause::MapEntry { index, fault })?;
-            self.read(entry.location, entry.value, allocation.locations.len() + 2 * index);
+            self.read(entry.location, entry.value, Reader::entry(self.input, index));
             has_derived |= entry.base != Location::NONE;
             self.next_entry += 1;
         }
@@ -64,7 +65,7 @@ impl Scanner<'_> {
             if self.scan.bases.binary_search(&entry.base).is_err() {
                 return Err(Cause::MapEntry { index, fault: EntryFault::BaseNotListed });
             }
-            self.read(entry.base, base, allocation.locations.len() + 2 * index + 1);
+            self.read(entry.base, base, Reader::base(self.input, index));
         }
         Ok(())
     }

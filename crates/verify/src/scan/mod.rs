@@ -8,29 +8,24 @@
 mod maps;
 mod moves;
 mod operands;
+mod outline;
 mod plain;
 
 pub(crate) use operands::{slot_written, step};
 
 use crate::content::Content;
-use crate::flow::{Graph, Node, Part};
+use crate::doubts::{Doubt, Doubts, Reader};
+use crate::flow::{Flow, Node, Part};
 use crate::registers::Registers;
 use crate::slots::Slots;
 use crate::timeline::Timeline;
 use crate::{Cause, Error, Input, JOIN_LIMIT};
 use alloc::vec::Vec;
 use core::ops::Range;
-use phinch_lir::{Block, Class, Instruction, Location, Register, RegisterSet, Value};
+use outline::Outline;
+use phinch_lir::{Block, Class, Instruction, Location, Register, RegisterSet, Slot, Value};
 
-/// A read in `node` that finds `content`, which has yet to be shown to be `value`.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Doubt {
-    pub(crate) content: Content,
-    pub(crate) value: Value,
-    pub(crate) node: Node,
-    /// An index into the operands, followed by two places for each map entry: itself, and its base.
-    pub(crate) reader: u32,
-}
+const RESERVED: u8 = u8::MAX;
 
 /// A reference that its safepoint's map must list outside `location`, and does not by that name.
 #[derive(Clone, Debug)]
@@ -48,7 +43,8 @@ pub(crate) struct Scan {
     pub(crate) registers: Registers,
     pub(crate) slots: Slots,
     pub(crate) timeline: Timeline,
-    doubts: Vec<Doubt>,
+    pub(crate) doubts: Doubts,
+    outline: Outline,
     tied_references: Vec<TiedReference>,
     /// What the maps of `tied_references` list.
     roots: Vec<(Location, Content)>,
@@ -59,50 +55,48 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    pub(crate) fn run(&mut self, input: Input<'_>, graph: &Graph) -> Result<(), Error> {
-        let machine = input.function.machine();
-        self.registers.reset(input);
+    pub(crate) fn run(&mut self, input: Input<'_>, flow: &Flow) -> Result<(), Error> {
+        let (machine, graph) = (input.function.machine(), &flow.graph);
+        let nodes = graph.parts().len();
+        self.registers.reset(input, nodes);
         self.slots.reset(input);
-        self.timeline.reset();
-        self.doubts.clear();
+        self.timeline.reset(nodes);
+        self.doubts.reset(input, nodes);
         self.tied_references.clear();
         self.roots.clear();
-        let mut classes = [u8::MAX; Register::COUNT];
+        self.outline.draw(input.function);
+        let mut classes = [RESERVED; Register::COUNT];
         for class in machine.classes() {
-            machine
-                .preference(class)
-                .iter()
-                .for_each(|it| classes[it.index()] = class.index() as u8);
+            let registers = machine.preference(class).iter();
+            registers.for_each(|it| classes[it.index()] = class.index() as u8);
         }
         let mut scanner = Scanner {
             classes,
             input,
+            flow,
             scan: self,
             known: *machine.registers(),
             allocatable: *machine.allocatable(),
             has_scratch: !machine.scratch().is_empty(),
             node: Node::START,
             block: input.function.entry(),
+            end: usize::MAX,
+            first_operand: 0,
+            moved: 0,
+            next_call: 0,
+            called: 0,
             next_move: 0,
             next_entry: 0,
             fixed_uses: None,
         };
-        let (reachable, unreachable) = graph.parts().split_at(graph.reachable());
-        reachable.iter().try_for_each(|&part| scanner.node(graph, part))?;
-        let (doubts, tied) = (scanner.scan.doubts.len(), scanner.scan.tied_references.len());
-        unreachable.iter().try_for_each(|&part| scanner.node(graph, part))?;
-        self.doubts.truncate(doubts);
-        self.tied_references.truncate(tied);
+        scanner.nodes()?;
+        self.tied_references.retain(|tied| tied.node.index() < graph.reachable());
         self.timeline.finish(&self.slots);
         if self.registers.join_count() > JOIN_LIMIT {
             let what = "blocks with several predecessors";
             return Err(Error::anywhere(input, Cause::TooLarge { what, limit: JOIN_LIMIT }));
         }
         Ok(())
-    }
-
-    pub(crate) fn doubts(&self) -> &[Doubt] {
-        &self.doubts
     }
 
     pub(crate) fn tied_references(&self) -> &[TiedReference] {
@@ -117,55 +111,104 @@ impl Scan {
 
 struct Scanner<'a> {
     input: Input<'a>,
+    flow: &'a Flow,
     scan: &'a mut Scan,
     known: RegisterSet,
     allocatable: RegisterSet,
-    /// By register: the index of its class if it is allocatable, and otherwise that of no class.
+    /// By register: the index of its class if it is allocatable, and otherwise `RESERVED`.
     classes: [u8; Register::COUNT],
     has_scratch: bool,
     node: Node,
-    /// The block met last.
+    /// The block met last, and the instruction after it.
     block: Block,
+    end: usize,
+    /// Of the next instruction.
+    first_operand: usize,
+    /// The next move, and the instruction that it comes before.
     next_move: usize,
+    moved: usize,
+    /// The place of the next instruction with effects in the outline, and that instruction.
+    next_call: usize,
+    called: usize,
     next_entry: usize,
     /// The registers of which this instruction has a fixed use.
     fixed_uses: Option<(Instruction, RegisterSet)>,
 }
 
 impl Scanner<'_> {
-    #[inline]
-    fn node(&mut self, graph: &Graph, part: Part) -> Result<(), Error> {
-        self.scan.registers.enter(self.node, graph.arrivals(self.node));
+    #[inline(never)]
+    fn nodes(&mut self) -> Result<(), Error> {
+        self.flow.graph.parts().iter().try_for_each(|&part| self.node(part))
+    }
+
+    #[inline(always)]
+    fn node(&mut self, part: Part) -> Result<(), Error> {
+        self.scan.registers.enter(self.node, self.flow.graph.arrivals(self.node));
         match part {
             Part::Start => {}
             Part::Block(block) => self.block(block)?,
             Part::Edge(edge) => self.edge_moves(edge)?,
         }
-        self.scan.registers.leave();
+        self.scan.registers.leave(self.node);
         self.scan.timeline.leave();
+        self.scan.doubts.leave();
         self.node = Node::new(self.node.index() + 1);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn block(&mut self, block: Block) -> Result<(), Error> {
-        let Input { function, allocation } = self.input;
-        let first = function.first_instruction(block);
-        if first.index() != function.instructions(self.block).indices().end {
-            self.next_move = allocation.moves.partition_point(|it| it.before < first);
-            self.next_entry = allocation.map_entries.partition_point(|it| it.at < first);
+        let function = self.input.function;
+        let Range { start: mut next, end } = function.instructions(block).indices();
+        if next != self.end {
+            self.seek(Instruction::new(next));
         }
-        self.block = block;
-        for instruction in function.instructions(block) {
-            self.moves_before(instruction)?;
-            let outcome = match self.plain(instruction) {
-                Ok(true) => continue,
-                Ok(false) => self.instruction(instruction),
-                Err(cause) => Err(cause),
-            };
-            outcome.map_err(|cause| Error::at(self.input, instruction, cause))?;
+        (self.block, self.end) = (block, end);
+        loop {
+            let stop = end.min(self.moved).min(self.called);
+            if stop > next {
+                let last = Instruction::new(stop - 1);
+                let operands = self.first_operand..function.operand_range(last).end;
+                self.first_operand = operands.end;
+                self.run(next..stop, operands)?;
+                next = stop;
+            }
+            if stop == end {
+                return Ok(());
+            }
+            let instruction = Instruction::new(stop);
+            if stop == self.moved {
+                self.inline_moves(instruction)?;
+            }
+            if stop == self.called {
+                self.call(instruction).map_err(|it| Error::at(self.input, instruction, it))?;
+                self.next_call += 1;
+                self.called = self.scan.outline.effects[self.next_call] as usize;
+                self.first_operand = function.operand_range(instruction).end;
+                next += 1;
+            }
         }
-        Ok(())
+    }
+
+    /// Finds the places in the sorted lists for a block that does not follow the last one.
+    #[inline(never)]
+    fn seek(&mut self, first: Instruction) {
+        let (Input { function, allocation }, calls) = (self.input, &self.scan.outline.effects);
+        self.first_operand = function.operand_range(first).start;
+        self.next_move = allocation.moves.partition_point(|it| it.before < first);
+        self.moved =
+            allocation.moves.get(self.next_move).map_or(usize::MAX, |it| it.before.index());
+        self.next_call = calls.partition_point(|&it| (it as usize) < first.index());
+        self.called = calls[self.next_call] as usize;
+        self.next_entry = allocation.map_entries.partition_point(|it| it.at < first);
+    }
+
+    /// Plain instructions never name a scratch register, so once does for a run of them.
+    #[inline(always)]
+    fn lose_scratch(&mut self) {
+        if self.has_scratch {
+            self.scan.registers.clobber(self.input.function.machine().scratch());
+        }
     }
 
     /// What a valid location holds now, for a reader that takes it as `class`.
@@ -174,20 +217,24 @@ impl Scanner<'_> {
         if let Some(register) = location.as_register() {
             self.scan.registers.get(register)
         } else if let Some(slot) = location.as_slot() {
-            let slot = self.scan.slots.index(self.input, slot);
-            self.scan.timeline.read(slot, class)
+            self.load(slot, class)
         } else {
             location.as_constant().map_or(Content::NOTHING, Content::value)
         }
     }
 
-    /// Reads `value` from a valid location. See [`Doubt::reader`].
+    #[inline(always)]
+    fn load(&mut self, slot: Slot, class: Class) -> Content {
+        let Scan { slots, timeline, .. } = self.scan;
+        let slot = slots.index(self.input, slot);
+        timeline.read((self.input.function, slots, &self.flow.tree), slot, class)
+    }
+
+    /// Reads `value` from a valid location.
     #[inline]
-    fn read(&mut self, location: Location, value: Value, reader: usize) {
+    fn read(&mut self, location: Location, value: Value, reader: Reader) {
         let content = self.content(location, self.input.function.class(value));
-        if content != Content::value(value) {
-            self.scan.doubts.push(Doubt { content, value, node: self.node, reader: reader as u32 });
-        }
+        self.scan.doubts.add_if(content != Content::value(value), Doubt { content, reader });
     }
 
     /// The constant that `location` stands for, if the function has it.

@@ -1,32 +1,33 @@
 //! Checks and runs moves.
 
-use super::Scanner;
+use super::{RESERVED, Scanner};
+use crate::content::Content;
 use crate::{Cause, Error, Input, MoveFault, MoveIndex};
-use phinch_lir::{Constraint, Edge, Instruction, Location, Register};
+use phinch_lir::{Class, Constraint, Edge, Instruction, Location, Register};
 
 impl Scanner<'_> {
+    /// Runs the moves before an instruction, which has some.
     #[inline(always)]
-    pub(super) fn moves_before(&mut self, instruction: Instruction) -> Result<(), Error> {
-        match self.input.allocation.moves.get(self.next_move) {
-            Some(copy) if copy.before == instruction => self.inline_moves(instruction),
-            _ => Ok(()),
-        }
-    }
-
-    #[inline(never)]
-    fn inline_moves(&mut self, instruction: Instruction) -> Result<(), Error> {
-        let moves = &self.input.allocation.moves;
-        while let Some(copy) = moves.get(self.next_move).filter(|it| it.before == instruction) {
+    pub(super) fn inline_moves(&mut self, instruction: Instruction) -> Result<(), Error> {
+        let moves = &self.input.allocation.moves[..];
+        let mut next = self.next_move;
+        self.moved = loop {
+            let Some(copy) = moves.get(next) else { break usize::MAX };
+            if copy.before != instruction {
+                break copy.before.index();
+            }
             if let Err(fault) = self.copy(copy.to, copy.from, instruction) {
-                let index = MoveIndex::Inline(self.next_move);
+                let index = MoveIndex::Inline(next);
                 return Err(Error::at(self.input, instruction, Cause::Move { index, fault }));
             }
-            self.next_move += 1;
-        }
+            next += 1;
+        };
+        self.next_move = next;
         Ok(())
     }
 
     /// Runs the moves on an edge that leaves the block met last.
+    #[inline(never)]
     pub(super) fn edge_moves(&mut self, edge: Edge) -> Result<(), Error> {
         let Input { function, allocation } = self.input;
         let next = function.first_instruction(function.target(edge));
@@ -41,33 +42,68 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Takes the short way with moves, loads and stores of allocatable registers.
     #[inline(always)]
     fn copy(&mut self, to: Location, from: Location, next: Instruction) -> Result<(), MoveFault> {
+        let class = |register: Register| self.classes[register.index()];
+        match (to.as_register(), from.as_register()) {
+            (Some(to), Some(from)) if class(to) == class(from) && class(to) != RESERVED => {
+                self.scan.registers.set(to, self.scan.registers.get(from));
+                return Ok(());
+            }
+            (Some(to), None) if class(to) != RESERVED => {
+                if let Some(slot) = from.as_slot() {
+                    let content = self.load(slot, to.class());
+                    self.scan.registers.set(to, content);
+                    return Ok(());
+                }
+            }
+            (None, Some(from)) if class(from) != RESERVED => {
+                return self.store(to, from.class(), self.scan.registers.get(from));
+            }
+            _ => {}
+        }
+        self.copy_in_full(to, from, next)
+    }
+
+    #[inline(always)]
+    fn store(&mut self, to: Location, class: Class, content: Content) -> Result<(), MoveFault> {
+        let slot =
+            self.scan.slots.index(self.input, to.as_slot().ok_or(MoveFault::BadDestination)?);
+        if !self.fits(slot, class) {
+            return Err(MoveFault::SlotTooSmall);
+        }
+        self.scan.timeline.write(&self.scan.slots, slot, class, content);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn copy_in_full(
+        &mut self,
+        to: Location,
+        from: Location,
+        next: Instruction,
+    ) -> Result<(), MoveFault> {
         // A slot has no class of its own.
         let class = match from.as_register() {
             Some(register) if self.known.contains(register) => Some(register.class()),
             _ if from.as_slot().is_some() => None,
             _ => Some(self.input.function.class(self.constant(from).ok_or(MoveFault::BadSource)?)),
         };
-        if let Some(register) = to.as_register() {
-            if !self.allocatable.contains(register) {
-                self.may_write_reserved(register, next)?;
-            }
-            if class.is_some_and(|class| class != register.class()) {
-                return Err(MoveFault::CrossesClasses);
-            }
-            let content = self.content(from, register.class());
-            self.scan.registers.set(register, content);
-        } else {
-            let slot = to.as_slot().ok_or(MoveFault::BadDestination)?;
-            let slot = self.scan.slots.index(self.input, slot);
+        let Some(register) = to.as_register() else {
+            to.as_slot().ok_or(MoveFault::BadDestination)?;
             let class = class.ok_or(MoveFault::SlotToSlot)?;
-            if !self.fits(slot, class) {
-                return Err(MoveFault::SlotTooSmall);
-            }
             let content = self.content(from, class);
-            self.scan.timeline.write(slot, content);
+            return self.store(to, class, content);
+        };
+        if self.classes[register.index()] == RESERVED {
+            self.may_write_reserved(register, next)?;
         }
+        if class.is_some_and(|class| class != register.class()) {
+            return Err(MoveFault::CrossesClasses);
+        }
+        let content = self.content(from, register.class());
+        self.scan.registers.set(register, content);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use super::Scanner;
 use crate::content::Content;
+use crate::doubts::Reader;
 use crate::{Cause, Input};
 use phinch_lir::{Constraint, Instruction, Location, Operand, RegisterSet, Slot, Value};
 
@@ -33,10 +34,7 @@ impl Scanner<'_> {
     #[inline(never)]
     pub(super) fn effects(&mut self, instruction: Instruction) -> Result<(), Cause> {
         let function = self.input.function;
-        if self.has_scratch {
-            let scratch = function.machine().scratch().iter();
-            scratch.for_each(|register| self.scan.registers.set(register, Content::NOTHING));
-        }
+        self.lose_scratch();
         if function.has_effects(instruction) {
             self.scan.registers.clobber(function.clobbers(instruction));
         }
@@ -131,7 +129,7 @@ impl Scanner<'_> {
     #[inline]
     fn read_uses(&mut self, instruction: Instruction, is_late: bool) {
         for (index, _, value, location) in step(self.input, instruction, false, is_late) {
-            self.read(location, value, index);
+            self.read(location, value, Reader::operand(index));
         }
     }
 
@@ -143,7 +141,8 @@ impl Scanner<'_> {
             }
             if let Some(slot) = slot_written(operand, location) {
                 let slot = self.scan.slots.index(self.input, slot);
-                self.scan.timeline.write(slot, Content::value(value));
+                let class = self.input.function.class(value);
+                self.scan.timeline.write(&self.scan.slots, slot, class, Content::value(value));
             }
         }
     }

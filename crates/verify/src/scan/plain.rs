@@ -1,71 +1,139 @@
-//! The short way through an ordinary instruction: early uses and at most one late def, all in
+//! The short way through *plain* instructions: early uses and at most one late def, all in
 //! allocatable registers. It accepts nothing that `operands` would refuse, and leaves the rest to it.
+//!
+//! Nothing could predict how many operands an instruction has, or which is its def. So one loop
+//! runs over the operands of many instructions, and branches on neither.
 
-use super::{Doubt, Scanner};
+use super::Scanner;
 use crate::content::Content;
-use crate::{Cause, Input};
+use crate::doubts::{Doubt, Reader};
+use crate::registers::SPARE;
+use crate::{Cause, Error, Input};
+use core::hint::{cold_path, select_unpredictable};
+use core::ops::Range;
 use phinch_lir::{Constraint, Instruction, Location, Operand, Register};
 
+/// A def that is yet to be written: its register's index, or [`SPARE`] if there is none.
+type Pending = (usize, Content);
+
 impl Scanner<'_> {
-    /// Whether the instruction is ordinary and has been run. If not, nothing has changed.
+    /// Runs instructions that have these operands, and no effects or moves between them.
     #[inline(always)]
-    pub(super) fn plain(&mut self, instruction: Instruction) -> Result<bool, Cause> {
-        let Input { function, allocation } = self.input;
-        let range = function.operand_range(instruction);
-        let operands = &function.all_operands()[range.clone()];
-        let locations = &allocation.locations[range.clone()];
-        let doubts = self.scan.doubts.len();
-        let mut def = None;
-        for (reader, (&operand, &location)) in range.zip(operands.iter().zip(locations)) {
-            let (Some(register), Some(value)) = (location.as_register(), operand.value()) else {
-                return Ok(self.give_up(doubts));
-            };
-            if self.classes[register.index()] != function.class(value).index() as u8
-                || !allows(operand, register, locations)
-            {
-                return Ok(self.give_up(doubts));
-            }
-            if operand.is_use() && !operand.is_late() {
-                let content = self.scan.registers.get(register);
-                if content != Content::value(value) {
-                    let (node, reader) = (self.node, reader as u32);
-                    self.scan.doubts.push(Doubt { content, value, node, reader });
-                }
-            } else if operand.is_def() && operand.is_late() && def.is_none() {
-                def = Some((register, value, matches!(operand.constraint(), Constraint::Fixed(_))));
-            } else {
-                return Ok(self.give_up(doubts));
-            }
+    pub(super) fn run(&mut self, run: Range<usize>, operands: Range<usize>) -> Result<(), Error> {
+        match self.plain(operands.clone()) {
+            Ok((register, result)) => self.scan.registers.all()[register] = result,
+            Err(unusual) => return self.resume(run, unusual..operands.end),
         }
-        if function.has_effects(instruction) | self.has_scratch {
-            let clobbers = function.clobbers(instruction);
-            if def.is_some_and(|(register, _, is_fixed)| !is_fixed && clobbers.contains(register)) {
-                return Ok(self.give_up(doubts));
-            }
-            self.effects(instruction)?;
-        }
-        if let Some((register, value, _)) = def {
-            self.scan.registers.set(register, Content::value(value));
-        }
-        Ok(true)
+        self.lose_scratch();
+        Ok(())
     }
 
-    #[cold]
-    fn give_up(&mut self, doubts: usize) -> bool {
-        self.scan.doubts.truncate(doubts);
-        false
+    /// Goes on with a run whose instruction with the first of these `operands` is not plain.
+    #[inline(never)]
+    fn resume(&mut self, run: Range<usize>, mut operands: Range<usize>) -> Result<(), Error> {
+        let input = self.input;
+        for instruction in run.map(Instruction::new) {
+            let end = input.function.operand_range(instruction).end;
+            if end <= operands.start {
+                self.lose_scratch();
+                continue;
+            }
+            self.instruction(instruction).map_err(|it| Error::at(input, instruction, it))?;
+            operands.start = match self.plain(end..operands.end) {
+                Ok((register, result)) => {
+                    self.scan.registers.all()[register] = result;
+                    operands.end
+                }
+                Err(unusual) => unusual,
+            };
+        }
+        Ok(())
+    }
+
+    /// Runs an instruction that has effects.
+    #[inline(never)]
+    pub(super) fn call(&mut self, instruction: Instruction) -> Result<(), Cause> {
+        let (function, doubts) = (self.input.function, self.scan.doubts.count);
+        let Ok((register, result)) = self.plain(function.operand_range(instruction)) else {
+            return self.instruction(instruction);
+        };
+        let is_clobbered = u8::try_from(register)
+            .is_ok_and(|it| function.clobbers(instruction).contains(Register::from_index(it)));
+        let is_loose =
+            |it: &Operand| it.is_def() & !matches!(it.constraint(), Constraint::Fixed(_));
+        if is_clobbered && function.operands(instruction).iter().any(is_loose) {
+            self.scan.doubts.count = doubts;
+            return self.instruction(instruction);
+        }
+        self.effects(instruction)?;
+        self.scan.registers.all()[register] = result;
+        Ok(())
+    }
+
+    /// Runs whole instructions but for the last def. It stops before one that is not plain, and
+    /// then gives that one's first operand.
+    #[inline(always)]
+    fn plain(&mut self, range: Range<usize>) -> Result<Pending, usize> {
+        let Input { function, allocation } = self.input;
+        let (mut defined, mut result) = (SPARE, Content::NOTHING);
+        if range.is_empty() {
+            return Ok((defined, result));
+        }
+        let operands = &function.all_operands()[..range.end];
+        let locations = &allocation.locations[..range.end];
+        let is_first = &self.scan.outline.is_first[..range.end];
+        let now = self.scan.registers.all();
+        let doubts = &mut self.scan.doubts;
+        let (room, mut count) = (&mut doubts.room[..], doubts.count);
+        let mut first = range.start;
+        for index in range {
+            // A def may come before its instruction's uses, so it waits for the next instruction.
+            let opens = is_first[index];
+            let written = select_unpredictable(opens, defined, SPARE);
+            defined = select_unpredictable(opens, SPARE, defined);
+            first = select_unpredictable(opens, index, first);
+            now[written] = result;
+            let (operand, location) = (operands[index], locations[index]);
+            let constraint = operand.constraint();
+            // Both of these come to 0 for an early use. For a late def they agree if it is the first.
+            let timing = usize::from(operand.is_def()) + 2 * usize::from(operand.is_late());
+            let wanted_timing = select_unpredictable(operand.is_def(), defined / SPARE * 3, 0);
+            if (matches!(constraint, Constraint::Register)
+                || allows(constraint, location, &allocation.locations, first))
+                && timing == wanted_timing
+                && let Some(register) = location.as_register()
+                && let Some(value) = operand.value()
+                && self.classes[register.index()] == function.class(value).index() as u8
+            {
+                let wanted = Content::value(value);
+                let content = select_unpredictable(operand.is_def(), wanted, now[register.index()]);
+                defined = select_unpredictable(operand.is_def(), register.index(), defined);
+                result = select_unpredictable(operand.is_def(), wanted, result);
+                room[count] = Doubt { content, reader: Reader::operand(index) };
+                count += usize::from(content != wanted);
+            } else {
+                cold_path();
+                doubts.count = count;
+                doubts.take_back(first..index);
+                return Err(first);
+            }
+        }
+        doubts.count = count;
+        Ok((defined, result))
     }
 }
 
-/// Whether an allocatable register of the right class plainly meets the operand's constraint.
+/// Whether an allocatable register of the right class meets a constraint of the instruction whose
+/// operands start at `first`.
 #[inline(always)]
-fn allows(operand: Operand, register: Register, locations: &[Location]) -> bool {
-    let constraint = operand.constraint();
-    // The commonest comes first, and no jump table: nothing could predict it.
-    constraint == Constraint::Register
-        || match constraint {
-            Constraint::Fixed(fixed) => register == fixed,
-            Constraint::Tied(input) => locations.get(usize::from(input)) == Some(&register.into()),
-            _ => matches!(constraint, Constraint::Any | Constraint::State),
+fn allows(constraint: Constraint, at: Location, locations: &[Location], first: usize) -> bool {
+    match constraint {
+        Constraint::Fixed(fixed) => at == fixed.into(),
+        Constraint::Tied(input) => at == locations[first + usize::from(input)],
+        _ => {
+            // Out of the way, or the two common ones would share a jump table with these.
+            cold_path();
+            matches!(constraint, Constraint::Any | Constraint::State)
         }
+    }
 }

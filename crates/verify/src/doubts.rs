@@ -1,0 +1,110 @@
+//! The reads that did not plainly find their value.
+
+use crate::content::Content;
+use crate::flow::Node;
+use crate::{Input, Read};
+use alloc::vec::Vec;
+use core::ops::Range;
+use phinch_lir::{Kind, Value};
+
+/// A use, a map entry or an entry's base: an index into the function's operands, which are followed
+/// by two places for each entry.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reader(u32);
+
+impl Reader {
+    #[inline]
+    pub(crate) fn operand(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    #[inline]
+    pub(crate) fn entry(input: Input<'_>, index: usize) -> Self {
+        Self((input.allocation.locations.len() + 2 * index) as u32)
+    }
+
+    pub(crate) fn base(input: Input<'_>, index: usize) -> Self {
+        Self(Self::entry(input, index).0 + 1)
+    }
+
+    /// An operand is given by its index among all of the function's.
+    #[inline]
+    pub(crate) fn read(self, input: Input<'_>) -> Read {
+        match (self.0 as usize).checked_sub(input.function.all_operands().len()) {
+            None => Read::Operand(self.0 as usize),
+            Some(place) if place % 2 == 0 => Read::MapEntry(place / 2),
+            Some(place) => Read::Base(place / 2),
+        }
+    }
+
+    /// The value that it wants.
+    #[inline]
+    pub(crate) fn value(self, input: Input<'_>) -> Value {
+        let Input { function, allocation } = input;
+        match self.read(input) {
+            Read::Operand(index) => function.all_operands()[index].value().unwrap_or_default(),
+            Read::MapEntry(index) => allocation.map_entries[index].value,
+            Read::Base(index) => match function.kind(allocation.map_entries[index].value) {
+                Kind::Derived(base) => base,
+                _ => Value::default(),
+            },
+        }
+    }
+}
+
+/// A read that finds `content`, which has yet to be shown to be its value.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Doubt {
+    pub(crate) content: Content,
+    pub(crate) reader: Reader,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Doubts {
+    /// There is room for every read, so that one can be written first and counted afterwards,
+    /// without a branch that nothing could predict.
+    pub(crate) room: Vec<Doubt>,
+    pub(crate) count: usize,
+    /// By node: the count when it ends.
+    ends: Vec<u32>,
+}
+
+impl Doubts {
+    pub(crate) fn reset(&mut self, input: Input<'_>, nodes: usize) {
+        let readers = Reader::entry(input, input.allocation.map_entries.len()).0 as usize;
+        if self.room.len() < readers {
+            self.room.resize(readers, Doubt::default());
+        }
+        self.count = 0;
+        self.ends.clear();
+        self.ends.reserve(nodes);
+    }
+
+    #[inline]
+    pub(crate) fn add_if(&mut self, is_in_doubt: bool, doubt: Doubt) {
+        self.room[self.count] = doubt;
+        self.count += usize::from(is_in_doubt);
+    }
+
+    /// Takes back those about these operands, which were the last to be read.
+    pub(crate) fn take_back(&mut self, operands: Range<usize>) {
+        let doubts = self.room[..self.count].iter().rev();
+        self.count -= doubts.take_while(|it| operands.contains(&(it.reader.0 as usize))).count();
+    }
+
+    /// Ends a node.
+    #[inline]
+    pub(crate) fn leave(&mut self) {
+        self.ends.push(self.count as u32);
+    }
+
+    /// Those of the first `nodes` nodes, of which there is at least the start.
+    pub(crate) fn within(&self, nodes: usize) -> &[Doubt] {
+        &self.room[..self.ends[nodes - 1] as usize]
+    }
+
+    /// The node of the doubt with this index.
+    pub(crate) fn node(&self, index: usize) -> Node {
+        Node::new(self.ends.partition_point(|&end| end as usize <= index))
+    }
+}
