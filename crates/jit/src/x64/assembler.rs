@@ -16,13 +16,12 @@ pub(super) type Integer = GprMem<u8, u8>;
 /// A vector register, or memory.
 pub(super) type Float = XmmMem<u8, u8>;
 
-pub(super) const MAY_FAULT: encoder::TrapCode = encoder::TrapCode(NonZero::<u8>::MIN);
 /// The encoder wants a code for every division, though ours are checked before they run.
 const CANNOT_TRAP: encoder::TrapCode = encoder::TrapCode(NonZero::<u8>::MAX);
 
 #[inline]
-pub(super) fn memory(base: u8, index: Option<(u8, u8)>, offset: i32, may_fault: bool) -> Memory {
-    let (simm32, trap) = (AmodeOffset::new(offset), may_fault.then_some(MAY_FAULT));
+pub(super) fn memory(base: u8, index: Option<(u8, u8)>, offset: i32) -> Memory {
+    let (simm32, trap) = (AmodeOffset::new(offset), None);
     match index {
         Some((index, shift)) => {
             let (index, scale) = (NonRspGpr::new(index), Scale::new(shift));
@@ -37,7 +36,7 @@ pub(super) fn memory(base: u8, index: Option<(u8, u8)>, offset: i32, may_fault: 
 
 #[inline]
 pub(super) fn at(base: u8, offset: i32) -> Memory {
-    memory(base, None, offset, false)
+    memory(base, None, offset)
 }
 
 /// Tells the encoder that registers are plain numbers.

@@ -57,8 +57,6 @@ pub(super) struct Buffer {
     targets: Vec<Target>,
     references: Vec<(Mark, Target)>,
     table_entries: Vec<(Mark, Label)>,
-    /// The start of the last instruction whose memory operand may fault.
-    pub(super) fault: Option<Mark>,
 }
 
 impl Buffer {
@@ -71,7 +69,6 @@ impl Buffer {
         self.targets.clear();
         self.references.clear();
         self.table_entries.clear();
-        self.fault = None;
     }
 
     #[inline]
@@ -282,11 +279,7 @@ impl CodeSink for Buffer {
     }
 
     #[inline]
-    fn add_trap(&mut self, code: encoder::TrapCode) {
-        if code == super::assembler::MAY_FAULT {
-            self.fault = Some(self.mark());
-        }
-    }
+    fn add_trap(&mut self, _: encoder::TrapCode) {}
 
     fn use_target(&mut self, target: DeferredTarget) {
         if let DeferredTarget::Constant(index) = target {

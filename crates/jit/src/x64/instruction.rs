@@ -79,12 +79,13 @@ pub(super) struct Address {
     /// If there is an index operand, how far it is shifted left.
     pub(super) shift: Option<u8>,
     pub(super) displacement: i32,
-    pub(super) may_fault: bool,
+    /// The load or store, if it may fault.
+    pub(super) fault: Option<Inst>,
 }
 
 impl Address {
     pub(super) fn new(base: Base, displacement: i32) -> Self {
-        Self { base, shift: None, displacement, may_fault: false }
+        Self { base, shift: None, displacement, fault: None }
     }
 }
 

@@ -6,7 +6,7 @@
 use phinch_hir::{Access, Class, Datum, FuncId, Kind, Module, ObjectId, Stop, Width};
 use phinch_jit::{CallError, ObjectModel, Options, Program, Runtime, Tag, compile_trusted};
 
-const SPACE_WORDS: usize = 1 << 15;
+const SPACE_WORDS: usize = 1 << 13;
 const POISON: u64 = 0xdead_dead_dead_dea8;
 /// The kind of a header that holds its object's new address above this byte.
 const MOVED: u64 = 0xff;
@@ -99,7 +99,7 @@ impl Heap {
     pub(crate) fn new(stress: bool) -> Self {
         Self {
             stress,
-            memory: vec![POISON; 2 * SPACE_WORDS],
+            memory: [POISON].repeat(2 * SPACE_WORDS),
             start: 0,
             immortals: Vec::new(),
             roots: Vec::new(),

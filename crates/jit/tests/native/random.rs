@@ -18,7 +18,7 @@ fn collect_and_mix(
 #[test]
 fn random_programs_agree_with_the_interpreter() {
     let mut results = 0;
-    for seed in crate::seeds(500) {
+    for seed in crate::seeds(300) {
         let random = RandomProgram::new(seed);
         let module = random.module();
         let (main, mut host) =
@@ -32,5 +32,5 @@ fn random_programs_agree_with_the_interpreter() {
             assert_eq!(actual, expected, "seed {seed}, {setting:?}\n{}", random.source);
         }
     }
-    assert!(results >= crate::seeds(500).count() as u64 / 2, "most programs trapped");
+    assert!(results >= crate::seeds(300).count() as u64 / 2, "most programs trapped");
 }

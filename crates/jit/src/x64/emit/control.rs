@@ -83,7 +83,7 @@ impl Emitter<'_> {
         self.code.jump_if(Flag::AboveOrEqual, default);
         let table = self.code.relative(Target::Label(table));
         self.code.lea(Size::S64, SCRATCH, table);
-        self.code.lea(Size::S64, SCRATCH, memory(SCRATCH, Some((index, 3)), 0, false));
+        self.code.lea(Size::S64, SCRATCH, memory(SCRATCH, Some((index, 3)), 0));
         self.code.alu(Alu::Add, Size::S64, SCRATCH, Integer::Mem(at(SCRATCH, 0)));
         self.code.jump_indirect(SCRATCH);
     }

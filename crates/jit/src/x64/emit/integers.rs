@@ -67,7 +67,7 @@ impl Emitter<'_> {
                 self.apply(Alu::Add, size, result, Right::Value(Integer::Gpr(left)));
             }
             Right::Value(Integer::Gpr(right)) => {
-                self.code.lea(size, result, memory(left, Some((right, 0)), 0, false));
+                self.code.lea(size, result, memory(left, Some((right, 0)), 0));
             }
             Right::Value(_) => {
                 self.code.copy(result, left);
@@ -94,7 +94,7 @@ impl Emitter<'_> {
         match (shift, count) {
             (_, 0) => self.code.mov(size, result, Integer::Gpr(value)),
             (Shift::Left, 1) => {
-                self.code.lea(size, result, memory(value, Some((value, 0)), 0, false));
+                self.code.lea(size, result, memory(value, Some((value, 0)), 0));
             }
             _ => self.code.shift_by(shift, size, result, count),
         }

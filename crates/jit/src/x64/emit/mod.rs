@@ -153,9 +153,6 @@ impl Emitter<'_> {
             (self.instruction, self.source) = (instruction, *source);
             self.next_operand = self.lowered.operand_range(instruction).start;
             self.instruction(op, block, next);
-            if let Some(start) = self.code.fault.take() {
-                self.buffers.origins.push((start, *source, Some(TrapCode::OutOfBounds)));
-            }
         }
     }
 

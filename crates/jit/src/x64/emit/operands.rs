@@ -7,6 +7,7 @@ use crate::x64::abi::{self, FLOAT, RSP};
 use crate::x64::assembler::{Float, Integer, Memory, at, memory};
 use crate::x64::buffer::Target;
 use crate::x64::instruction::{Address, Alu, Base, Size, Source};
+use phinch_hir::TrapCode;
 use phinch_lir::{self as lir, Location};
 
 impl Emitter<'_> {
@@ -61,7 +62,12 @@ impl Emitter<'_> {
             Base::Locals => (RSP, self.frame.locals),
         };
         let index = address.shift.map(|shift| (self.register(), shift));
-        memory(base, index, area + address.displacement, address.may_fault)
+        if address.fault.is_some() {
+            // An instruction reads all its operands just before the access is written.
+            let origin = (self.code.mark(), address.fault, Some(TrapCode::OutOfBounds));
+            self.buffers.origins.push(origin);
+        }
+        memory(base, index, area + address.displacement)
     }
 
     /// Where the runtime finds the next operand.

@@ -68,7 +68,7 @@ impl Lowering<'_> {
         let (left, right) = self.commute(left, right);
         let is_scaled = |value| self.survey.has_one_use(value) && self.scaled(value).is_some();
         if self.immediate(right).is_none() && (is_scaled(left) || is_scaled(right)) {
-            let address = self.use_mode(self.sum(left, right, 0), false);
+            let address = self.use_mode(self.sum(left, right, 0));
             return self.define(Op::Address(size, address), result);
         }
         self.in_register(left);

@@ -79,19 +79,20 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn use_mode(&mut self, mode: Mode, may_fault: bool) -> Address {
+    pub(super) fn use_mode(&mut self, mode: Mode) -> Address {
         self.in_register(mode.base);
         let shift = mode.index.map(|(index, shift)| {
             self.in_register(index);
             shift
         });
-        self.selection.needs.fault_handler |= may_fault;
-        Address { base: Base::Operand, shift, displacement: mode.displacement, may_fault }
+        Address { base: Base::Operand, shift, displacement: mode.displacement, fault: None }
     }
 
     pub(super) fn address(&mut self, address: Value, access: Access) -> Address {
         self.selection.needs.trust = true;
-        self.use_mode(self.mode(address, access.offset()), access.may_fault())
+        self.selection.needs.fault_handler |= access.may_fault();
+        let fault = self.inst.filter(|_| access.may_fault());
+        Address { fault, ..self.use_mode(self.mode(address, access.offset())) }
     }
 
     /// The address and access of a load that the instruction being lowered can do for itself.
@@ -114,8 +115,13 @@ impl Lowering<'_> {
         let Some((address, access)) = self.foldable_load(value) else {
             return self.anywhere(value);
         };
-        self.buffers.bindings[self.survey.root(value).index()] = Binding::Folded;
-        Source::Memory(self.address(address, access))
+        Source::Memory(self.take_over(value, address, access))
+    }
+
+    fn take_over(&mut self, load: Value, address: Value, access: Access) -> Address {
+        self.buffers.bindings[self.survey.root(load).index()] = Binding::Folded;
+        let address = self.address(address, access);
+        Address { fault: address.fault.and(self.definition(load)), ..address }
     }
 
     /// Reads a value from wherever it is, memory included.
@@ -138,8 +144,7 @@ impl Lowering<'_> {
 
     pub(super) fn store(&mut self, address: Value, access: Access, value: Value) {
         if let Some((operator, load, operand)) = self.modification(address, access, value) {
-            self.buffers.bindings[self.survey.root(load).index()] = Binding::Folded;
-            let address = self.address(address, access);
+            let address = self.take_over(load, address, access);
             let source = self.immediate_or_register(operand);
             self.push(Op::Modify(operator, Size::of(self.func.repr(value)), address, source));
         } else {
@@ -198,7 +203,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn field(&mut self, base: Value, offset: Value, result: Value) {
-        let address = self.use_mode(self.sum(base, offset, 0), false);
+        let address = self.use_mode(self.sum(base, offset, 0));
         self.define(Op::Address(Size::S64, address), result);
     }
 
