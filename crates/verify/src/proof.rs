@@ -15,7 +15,7 @@ use crate::doubts::Reader;
 use crate::flow::{Flow, Node};
 use crate::names::{Names, Table};
 use crate::scan::{Scan, TiedReference};
-use crate::timeline::Point;
+use crate::timeline::{History, Point};
 use crate::{Input, lists};
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -38,6 +38,8 @@ pub(crate) fn patience(input: Input<'_>) -> usize {
 struct Home {
     node: Node,
     position: u32,
+    /// The first slot that is claimed to hold it on entry there, once there is one.
+    slot: Content,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -63,7 +65,6 @@ impl Proof {
         if doubts.is_empty() && scan.tied_references().is_empty() {
             return Ok(());
         }
-        self.find_homes(input, flow);
         let mut prover = self.start(input, flow, scan, patience);
         if !prover.prove_doubts(0..doubts.len()) {
             if prover.steps > patience {
@@ -90,7 +91,8 @@ impl Proof {
         self.homes.resize(function.value_count(), Home::default());
         for &block in function.blocks() {
             for (parameter, position) in function.parameters(block).iter().zip(0..) {
-                self.homes[parameter.index()] = Home { node: flow.graph.node(block), position };
+                let home = &mut self.homes[parameter.index()];
+                (home.node, home.position) = (flow.graph.node(block), position);
             }
         }
     }
@@ -102,8 +104,9 @@ impl Proof {
         scan: &'a Scan,
         patience: usize,
     ) -> Prover<'a> {
+        self.find_homes(input, flow);
         let Self { homes, names, claims, pending } = self;
-        claims.reset(scan.timeline.loads().len() / 2);
+        claims.reset(scan.timeline.loads().len() / 4);
         pending.clear();
         let names = names.reset(input.function, scan);
         let (steps, is_tentative) = (0, false);
@@ -115,7 +118,7 @@ struct Prover<'a> {
     input: Input<'a>,
     flow: &'a Flow,
     scan: &'a Scan,
-    homes: &'a [Home],
+    homes: &'a mut [Home],
     names: Table<'a>,
     claims: &'a mut Claims,
     pending: &'a mut Vec<Claim>,
@@ -126,7 +129,7 @@ struct Prover<'a> {
     is_tentative: bool,
 }
 
-impl Prover<'_> {
+impl<'a> Prover<'a> {
     /// Whether the map lists a tied reference under another of its names.
     #[inline(never)]
     fn is_rooted(&mut self, tied: &TiedReference) -> bool {
@@ -229,11 +232,7 @@ impl Prover<'_> {
         let position = (home.node == claim.node).then_some(home.position as usize);
         match claim.content.origin() {
             Origin::Merge(index) => self.reduce_merge(claim, index, position),
-            Origin::Load(index) => {
-                let load = self.scan.timeline.loads()[index];
-                load.class == self.input.function.class(claim.value)
-                    && self.claim_slot(load.slot, load.at, claim.content.is_stale(), claim.value)
-            }
+            Origin::Load(index) => self.reduce_load(claim, index),
             Origin::Slot(slot) => self.reduce_slot(claim, slot, position),
             Origin::Nothing | Origin::Value(_) => false,
         }
@@ -259,34 +258,56 @@ impl Prover<'_> {
         })
     }
 
-    #[inline(always)]
+    #[inline(never)]
+    fn reduce_load(&mut self, Claim { content, value, .. }: Claim, index: usize) -> bool {
+        let load = self.scan.timeline.loads()[index];
+        load.class == self.input.function.class(value)
+            && self.claim_slot(&self.history(load.slot), load.at, content.is_stale(), value)
+    }
+
+    #[inline(never)]
     fn reduce_slot(&mut self, claim: Claim, slot: u32, position: Option<usize>) -> bool {
         let (function, arrivals) = (self.input.function, self.flow.graph.arrivals(claim.node));
+        let history = self.history(slot);
         self.steps += if position.is_none() { arrivals.len() } else { 0 };
         self.steps <= self.patience
             && arrivals.iter().all(|arrival| {
                 let value = position.map_or(claim.value, |it| function.arguments(arrival.edge)[it]);
                 let exit = self.scan.timeline.exit(arrival.from);
-                self.claim_slot(slot, exit, claim.content.is_stale(), value)
+                self.claim_slot(&history, exit, claim.content.is_stale(), value)
             })
     }
 
-    #[inline(never)]
-    fn claim_slot(&mut self, slot: u32, at: Point, is_stale: bool, value: Value) -> bool {
-        let timeline = &self.scan.timeline;
-        let is_collected =
-            timeline.has_safepoints() && !is_stale && self.input.function.is_collected(value);
-        let tables = (&self.scan.slots, &self.flow.tree);
-        let (content, entered) = timeline.content(tables, slot, at, is_collected);
+    #[inline(always)]
+    fn history(&self, slot: u32) -> History<'a> {
+        History::new(&self.scan.timeline, &self.scan.slots, &self.flow.tree, slot)
+    }
+
+    #[inline(always)]
+    fn claim_slot(&mut self, slot: &History<'_>, at: Point, is_stale: bool, value: Value) -> bool {
+        let function = self.input.function;
+        let is_collected = function.has_references() && !is_stale && function.is_collected(value);
+        let (content, entered) = slot.content(at, is_collected);
         self.claim_found((content.stale_if(is_stale), entered), value, at.node)
     }
 
     /// As `claim`, for a content that may be a slot on entry to `node`.
     #[inline(always)]
     fn claim_found(&mut self, (content, node): (Content, Node), value: Value, at: Node) -> bool {
-        match content.origin() {
-            Origin::Slot(_) => self.claim_in_full(Claim { content, node, value }, at),
-            _ => self.claim(content, value, || at),
+        if !matches!(content.origin(), Origin::Slot(_)) {
+            return self.claim(content, value, || at);
         }
+        let (claim, home) = (Claim { content, node, value }, &mut self.homes[value.index()]);
+        if home.node == node {
+            if home.slot == content {
+                return true;
+            }
+            if home.slot == Content::default() && !self.is_tentative {
+                home.slot = content;
+                self.pending.push(claim);
+                return true;
+            }
+        }
+        self.claim_in_full(claim, at)
     }
 }

@@ -62,7 +62,9 @@ impl Graph {
         self.parts.clear();
         self.parts.push(Part::Start);
         self.nodes.resize(function.block_count(), Node::START);
-        if allocation.edge_moves.is_empty() {
+        let splits = allocation.edge_moves.chunk_by(|one, next| one.edge == next.edge).count();
+        self.parts.reserve(order.len() + splits);
+        if splits == 0 {
             self.parts.extend(order.iter().map(|&block| Part::Block(block)));
             (1..).zip(order).for_each(|(node, block)| self.nodes[block.index()] = Node(node));
         } else {
@@ -77,7 +79,7 @@ impl Graph {
             }
         }
         self.reachable = order.get(reachable).map_or(self.parts.len(), |&it| self.node(it).index());
-        self.link(function, !allocation.edge_moves.is_empty());
+        self.link(function, splits > 0);
     }
 
     fn link(&mut self, function: &Function, has_splits: bool) {

@@ -84,7 +84,9 @@ impl Tree {
         let branches = &mut self.branches[..];
         branches[0] = Branch { size: 1, ..Branch::default() };
         let (mut unopened, mut innermost) = (&self.loops[..], Loop::EVERYTHING);
-        for (index, arrivals) in graph.all_arrivals().enumerate().take(branches.len()).skip(1) {
+        let mut all_arrivals = graph.all_arrivals();
+        all_arrivals.next();
+        for (index, arrivals) in (1..branches.len()).zip(all_arrivals) {
             let node = Node::new(index);
             let (mut parent, others) = match arrivals {
                 [first, others @ ..] if first.from < node => (first.from, others),

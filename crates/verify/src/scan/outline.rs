@@ -18,10 +18,10 @@ impl Outline {
         self.is_first.resize(function.all_operands().len() + 1, false);
         self.effects.clear();
         let is_first = &mut self.is_first[..];
-        for (index, start) in function.operand_starts().enumerate() {
+        for (start, index) in function.operand_starts().zip(0_u32..) {
             is_first[start as usize] = true;
-            if function.has_effects(Instruction::new(index)) {
-                self.effects.push(index as u32);
+            if function.has_effects(Instruction::new(index as usize)) {
+                self.effects.push(index);
             }
         }
         self.effects.push(u32::MAX);

@@ -86,6 +86,7 @@ impl Scanner<'_> {
         let doubts = &mut self.scan.doubts;
         let (room, mut count) = (&mut doubts.room[..], doubts.count);
         let mut first = range.start;
+        let classes = &self.classes;
         for index in range {
             // A def may come before its instruction's uses, so it waits for the next instruction.
             let opens = is_first[index];
@@ -95,15 +96,15 @@ impl Scanner<'_> {
             now[written] = result;
             let (operand, location) = (operands[index], locations[index]);
             let constraint = operand.constraint();
-            // Both of these come to 0 for an early use. For a late def they agree if it is the first.
+            // These agree for an early use, and for a late def that is its instruction's first.
             let timing = usize::from(operand.is_def()) + 2 * usize::from(operand.is_late());
             let wanted_timing = select_unpredictable(operand.is_def(), defined / SPARE * 3, 0);
-            if (matches!(constraint, Constraint::Register)
-                || allows(constraint, location, &allocation.locations, first))
-                && timing == wanted_timing
+            if timing == wanted_timing
                 && let Some(register) = location.as_register()
                 && let Some(value) = operand.value()
-                && self.classes[register.index()] == function.class(value).index() as u8
+                && classes[register.index()] == function.class(value).index() as u8
+                && (matches!(constraint, Constraint::Register)
+                    || allows(constraint, location, &allocation.locations, first))
             {
                 let wanted = Content::value(value);
                 let content = select_unpredictable(operand.is_def(), wanted, now[register.index()]);
@@ -130,10 +131,13 @@ fn allows(constraint: Constraint, at: Location, locations: &[Location], first: u
     match constraint {
         Constraint::Fixed(fixed) => at == fixed.into(),
         Constraint::Tied(input) => at == locations[first + usize::from(input)],
-        _ => {
-            // Out of the way, or the two common ones would share a jump table with these.
-            cold_path();
-            matches!(constraint, Constraint::Any | Constraint::State)
-        }
+        _ => allows_any_register(constraint),
     }
+}
+
+/// Apart, or the two common constraints would share a jump table with these.
+#[cold]
+#[inline(never)]
+fn allows_any_register(constraint: Constraint) -> bool {
+    matches!(constraint, Constraint::Any | Constraint::State)
 }

@@ -5,12 +5,15 @@
 //! certainly untouched. An event is a write or, for a slot read as a reference, a safepoint that
 //! omits it. So a value costs the same however many blocks and calls it sits through.
 
+mod history;
+
+pub(crate) use history::History;
+
 use crate::buckets::Buckets;
 use crate::content::{Content, Origin};
-use crate::flow::{Node, Reach, Tree};
+use crate::flow::{Node, Tree};
 use crate::slots::Slots;
 use alloc::vec::Vec;
-use core::ops::ControlFlow::{self, Break, Continue};
 use phinch_lir::{Class, Function};
 
 /// A point in a node, by the numbers of writes and safepoints that the scan met before it.
@@ -43,13 +46,6 @@ struct Write {
 struct Sighting {
     write: Write,
     class: Class,
-}
-
-/// Where a search goes on after a write to a neighbour, or after a safepoint that omits the slot.
-#[derive(Clone, Copy)]
-struct Passed {
-    at: Point,
-    is_omitted: bool,
 }
 
 /// Consecutive safepoints that all list one slot.
@@ -216,91 +212,5 @@ impl Timeline {
     #[inline]
     pub(crate) fn exit(&self, node: Node) -> Point {
         self.exits[node.index()]
-    }
-
-    #[inline]
-    pub(crate) fn has_safepoints(&self) -> bool {
-        !self.safepoints.is_empty()
-    }
-
-    /// What `slot` holds at a point. Where that depends on the path, the answer is the slot itself
-    /// at the entry of the node given with it. Staleness is found only if `is_collected`.
-    #[inline(always)]
-    pub(crate) fn content(
-        &self,
-        tables: (&Slots, &Tree),
-        slot: u32,
-        at: Point,
-        is_collected: bool,
-    ) -> (Content, Node) {
-        match self.last_event(tables, slot, at, is_collected) {
-            Break(found) => found,
-            Continue(passed) => self.content_beyond(tables, slot, passed, is_collected),
-        }
-    }
-
-    #[inline(never)]
-    fn content_beyond(
-        &self,
-        tables: (&Slots, &Tree),
-        slot: u32,
-        mut passed: Passed,
-        is_collected: bool,
-    ) -> (Content, Node) {
-        let mut is_stale = false;
-        loop {
-            is_stale |= passed.is_omitted;
-            match self.last_event(tables, slot, passed.at, is_collected && !is_stale) {
-                Break((content, node)) => return (content.stale_if(is_stale), node),
-                Continue(next) => passed = next,
-            }
-        }
-    }
-
-    /// What the last event before a point says that a slot holds, unless it leaves that open.
-    #[inline(always)]
-    fn last_event(
-        &self,
-        (slots, tree): (&Slots, &Tree),
-        slot: u32,
-        at: Point,
-        is_collected: bool,
-    ) -> ControlFlow<(Content, Node), Passed> {
-        let writes = self.writes_by_group.get(slots.get(slot).group as usize);
-        let (earlier, later) = writes.split_at(writes.partition_point(|it| it.0 < at.writes));
-        let write = earlier.last().map(|&(index, _)| (index, &self.writes[index as usize]));
-        let mut before = earlier.last().map_or(Node::START, |&(_, node)| node);
-        let mut after = later.first().map_or(Node::NONE, |&(_, node)| node);
-        let mut is_omitted = false;
-        if is_collected {
-            let (start, end) = self.listed_around(slot, at.safepoints);
-            is_omitted = start > write.map_or(0, |(_, write)| write.safepoints);
-            if is_omitted {
-                before = self.safepoints[start as usize - 1];
-            }
-            after = after.min(self.safepoints.get(end as usize).copied().unwrap_or(Node::NONE));
-        }
-        if let Reach::Entry(node) = tree.reach(at.node, before, after) {
-            return Break((Content::slot(slot), node));
-        }
-        match write {
-            _ if is_omitted => Continue(Passed { at, is_omitted }),
-            Some((_, write)) if write.slot == slot => Break((write.content, Node::START)),
-            Some((writes, write)) if !slots.overlap(write.slot, slot) => {
-                let at = Point { node: write.node, writes, safepoints: write.safepoints };
-                Continue(Passed { at, is_omitted })
-            }
-            _ => Break((Content::NOTHING, Node::START)),
-        }
-    }
-
-    /// The safepoints on both sides of a point that list `slot` without a break, as a range.
-    #[inline]
-    fn listed_around(&self, slot: u32, safepoints: u32) -> (u32, u32) {
-        let runs = self.runs_by_slot.get(slot as usize);
-        match runs.get(runs.partition_point(|run| run.end < safepoints)) {
-            Some(run) if run.start <= safepoints => (run.start, run.end),
-            _ => (safepoints, safepoints),
-        }
     }
 }
