@@ -2,7 +2,7 @@
 
 use crate::survey::Survey;
 use crate::target::{Backend, Input};
-use crate::{Code, Error, Options};
+use crate::{Code, Error, Options, Trace};
 use phinch_alloc::Allocator;
 use phinch_hir::{Context, Environment, Function};
 use phinch_lir as lir;
@@ -101,6 +101,12 @@ impl Compiler {
     /// draw. See [`Options::name_instructions`].
     pub fn lowered(&mut self) -> Option<(&lir::Function, &lir::Allocation)> {
         Some((self.backend.lowered()?, self.allocator.allocation()))
+    }
+
+    /// How the stages of the function last compiled are tied together.
+    #[doc(hidden)]
+    pub fn trace(&self) -> Trace {
+        self.backend.trace(&self.survey, self.context.control_flow())
     }
 
     /// Where the time has gone so far.

@@ -43,6 +43,7 @@ mod runtime;
 mod state;
 mod survey;
 mod tables;
+mod trace;
 mod type_test;
 mod x64;
 
@@ -59,6 +60,8 @@ pub use object_file::object_file;
 pub use options::Options;
 pub use program::{Interrupter, Program};
 pub use runtime::Runtime;
+#[doc(hidden)]
+pub use trace::{Piece, Trace};
 
 /// The largest programs that Phinch takes. Anything larger is refused with an [`Error`].
 pub mod limits {

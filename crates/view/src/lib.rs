@@ -25,7 +25,13 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "jit")]
+mod assembly;
 mod chart;
+#[cfg(feature = "jit")]
+mod hir_listing;
+#[cfg(feature = "jit")]
+mod hir_stages;
 mod lir_stages;
 mod listing;
 mod loops;
@@ -34,6 +40,8 @@ mod page;
 mod rejection;
 mod residence;
 
+#[cfg(feature = "jit")]
+pub use hir_stages::HirViewer;
 pub use page::page;
 
 use listing::Listing;

@@ -34,6 +34,10 @@ pub(crate) struct Drawing {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Syntax {
     Lir,
+    #[cfg(feature = "jit")]
+    Hir,
+    #[cfg(feature = "jit")]
+    Assembly,
 }
 
 #[derive(Debug, Serialize)]

@@ -66,6 +66,28 @@ fn a_value_is_followed_through_moves_and_phis() {
     assert_eq!(chart["pressure"][0]["held"], json!([0, 0, 1, 1, 0, 0, 0, 0, 1, 1, 0]));
 }
 
+#[cfg(feature = "jit")]
+fn hir_data(text: &str, source: Option<&str>) -> Value {
+    let module: phinch_hir::Module = text.parse().unwrap();
+    let viewer = phinch_view::HirViewer::new(&module, &phinch_jit::Options::new());
+    let viewer = source.into_iter().fold(viewer, phinch_view::HirViewer::source);
+    data(&viewer.view(module.functions().last().unwrap()))
+}
+
+#[test]
+#[cfg(feature = "jit")]
+fn hir_is_shown_as_written_however_the_file_was_saved() {
+    let text = include_str!("browser/loop.hir");
+    let drawing = hir_data(text, Some(text));
+    let input = &drawing["stages"][0];
+    assert_eq!(input["lines"], json!(text.lines().skip(6).collect::<Vec<_>>()));
+    assert_eq!(input["firstNumber"], 7);
+
+    let saved = format!("\u{feff}{}", text.trim_end().replace('\n', " \r\n"));
+    assert_eq!(hir_data(&saved, Some(&saved)), drawing);
+    assert_eq!(hir_data(text, Some("another text")), hir_data(text, None));
+}
+
 #[test]
 fn a_rejection_marks_the_lines_that_play_a_part() {
     let marks = |middle: &str| {

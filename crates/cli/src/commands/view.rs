@@ -6,8 +6,9 @@ use crate::lir_files;
 use crate::outcome::{Failure, Outcome, print};
 use crate::parallel::Jobs;
 use phinch::Allocator;
+use phinch::hir::Module;
 use phinch::lir::text::{self, Parsed};
-use phinch::view::{View, page};
+use phinch::view::{HirViewer, View, page};
 use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -41,7 +42,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         return Err(refusal.note("name a file for it with `-o`").emit());
     }
     let input = Input::read(&arguments.file).map_err(|error| error.emit())?;
-    let views = lir_views(arguments, &input)?;
+    let views = if is_lir(&input) { lir_views } else { hir_views }(arguments, &input)?;
     let page = page(&input.name, &views);
     let written = match arguments.output.as_ref().filter(|&path| path != "-") {
         None => print(page),
@@ -52,6 +53,22 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let faults = views.iter().filter_map(View::fault);
     let faults = faults.map(|fault| Diagnostic::at_fault(fault).note("the page shows where"));
     written.and_then(|()| lir_files::report(faults.collect(), views.len()))
+}
+
+/// A `.lir` text opens with a machine, and a `.hir` text cannot.
+fn is_lir(input: &Input) -> bool {
+    let mut lines = input.text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(';'));
+    input.name.ends_with(".lir") || first.is_some_and(|line| line.starts_with("machine"))
+}
+
+fn hir_views(arguments: &Arguments, input: &Input) -> Outcome<Vec<View>> {
+    let module = Module::parse(&input.text)
+        .map_err(|error| Diagnostic::unusable(error.message).mark(input, error.span, "").emit())?;
+    let all = module.functions().map(|func| (module.function_name(func.id()), func));
+    let wanted = wanted(arguments, input, all)?;
+    let viewer = HirViewer::new(&module, &phinch::jit::Options::new()).source(&input.text);
+    Ok(arguments.jobs.map("drawing", &wanted, |(), func| viewer.view(func)))
 }
 
 fn lir_views(arguments: &Arguments, input: &Input) -> Outcome<Vec<View>> {

@@ -22,7 +22,7 @@ pub(crate) use native::{
 };
 
 use crate::survey::Survey;
-use crate::{Code, Error, Options};
+use crate::{Code, Error, Options, Trace};
 use phinch_hir::{ControlFlow, Environment, Function};
 use phinch_lir as lir;
 
@@ -93,6 +93,15 @@ impl Backend {
 
     pub(crate) fn lowered(&mut self) -> Option<&lir::Function> {
         self.builder.finish().ok()
+    }
+
+    pub(crate) fn trace(&self, survey: &Survey, flow: &ControlFlow) -> Trace {
+        Trace {
+            values: self.lowering.lowered_values(survey),
+            blocks: flow.order().to_vec(),
+            instructions: self.selection.instructions.iter().map(|it| it.1).collect(),
+            code: self.emission.pieces(),
+        }
     }
 
     pub(crate) fn emit(

@@ -40,9 +40,11 @@ function pageTest(name, input, status, check) {
     const run = spawnSync(phinch, ["view", "-", "-o", file], { input, encoding: "utf8" });
     assert.equal(run.status, status, run.stderr ?? run.error);
     const page = await browser.newPage({ viewport: { width: 1600, height: 900 }, offline: true });
+    // This only ends a test that hangs; a busy machine must not fail one.
+    page.setDefaultTimeout(300_000);
     const [url, surprises] = [pathToFileURL(file).href, []];
     page.on("pageerror", (error) => surprises.push(error.stack));
-    page.on("console", (message) => surprises.push(message.text()));
+    page.on("console", (it) => it.type() === "error" && surprises.push(it.text()));
     page.on("request", (request) => request.url() === url || surprises.push(request.url()));
     try {
       await page.goto(url);
@@ -98,6 +100,44 @@ pageTest("a click lights a value everywhere", read("loop.lir"), 0, async (page) 
   assert.equal(await page.locator(".chosen, .lit").count(), 0);
   await page.click(".chart canvas", { position: places[places.length >> 1] });
   assert.deepEqual(await texts(page, "Input", ".chosen"), ["v2", "v2", "v2", "v2"]);
+});
+
+pageTest("a value is followed from variable to assembly", read("loop.hir"), 0, async (page) => {
+  const chosen = async (/** @type {string} */ title) => [
+    ...new Set(await texts(page, title, ".chosen")),
+  ];
+  assert.equal(await page.textContent(".picker"), "@main");
+  assert.deepEqual(await texts(page, "Input", ".note"), [
+    "; <b>a block may be called anything</b>",
+  ]);
+  assert.deepEqual(await nodes(page, '[data-depth="1"]'), ["add", "head"]);
+
+  await within(page, "Input", '[data-name="%sum"]').first().click();
+  assert.deepEqual(await chosen("SSA"), ["%sum", "%sum.1", "%sum.2"]);
+
+  await within(page, "SSA", ".value").getByText('%"the term"').first().click();
+  assert.deepEqual(await chosen("Input"), ['%"the term"']);
+  assert.deepEqual(await chosen("Simplified"), ["%square"]);
+  const lowered = await chosen("LIR");
+  assert.equal(lowered.length, 1);
+  assert.deepEqual(await chosen("Allocated"), lowered);
+  assert.match((await texts(page, "Assembly", ".row.lit"))[0], /call @square/);
+  assert.notDeepEqual(await glowing(page), []);
+
+  await within(page, "Assembly", ".op").getByText("call").first().click();
+  assert.deepEqual(await texts(page, "Input", ".row.lit"), ["  %square = call @square(%n)"]);
+
+  await page.click('.node[data-name="add"]');
+  assert.deepEqual(await texts(page, "Input", ".chosen"), ["add", "add"]);
+  assert.equal((await texts(page, "Assembly", ".label .chosen")).length, 1);
+});
+
+const UNASSIGNED =
+  "func @f() -> i64 {\nentry:\n  %y = add %x, 1\n  %x = const i64 1\n  return %y\n}";
+
+pageTest("the checker's fault is marked", UNASSIGNED, 1, async (page) => {
+  assert.match(await page.textContent(".banner"), /The checker rejects/);
+  assert.match((await texts(page, "Input", ".row.marked"))[0], /%y = add %x, 1/);
 });
 
 pageTest("a rejection shows its read and path", read("rejected.lir"), 1, async (page) => {

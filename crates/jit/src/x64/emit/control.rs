@@ -3,6 +3,7 @@
 use super::Emitter;
 use super::layout::edge;
 use super::requests::Stub;
+use crate::Piece;
 use crate::x64::abi::SCRATCH;
 use crate::x64::assembler::{Integer, at, memory};
 use crate::x64::buffer::{Label, Target};
@@ -17,8 +18,12 @@ impl Emitter<'_> {
     /// Writes an edge's moves, and a jump unless it leads to `next`.
     #[inline]
     pub(super) fn follow(&mut self, edge: Edge, next: Option<Block>) {
+        self.begin(Piece::Edge(edge, 0));
         if self.layout.has_moves(edge) {
-            self.allocation.moves_on(edge).iter().for_each(|it| self.copy(it.to, it.from));
+            for (position, copy) in self.allocation.moves_on(edge).iter().enumerate() {
+                self.copy(copy.to, copy.from);
+                self.begin(Piece::Edge(edge, position + 1));
+            }
         }
         if Some(self.destination(edge)) != next {
             self.code.jump(self.layout.label(self.lowered.target(edge)));

@@ -21,7 +21,7 @@ use super::buffer::{Buffer, Label, Mark};
 use super::instruction::{Op, Selection, Size};
 use crate::code::Metadata;
 use crate::tables::{Origin, TableWriter};
-use crate::{Code, Error, limits};
+use crate::{Code, Error, Piece, limits};
 use frame::FrameLayout;
 use layout::Layout;
 use phinch_hir::{Inst, TrapCode};
@@ -43,6 +43,7 @@ pub(super) struct Buffers {
     sites: Vec<(Mark, u32)>,
     origins: Vec<(Mark, Option<Inst>, Option<TrapCode>)>,
     tables: TableWriter,
+    pieces: Vec<(Mark, Piece)>,
 }
 
 struct Emitter<'a> {
@@ -106,6 +107,10 @@ pub(super) fn run(
 }
 
 impl Buffers {
+    pub(super) fn pieces(&self) -> Vec<(u32, Piece)> {
+        self.pieces.iter().map(|&(mark, piece)| (self.code.offset(mark), piece)).collect()
+    }
+
     fn clear(&mut self) {
         self.stubs.clear();
         self.constants.clear();
@@ -114,6 +119,7 @@ impl Buffers {
         self.sites.clear();
         self.origins.clear();
         self.tables.clear();
+        self.pieces.clear();
     }
 }
 
@@ -126,6 +132,7 @@ impl Emitter<'_> {
             self.block(block, order.get(position + 1).copied());
         }
         self.stubs();
+        self.begin(Piece::Other);
         let epilogue = self.code.mark();
         if self.deoptimizes {
             self.epilogue();
@@ -135,23 +142,35 @@ impl Emitter<'_> {
         [epilogue, end]
     }
 
+    /// Says what the code from here on is for.
+    #[inline]
+    fn begin(&mut self, piece: Piece) {
+        if self.input.options.name_instructions {
+            self.buffers.pieces.push((self.code.mark(), piece));
+        }
+    }
+
     fn block(&mut self, block: lir::Block, next: Option<lir::Block>) {
         if self.layout.is_aligned(block) {
+            self.begin(Piece::Other);
             self.code.align_loop();
         }
         self.code.bind(self.layout.label(block));
+        self.begin(Piece::Block(block));
         self.zero_flag = None;
         let mut moves = &self.allocation.moves[self.layout.first_move(block)..];
         for instruction in self.lowered.instructions(block) {
             while let [first, rest @ ..] = moves
                 && first.before == instruction
             {
+                self.begin(Piece::Move(self.allocation.moves.len() - moves.len()));
                 self.copy(first.to, first.from);
                 moves = rest;
             }
             let (op, source) = &self.selection.instructions[instruction.index()];
             (self.instruction, self.source) = (instruction, *source);
             self.next_operand = self.lowered.operand_range(instruction).start;
+            self.begin(Piece::Instruction(instruction));
             self.instruction(op, block, next);
         }
     }

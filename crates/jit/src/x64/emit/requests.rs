@@ -5,6 +5,7 @@
 
 use super::Emitter;
 use super::integers::Right;
+use crate::Piece;
 use crate::code::Symbol;
 use crate::state::{HEAP_END, HEAP_TOP, INTERRUPTED};
 use crate::tables::Request;
@@ -47,6 +48,7 @@ impl Emitter<'_> {
             let (label, source, stub) = self.buffers.stubs[index];
             self.code.bind(label);
             self.source = source;
+            self.begin(Piece::Stub(source));
             self.write_stub(stub);
         }
     }

@@ -119,6 +119,15 @@ pub(super) fn run(
 }
 
 impl Buffers {
+    /// By HIR value.
+    pub(super) fn lowered_values(&self, survey: &Survey) -> Vec<Option<lir::Value>> {
+        let lowered = |index| match self.bindings[survey.root(hir::Value::new(index)).index()] {
+            Binding::Wanted(value) | Binding::Free(value) => Some(value),
+            _ => None,
+        };
+        (0..self.bindings.len()).map(lowered).collect()
+    }
+
     fn reset(&mut self, func: &Function) {
         self.bindings.clear();
         self.bindings.resize(func.value_count(), Binding::Unused);
