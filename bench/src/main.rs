@@ -14,6 +14,8 @@ enum Command {
     Ssa(bench_ssa::Options),
     #[command(flatten)]
     Allocators(bench_allocators::Command),
+    #[command(flatten)]
+    Pipeline(bench_pipeline::Command),
 }
 
 fn main() -> std::process::ExitCode {
@@ -21,5 +23,6 @@ fn main() -> std::process::ExitCode {
         Command::Fetch(options) => fetch::main(&options),
         Command::Ssa(options) => bench_ssa::main(&options),
         Command::Allocators(command) => command.run(),
+        Command::Pipeline(command) => command.run(),
     })
 }

@@ -8,7 +8,7 @@ mod crosscheck;
 mod engine;
 pub mod memory;
 pub mod modules;
-mod run;
+pub mod run;
 pub mod table;
 pub mod timing;
 

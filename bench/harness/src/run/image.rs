@@ -1,10 +1,10 @@
 //! A program as Wasmtime compiled it.
 
+use super::profile::{Counted, Profile};
 use crate::engine::{self, Engine, Side};
 use anyhow::{Context, Result};
 use bench_corpus::report::{Layout, Symbol};
 use bench_corpus::{Program, data};
-use iced_x86::{Decoder, DecoderOptions, Instruction};
 use std::path::PathBuf;
 
 pub(super) struct Image {
@@ -38,9 +38,12 @@ impl Image {
         &self.layout.functions
     }
 
-    /// The instruction at this offset into the code.
-    pub(super) fn instruction(&self, offset: usize) -> Instruction {
-        let code = &self.bytes[self.layout.text_offset + offset..];
-        Decoder::with_ip(64, code, offset as u64, DecoderOptions::NONE).decode()
+    pub(super) fn text(&self) -> &[u8] {
+        &self.bytes[self.layout.text_offset..]
+    }
+
+    pub(super) fn counted<'a>(&'a self, profile: &'a Profile) -> Counted<'a> {
+        let compiler = if self.side == Side::Ion { "Ion" } else { "Phinch" };
+        Counted { compiler, text: self.text(), functions: self.functions(), counts: &profile.counts }
     }
 }

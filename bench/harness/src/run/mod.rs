@@ -1,6 +1,6 @@
 //! `run`: Wasmtime on Phinch against Wasmtime on Ion, on real workloads.
 
-pub(crate) mod hot;
+pub mod hot;
 mod image;
 mod profile;
 
@@ -10,7 +10,8 @@ use crate::timing;
 use anyhow::{Context, Result, ensure};
 use bench_corpus::{Program, Scale, WORKLOADS, Workload, data};
 use image::Image;
-use profile::{Executed, Profile};
+use profile::Profile;
+pub use profile::{Count, Counted, callgrind, take_counts};
 use std::sync::Mutex;
 use std::{fs, process, thread};
 
@@ -63,7 +64,8 @@ pub(crate) fn main(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn choose(wanted: &[String], except: &[String]) -> Result<Vec<&'static Workload>> {
+/// The workloads whose names start with one of `wanted`, or all if it is empty, but not `except`.
+pub fn choose(wanted: &[String], except: &[String]) -> Result<Vec<&'static Workload>> {
     let names = Vec::from_iter(WORKLOADS.iter().map(|workload| workload.name));
     for start in wanted.iter().chain(except) {
         let known = names.iter().any(|name| name.starts_with(start));
@@ -134,12 +136,13 @@ fn profiles(
     Ok(profiles)
 }
 
-fn same_output(workload: &Workload, expected: &str, found: &str) -> Result<()> {
+/// Fails unless a workload printed what it printed on stock Wasmtime.
+pub fn same_output(workload: &Workload, expected: &str, found: &str) -> Result<()> {
     let name = workload.name;
     ensure!(!expected.is_empty(), "{name} printed nothing");
     ensure!(
         found == expected,
-        "{name} printed\n{found:.500}\nbut on Ion it printed\n{expected:.500}"
+        "{name} printed\n{found:.500}\nbut on stock Wasmtime it printed\n{expected:.500}"
     );
     Ok(())
 }
@@ -149,14 +152,8 @@ fn counts(engine: &Engine, images: &Images, workloads: &[&Workload]) -> Result<T
         "Executed in generated code, Phinch over Ion (pairs: per 1,000 of Ion's instructions, on Ion and on Phinch)",
     );
     for (workload, profiles) in workloads.iter().zip(profiles(engine, images, workloads)?) {
-        let [ion, phinch] = Side::BOTH
-            .map(|side| Executed::sum(images.get(workload, side), &profiles[side as usize].counts));
-        let mut row = vec![
-            number("Ion, millions", ion.instructions / 1e6, 1),
-            ratio("instructions", phinch.instructions / ion.instructions),
-            ratio("memory accesses", phinch.accesses / ion.accesses),
-        ];
-        row.extend(Executed::side_by_side([&ion, &phinch], 1e3 / ion.instructions));
+        let sides = Side::BOTH.map(|side| images.get(workload, side).counted(&profiles[side as usize]));
+        let row = Counted::compare(&sides);
         table.push(workload.name, row);
     }
     Ok(table)

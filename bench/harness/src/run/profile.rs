@@ -2,10 +2,11 @@
 
 use super::image::Image;
 use crate::engine::{self, Engine};
-use crate::table::{Row, number};
+use crate::table::{Row, number, ratio};
 use anyhow::{Context, Result, ensure};
+use bench_corpus::report::Symbol;
 use bench_corpus::{Invocation, Scale, Workload, data};
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,7 +15,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// An offset into the module's code, and how often the instruction there ran.
-pub(super) type Count = (usize, u64);
+pub type Count = (usize, u64);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Profile {
@@ -40,26 +41,65 @@ impl Profile {
     }
 
     fn count(engine: &Engine, image: &Image, invocation: &Invocation, dump: &Path) -> Result<Self> {
-        let mut valgrind = Command::new("valgrind");
-        valgrind
-            .args(["--tool=callgrind", "--quiet", "--dump-instr=yes", "--dump-line=no"])
-            .args(["--compress-pos=no", "--compress-strings=no"])
-            .arg(format!("--callgrind-out-file={}", dump.display()).replace('%', "%%"))
-            .arg(&engine.binary);
-        let ran = engine::run_with(valgrind, &image.path, invocation)?;
-        let text = ran.text_address..ran.text_address + image.layout.text_bytes;
-        let counts = parse(&String::from_utf8_lossy(&data::read(dump)?), text)
-            .context("cannot read Callgrind's output")?;
-        fs::remove_file(dump)?;
-        ensure!(!counts.is_empty(), "Callgrind saw no generated code");
+        let ran = engine::run_with(callgrind(&engine.binary, dump), &image.path, invocation)?;
+        let counts = take_counts(dump, ran.text_address..ran.text_address + image.layout.text_bytes)?;
         Ok(Self { output: ran.output, counts })
     }
+}
 
-    /// The counts of the instructions in this range of offsets.
-    pub(super) fn within(&self, offsets: Range<usize>) -> &[Count] {
+/// A module's code, and how often each instruction of it ran.
+pub struct Counted<'a> {
+    /// What made the code.
+    pub compiler: &'a str,
+    /// The code.
+    pub text: &'a [u8],
+    /// The functions in it.
+    pub functions: &'a [Symbol],
+    /// In order of offset.
+    pub counts: &'a [Count],
+}
+
+impl Counted<'_> {
+    pub(super) fn counts_of(&self, function: &Symbol) -> &[Count] {
         let index = |limit| self.counts.partition_point(|&(offset, _)| offset < limit);
-        &self.counts[index(offsets.start)..index(offsets.end)]
+        &self.counts[index(function.offset)..index(function.offset + function.bytes)]
     }
+
+    pub(super) fn instruction(&self, offset: usize) -> Instruction {
+        Decoder::with_ip(64, &self.text[offset..], offset as u64, DecoderOptions::NONE).decode()
+    }
+
+    /// What the second of two compilers executed, over what the first did.
+    pub fn compare(sides: &[Self; 2]) -> Row {
+        let [first, second] = sides.each_ref().map(|side| Executed::sum(side, side.counts));
+        let mut row = vec![
+            number(format!("{}, millions", sides[0].compiler), first.instructions / 1e6, 1),
+            ratio("instructions", second.instructions / first.instructions),
+            ratio("memory accesses", second.accesses / first.accesses),
+        ];
+        row.extend(Executed::side_by_side([&first, &second], 1e3 / first.instructions));
+        row
+    }
+}
+
+/// A command that runs `binary` under Callgrind, which writes `dump` when it ends.
+pub fn callgrind(binary: &Path, dump: &Path) -> Command {
+    let mut valgrind = Command::new("valgrind");
+    valgrind
+        .args(["--tool=callgrind", "--quiet", "--dump-instr=yes", "--dump-line=no"])
+        .args(["--compress-pos=no", "--compress-strings=no"])
+        .arg(format!("--callgrind-out-file={}", dump.display()).replace('%', "%%"))
+        .arg(binary);
+    valgrind
+}
+
+/// Reads the counts of the generated code at the addresses `text`, and removes the dump.
+pub fn take_counts(dump: &Path, text: Range<usize>) -> Result<Vec<Count>> {
+    let counts = parse(&String::from_utf8_lossy(&data::read(dump)?), text)
+        .context("cannot read Callgrind's output")?;
+    fs::remove_file(dump)?;
+    ensure!(!counts.is_empty(), "Callgrind saw no generated code");
+    Ok(counts)
 }
 
 /// Sums the lines `ADDRESS COUNT` for addresses in `text`. Callgrind knows no object for generated
@@ -99,10 +139,10 @@ pub(super) struct Executed {
 }
 
 impl Executed {
-    pub(super) fn sum(image: &Image, counts: &[Count]) -> Self {
+    pub(super) fn sum(code: &Counted<'_>, counts: &[Count]) -> Self {
         let (mut total, mut factory) = (Self::default(), InstructionInfoFactory::new());
         for &(offset, count) in counts {
-            let (instruction, count) = (image.instruction(offset), count as f64);
+            let (instruction, count) = (code.instruction(offset), count as f64);
             total.instructions += count;
             let accesses = factory.info(&instruction).used_memory();
             total.accesses += count * accesses.len() as f64;
