@@ -13,7 +13,8 @@ use wasmtime::{Config, Engine, Instance, Module, OptLevel, Store, Strategy};
 static STOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    let profile = if cfg!(debug_assertions) { ("dev", "debug") } else { ("release", "release") };
+    let is_release = env::current_exe().unwrap().starts_with(target.join("release"));
+    let profile = if is_release { ("release", "release") } else { ("dev", "debug") };
     fs::copy(here.join("Cargo.lock"), here.join("stock/Cargo.lock")).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(here.join("stock"));
