@@ -7,10 +7,10 @@ def fibonacci(n) = n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2)
 
 total = 0
 SIZE.times do |round|
-  points = Array.new(400) { |i| Point.new((i * 37 + round) % 101, i * 53 % 103) }
+  points = Array.new(400) { |i| Point.new(((i * 37) + round) % 101, (i * 53) % 103) }
   total += points.each_cons(2).sum { |a, b| a.distance(b) }
   total += points.group_by { |point| "row #{point.y % 17}" }.sort.map(&:first).join.size
-  total += points.sort_by { |point| point.x * 103 + point.y }.first.y + fibonacci(17)
+  total += points.sort_by { |point| (point.x * 103) + point.y }.first.y + fibonacci(17)
 end
 $stdout.puts total
 $stdout.flush

@@ -11,7 +11,7 @@ use crate::flow::{Incoming, Loop, LoopId};
 use crate::palette::narrow;
 use crate::table::Span;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{Block, Definition, RegisterSet, Value};
+use phinch_lir::{Block, Definition, Register, RegisterSet, Value};
 
 /// Uses in loops nested deeper than this within the loop are not weighed, so that no block is
 /// weighed more than a few times.
@@ -97,6 +97,49 @@ impl<'a> Scan<'a> {
         if self.current_loop != LoopId::ROOT {
             self.set_expectations(self.current_loop, true);
         }
+    }
+
+    /// Takes back the admission of the value in `register`, if the header is about to evict it
+    /// without having looked at it. Each trip would otherwise load it twice: in vain at the back
+    /// edge, and again for its use. Says whether the value now enters the loop in its home.
+    #[inline]
+    pub(super) fn withdraw(&mut self, register: Register) -> bool {
+        let value = self.holder(register);
+        self.values[value].is_expected
+            && self.flow.loops[self.current_loop].header == self.block
+            && self.withdraw_from_header(register, value)
+    }
+
+    #[inline(never)]
+    fn withdraw_from_header(&mut self, register: Register, value: Value) -> bool {
+        let (start, entry) =
+            (self.flow.blocks[self.block].start, self.draft.blocks[self.block].entry);
+        let is_admission = |held: &Held| held.value() == value && held.location == register.into();
+        let Some(index) = self.draft.held[entry.range()].iter().position(is_admission) else {
+            return false;
+        };
+        let so_far = self.function.first_instruction(self.block)..=self.instruction();
+        let reads = self.reads[self.next_read + 1..].iter();
+        let moves = self.draft.moves.iter().rev();
+        let safepoint = self.draft.safepoints.last();
+        if reads.take_while(|read| read.position >= start).any(|read| read.value == value)
+            || moves
+                .take_while(|it| so_far.contains(&it.before))
+                .any(|it| it.transfer.value == value)
+            || safepoint.is_some_and(|(instruction, _)| so_far.contains(instruction))
+        {
+            return false;
+        }
+        self.draft.held[entry.range()][index..].rotate_left(1);
+        self.draft.blocks[self.block].entry.end -= 1;
+        self.expected.remove(register);
+        let state = &mut self.values[value];
+        state.is_expected = false;
+        if state.start == start {
+            state.origin = None;
+            self.draft.need_home(value).is_born_there = true;
+        }
+        true
     }
 
     fn reinstate(&mut self, held: Held) {

@@ -169,7 +169,9 @@ impl Scan<'_> {
     fn evict(&mut self, register: Register) {
         if self.occupied.contains(register) {
             let holder = self.holder(register);
-            self.store(holder);
+            if !self.withdraw(register) {
+                self.store(holder);
+            }
             self.release(holder);
         }
     }

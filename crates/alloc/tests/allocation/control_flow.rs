@@ -315,3 +315,28 @@ fn random_parallel_moves_do_what_they_say() {
         solve(&machine, &body);
     }
 }
+
+#[test]
+fn invariants_that_a_loop_evicts_before_using_are_loaded_once_a_trip() {
+    let fill_the_registers = |group: usize| {
+        let loads: String = (0..8).map(|it| format!("load def v{group}{it}:int reg\n")).collect();
+        format!("{loads}sink {}", list(8, |it| format!("use v{group}{it} reg")))
+    };
+    let body = format!(
+        "b0:
+          args def v0:int reg, def v1:int reg, def v2:int reg
+          jump -> b1
+        b1:
+          {}
+          op use v0 reg, use v1 reg, use v2 reg
+          {}
+          branch -> b1, b2
+        b2:
+          ret",
+        fill_the_registers(1),
+        fill_the_registers(2)
+    );
+    let answer = solve(&registers(8), &body);
+    let counts = answer.counts_along("b1 b1");
+    assert_eq!((counts.loads, counts.stores), (3, 0), "{answer}");
+}
