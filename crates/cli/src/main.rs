@@ -1,13 +1,14 @@
 //! The `phinch` command. Each subcommand is one file in `commands`; the other modules are what they
 //! share.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod commands;
 mod diagnostic;
 mod hir_file;
 mod input;
 mod lir_files;
+mod native;
 mod outcome;
 mod parallel;
 mod stats;

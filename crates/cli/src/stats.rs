@@ -34,9 +34,12 @@ impl Stats {
     pub(crate) fn time<T>(&mut self, phase: &'static str, work: impl FnOnce() -> T) -> T {
         let started = Instant::now();
         let result = work();
-        let elapsed = started.elapsed();
-        *entry(&mut self.times, phase) += elapsed;
+        self.add_time(phase, started.elapsed());
         result
+    }
+
+    pub(crate) fn add_time(&mut self, phase: &'static str, time: Duration) {
+        *entry(&mut self.times, phase) += time;
     }
 
     pub(crate) fn add(&mut self, other: &Self) {

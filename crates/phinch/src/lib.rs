@@ -30,6 +30,8 @@ pub use phinch_hir as hir;
 #[cfg(feature = "jit")]
 pub use phinch_jit::{self as jit, compile, compile_trusted};
 pub use phinch_lir as lir;
+#[cfg(feature = "runtime")]
+pub use phinch_runtime as runtime;
 pub use phinch_verify as verify;
 #[cfg(feature = "view")]
 pub use phinch_view as view;
@@ -39,4 +41,7 @@ pub use phinch_view as view;
 mod manual {
     #[doc = include_str!("../../../docs/references.md")]
     struct References;
+    #[cfg(feature = "runtime")]
+    #[doc = include_str!("../../../docs/runtime.md")]
+    struct Runtime;
 }

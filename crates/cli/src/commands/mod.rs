@@ -2,6 +2,7 @@
 
 mod alloc;
 mod check;
+mod compile;
 mod completions;
 mod run;
 mod ssa;
@@ -13,6 +14,7 @@ use crate::outcome::Outcome;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
     Run(run::Arguments),
+    Compile(compile::Arguments),
     Check(check::Arguments),
     Ssa(ssa::Arguments),
     Alloc(alloc::Arguments),
@@ -25,6 +27,7 @@ impl Command {
     pub(crate) fn run(&self) -> Outcome {
         match self {
             Self::Run(arguments) => run::run(arguments),
+            Self::Compile(arguments) => compile::run(arguments),
             Self::Check(arguments) => check::run(arguments),
             Self::Ssa(arguments) => ssa::run(arguments),
             Self::Alloc(arguments) => alloc::run(arguments),

@@ -1,32 +1,52 @@
 //! `phinch run`.
 
+mod crash;
+
 use crate::diagnostic::Diagnostic;
 use crate::hir_file::HirFile;
+use crate::native::{self, CodeOptions};
 use crate::outcome::{Outcome, print};
 use crate::stats::{Stats, StatsOption, plural};
-use phinch::hir::{Datum, FuncId, Interpreter, Sandbox};
+use phinch::hir::{Datum, FuncId, Interpreter, Sandbox, TrapCode};
+use phinch::runtime::{Heap, HeapOptions, Instance};
 use std::path::PathBuf;
+use std::time::Instant;
+use std::{panic, thread};
 
-/// Run a program's @main, and print its results
+/// Only the pages that a program reaches cost anything.
+const STACK_BYTES: usize = 128 << 20;
+
+/// Compile a program, run its @main, and print the results
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  phinch run --interpret gcd.hir 1071 462
-  phinch run --interpret --gc-stress list.hir 6")]
+  phinch run examples/trees.hir 16
+  phinch run --gc-stress --stats examples/trees.hir 6
+  phinch run --interpret examples/trees.hir 10
+
+Native code takes its addresses on trust, as C does. The interpreter checks every access.")]
 pub(crate) struct Arguments {
     /// A .hir file, in SSA form or not, or `-` for standard input
     file: PathBuf,
     /// The arguments of @main, such as 42, -7, 0xff, 1.5, true or null
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
-    /// Use the interpreter
-    #[arg(long, required = true)]
+    /// Use the interpreter instead of compiling
+    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "portable", "frame_pointers", "registers"])]
     interpret: bool,
     /// Collect, and move every object, at every safepoint
     #[arg(long)]
     gc_stress: bool,
+    /// Trap when more than this many MiB of objects are alive
+    #[arg(long, value_name = "MIB", default_value_t = HeapOptions::DEFAULT_LIMIT >> 20)]
+    heap_limit: u64,
+    /// Name the compiled functions for perf, in /tmp/perf-PID.map
+    #[arg(long)]
+    perf_map: bool,
     #[command(flatten)]
     stats: StatsOption,
+    #[command(flatten)]
+    code: CodeOptions,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
@@ -34,7 +54,12 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut file = HirFile::read(&arguments.file, &mut stats)?;
     file.construct_ssa(&mut stats)?;
     let (main, data) = entry(&file, &arguments.arguments).map_err(|error| error.emit())?;
-    let results = interpret(&file, main, &data, arguments.gc_stress, &mut stats)?;
+    let results = if arguments.interpret {
+        interpret(&file, main, &data, arguments.gc_stress, &mut stats)?
+    } else {
+        file.simplify(&mut stats)?;
+        on_large_stack(|| execute(&file, main, &data, arguments, &mut stats))?
+    };
     if !results.is_empty() {
         print(results.iter().map(Datum::to_string).collect::<Vec<_>>().join(" ") + "\n")?;
     }
@@ -79,4 +104,58 @@ fn interpret(
     let results = stats.time("run", || Interpreter::new(&file.module).run(&mut host, main, data));
     stats.count("collections", host.collections() as usize);
     results.map_err(|error| file.at(&error.stop.to_string(), &error.location, error.span).emit())
+}
+
+fn execute(
+    file: &HirFile,
+    main: FuncId,
+    data: &[Datum],
+    arguments: &Arguments,
+    stats: &mut Stats,
+) -> Outcome<Vec<Datum>> {
+    let limit = arguments.heap_limit.saturating_mul(1 << 20);
+    let heap_options = HeapOptions::new().limit(limit).stress(arguments.gc_stress);
+    let heap = Heap::new(file.module.types(), &heap_options);
+    let code = native::compile(file, &arguments.code.for_heap(&heap), stats, |_, _| {})?;
+
+    // First, so that the handler for `faulting` accesses passes other faults on to it.
+    crash::report_bad_accesses();
+    #[expect(unsafe_code)]
+    // SAFETY: the module was checked, and the code compiled from it for this heap. That its accesses
+    // are in bounds is the promise of the user, whose program is all that this process is for.
+    let instance = stats.time("install", || unsafe { Instance::new(&file.module, heap, code) });
+    let mut instance = instance.map_err(|error| native::report(file, &error))?;
+    if arguments.perf_map {
+        instance.write_perf_map().map_err(|error| native::report(file, &error))?;
+    }
+
+    let started = Instant::now();
+    let results = instance.run(main, data);
+    let collector = instance.heap().stats();
+    stats.add_time("run", started.elapsed().saturating_sub(collector.time));
+    stats.add_time("collect", collector.time);
+    stats.count("collections", collector.collections as usize);
+    stats.count("copied_bytes", collector.copied_bytes as usize);
+    stats.count("failed_guards", instance.deoptimizations() as usize);
+    results.map_err(|error| {
+        let span = native::span(file, error.function, error.inst);
+        let diagnostic = file.at(&error.stop.to_string(), &error.location, span);
+        let limit = arguments.heap_limit;
+        match error.trap() {
+            Some(TrapCode::OutOfMemory) => diagnostic
+                .note(format!("{limit} MiB of objects can be alive; --heap-limit changes that"))
+                .emit(),
+            _ => diagnostic.emit(),
+        }
+    })
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| {
+            Diagnostic::unusable(format!("cannot make a stack for the program: {error}")).emit()
+        })?;
+        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
 }

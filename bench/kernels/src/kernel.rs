@@ -1,0 +1,79 @@
+//! The kernels, and what both compilers start from.
+
+use anyhow::{Context as _, Result};
+use phinch_hir::{Block, ControlFlow, FuncId, Function, Module};
+use phinch_jit::Compiler;
+
+/// A program whose entry is `@main(i64) -> i64`, and none of whose guards fails.
+pub(crate) struct Kernel {
+    pub(crate) name: &'static str,
+    text: &'static str,
+    /// An argument that takes some tens of milliseconds.
+    pub(crate) argument: i64,
+    /// One that is small enough for the interpreter, and for a collection at every allocation.
+    pub(crate) small_argument: i64,
+}
+
+macro_rules! kernel {
+    ($name:literal, $argument:expr, $small:expr) => {
+        kernel!($name, $argument, $small, concat!("../programs/", $name, ".hir"))
+    };
+    ($name:literal, $argument:expr, $small:expr, $path:expr) => {
+        Kernel {
+            name: $name,
+            text: include_str!($path),
+            argument: $argument,
+            small_argument: $small,
+        }
+    };
+}
+
+pub(crate) const KERNELS: [Kernel; 9] = [
+    kernel!("trees", 14, 5, "../../../examples/trees.hir"),
+    kernel!("lists", 4_000, 1),
+    kernel!("mandelbrot", 600, 12),
+    kernel!("persistent", 250_000, 300),
+    kernel!("particles", 20_000, 2),
+    kernel!("evaluator", 15_000, 5),
+    kernel!("queens", 11, 6),
+    kernel!("matrices", 1_000, 1),
+    kernel!("takeuchi", 10, 4),
+];
+
+/// A kernel as a front end would hold it. Each side walks it, and calls its own builder.
+pub(crate) struct Source {
+    /// In SSA form, with types. A phi stands for a variable that its predecessors set.
+    pub(crate) module: Module,
+    pub(crate) main: FuncId,
+    flows: Vec<ControlFlow>,
+}
+
+impl Source {
+    pub(crate) fn new(kernel: &Kernel) -> Result<Self> {
+        let mut module: Module = kernel.text.parse().context(kernel.name)?;
+        let (env, functions) = module.functions_mut();
+        let mut compiler = Compiler::default();
+        for func in functions {
+            compiler.prepare(env, func).context(kernel.name)?;
+        }
+        let main = module.function_named("main").context("a kernel has a @main")?;
+        let flows = module.functions().map(ControlFlow::new).collect();
+        Ok(Self { module, main, flows })
+    }
+
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (&Function, &ControlFlow)> {
+        self.module.functions().zip(&self.flows)
+    }
+}
+
+/// Each phi that `block` leads to, and the value that it gives it.
+pub(crate) fn phi_arguments(
+    func: &Function,
+    block: Block,
+) -> impl Iterator<Item = (phinch_hir::Value, phinch_hir::Value)> {
+    let phis = func.successors(block).iter().flat_map(|&target| func.phis(target));
+    phis.filter_map(move |&phi| {
+        let (_, input) = func.phi_inputs(phi).find(|input| input.0 == block)?;
+        Some((func.results(phi)[0], input))
+    })
+}

@@ -1,0 +1,96 @@
+//! `phinch compile`.
+
+use crate::diagnostic::Diagnostic;
+use crate::hir_file::HirFile;
+use crate::native::{self, CodeOptions};
+use crate::outcome::{Outcome, print};
+use crate::stats::{Stats, StatsOption};
+use phinch::jit::{Compiler, object_file};
+use phinch::runtime::{Heap, HeapOptions};
+use std::path::{Path, PathBuf};
+
+/// Compile a program, and print a stage or write an object file
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  phinch compile examples/trees.hir               the code, with its maps and frame states
+  phinch compile --emit lir f.hir | phinch alloc -
+  phinch compile examples/path.hir -o path.o      an ELF object, to link with C")]
+pub(crate) struct Arguments {
+    /// A .hir file, in SSA form or not, or `-` for standard input
+    file: PathBuf,
+    /// The stage to print [default: asm]
+    #[arg(long, value_name = "STAGE")]
+    emit: Option<Stage>,
+    /// Write an ELF object here, or else the stage that --emit names
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    stats: StatsOption,
+    #[command(flatten)]
+    code: CodeOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Stage {
+    /// HIR in SSA form, simplified: what is lowered
+    Ssa,
+    /// Machine instructions over virtual registers
+    Lir,
+    /// The same with locations, moves and maps
+    Alloc,
+    /// The code, with its maps, frame states and traps
+    Asm,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let mut stats = Stats::default();
+    let mut file = HirFile::read(&arguments.file, &mut stats)?;
+    file.construct_ssa(&mut stats)?;
+    file.simplify(&mut stats)?;
+
+    let stage = arguments.emit.or(arguments.output.is_none().then_some(Stage::Asm));
+    let heap = Heap::new(file.module.types(), &HeapOptions::new());
+    let shows_lir = matches!(stage, Some(Stage::Lir | Stage::Alloc));
+    let options = arguments.code.for_heap(&heap).name_instructions(shows_lir);
+    let mut parts = Vec::new();
+    let code = native::compile(&file, &options, &mut stats, |compiler, code| match stage {
+        Some(Stage::Lir) => add_lowered(&mut parts, compiler, false),
+        Some(Stage::Alloc) => add_lowered(&mut parts, compiler, true),
+        Some(Stage::Asm) => parts.push(code.disassemble(&file.module)),
+        Some(Stage::Ssa) | None => {}
+    })?;
+    let text = if stage == Some(Stage::Ssa) { file.module.to_string() } else { parts.join("\n") };
+
+    match (arguments.output.as_deref(), stage) {
+        (Some(path), None) if path == "-" => {
+            return Err(Diagnostic::unusable("an object needs a file: give -o a name").emit());
+        }
+        (Some(path), None) => {
+            let object = object_file(&file.module, &code);
+            write(path, &object.map_err(|error| native::report(&file, &error))?)?;
+        }
+        (Some(path), Some(_)) if path != "-" => write(path, text.as_bytes())?,
+        _ => print(text)?,
+    }
+    stats.emit(arguments.stats);
+    Ok(())
+}
+
+/// Adds the function last compiled as `.lir` text, after its machine if it is the first.
+fn add_lowered(parts: &mut Vec<String>, compiler: &mut Compiler, allocated: bool) {
+    let Some((function, allocation)) = compiler.lowered() else { return };
+    if parts.is_empty() {
+        parts.push(function.machine().to_string());
+    }
+    parts.push(match allocated {
+        true => function.show_allocated(allocation).to_string(),
+        false => function.to_string(),
+    });
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Outcome {
+    std::fs::write(path, bytes).map_err(|error| {
+        Diagnostic::unusable(format!("cannot write {}: {error}", path.display())).emit()
+    })
+}

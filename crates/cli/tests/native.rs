@@ -1,0 +1,191 @@
+//! `phinch run` and `phinch compile`, as a user runs them.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+#[derive(Debug)]
+struct Run {
+    id: u32,
+    status: i32,
+    out: String,
+    errors: String,
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn phinch(arguments: &[&str], input: &str) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_phinch"));
+    command.args(arguments).current_dir(root()).env_remove("CLICOLOR_FORCE");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // Bad usage ends the command before it reads.
+    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let (id, output) = (child.id(), child.wait_with_output().unwrap());
+    let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    Run { id, status: output.status.code().expect("no signal"), out, errors }
+}
+
+#[track_caller]
+fn succeeds(arguments: &[&str], input: &str) -> String {
+    let run = phinch(arguments, input);
+    assert_eq!((run.status, run.errors.as_str()), (0, ""), "{arguments:?}");
+    run.out
+}
+
+#[track_caller]
+fn fails(arguments: &[&str], input: &str, status: i32, phrases: &[&str]) {
+    let run = phinch(arguments, input);
+    assert_eq!((run.status, run.out.as_str()), (status, ""), "{run:?}");
+    assert!(phrases.iter().all(|phrase| run.errors.contains(phrase)), "{}", run.errors);
+}
+
+fn programs() -> Vec<String> {
+    let folders = ["examples", "crates/hir/tests/cases/run"];
+    let files = folders.iter().flat_map(|it| fs::read_dir(root().join(it)).unwrap());
+    let files =
+        files.map(|it| it.unwrap().path()).filter(|it| it.extension() == Some("hir".as_ref()));
+    files.map(|path| fs::read_to_string(path).unwrap()).collect()
+}
+
+fn scratch(name: &str) -> String {
+    format!("{}/native-{name}", env!("CARGO_TARGET_TMPDIR"))
+}
+
+#[test]
+fn every_program_gives_its_stated_results_in_every_mode() {
+    let modes =
+        ["", "--gc-stress", "--gc-stress --registers 3 --portable --frame-pointers", "--interpret"];
+    let mut count = 0;
+    for source in programs() {
+        for line in source.lines().filter_map(|line| line.strip_prefix("; run:")) {
+            let (arguments, result) = line.split_once("->").unwrap();
+            for mode in modes {
+                let command = format!("run {mode} - {arguments}");
+                let command: Vec<_> = command.split_whitespace().collect();
+                assert_eq!(succeeds(&command, &source).trim(), result.trim(), "{command:?}");
+            }
+            count += 1;
+        }
+    }
+    assert!(count >= 15, "only {count} results are stated");
+}
+
+#[test]
+fn stats_count_collections_and_failed_guards() {
+    let stats = |arguments: &[&str]| -> serde_json::Value {
+        serde_json::from_str(&phinch(&[&["run", "--stats=json"], arguments].concat(), "").errors)
+            .unwrap()
+    };
+    let trees = stats(&["examples/trees.hir", "12"]);
+    assert!(trees["counts"]["collections"].as_u64() > Some(5), "{trees}");
+    assert!(trees["nanoseconds"]["verify"].as_u64() > Some(0), "{trees}");
+    assert_eq!(stats(&["--gc-stress", "examples/trees.hir", "4"])["counts"]["collections"], 590);
+    assert_eq!(stats(&["examples/speculate.hir", "303"])["counts"]["failed_guards"], 0);
+    assert_eq!(stats(&["examples/speculate.hir", "304"])["counts"]["failed_guards"], 1);
+}
+
+#[test]
+fn traps_point_at_their_line() {
+    let divide = "func @main(%a: i64) -> i64 {\nentry:\n  %a = div 1, %a\n  return %a\n}";
+    fails(&["run", "-", "0"], divide, 1, &["trap: division by zero", ":3:3", "in @main"]);
+    let resumed = format!(
+        "func @main() -> i64 {{\nentry:\n  resume @rest(0)\n}}\n{}",
+        divide.replace("main", "rest")
+    );
+    fails(&["run", "-"], &resumed, 1, &["trap: division by zero", ":7:3", "in @rest"]);
+    let endless = "func @main() {\nentry:\n  call @main()\n  return\n}";
+    fails(&["run", "-"], endless, 1, &["trap: stack overflow"]);
+    let external = "extern @f()\nfunc @main() {\nentry:\n  call @f()\n  return\n}";
+    fails(&["run", "-"], external, 1, &["does not provide @f", ":4:3"]);
+    let full = ["run", "--heap-limit", "1", "examples/trees.hir", "16"];
+    fails(&full, "", 1, &["trap: out of memory", "1 MiB", "--heap-limit", "in @build"]);
+}
+
+#[test]
+fn recursion_goes_a_million_calls_deep() {
+    let source = "
+        func @main(%n: i64) -> i64 {
+        entry:
+          %more = gt %n, 0
+          branch %more, deeper, done
+        deeper:
+          %less = sub %n, 1
+          %rest = call @main(%less)
+          %n = add %n, %rest
+          jump done
+        done:
+          return %n
+        }";
+    assert_eq!(succeeds(&["run", "-", "1000000"], source), "500000500000\n");
+}
+
+#[test]
+fn a_bad_address_is_reported() {
+    let source = "func @main() -> i64 {\nentry:\n  %x = load i64 [ptr 8]\n  return %x\n}";
+    fails(&["run", "-"], source, 1, &["bad address", "--interpret"]);
+    fails(&["run", "--interpret", "-"], source, 1, &["out of bounds", ":3:3"]);
+    let faulting = source.replace("8]", "8] faulting");
+    fails(&["run", "-"], &faulting, 1, &["out of bounds", ":3:3"]);
+    let both = source.replace("entry:", "entry:\n  %s = stack_slot 8\n  store [%s], 1 faulting");
+    fails(&["run", "-"], &both, 1, &["bad address"]);
+}
+
+#[test]
+fn the_perf_map_names_each_function() {
+    let run = phinch(&["run", "--perf-map", "examples/trees.hir", "0"], "");
+    let path = format!("/tmp/perf-{}.map", run.id);
+    let map = fs::read_to_string(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    for name in ["main", "build", "count"] {
+        assert!(map.lines().any(|line| line.ends_with(name)), "{map}");
+    }
+}
+
+#[test]
+fn each_stage_is_input_to_the_next_tool() {
+    for source in programs() {
+        let stage = |name| succeeds(&["compile", "--emit", name, "-"], &source);
+        succeeds(&["check", "-"], &stage("ssa"));
+        succeeds(&["alloc", "-"], &stage("lir"));
+        succeeds(&["verify", "-"], &stage("alloc"));
+    }
+}
+
+#[test]
+fn the_default_stage_is_code_with_its_maps() {
+    let code = succeeds(&["compile", "examples/trees.hir"], "");
+    assert!(["@build", "call", "ret", "roots"].iter().all(|word| code.contains(word)), "{code}");
+    let path = scratch("trees.s");
+    assert_eq!(succeeds(&["compile", "examples/trees.hir", "--emit", "asm", "-o", &path], ""), "");
+    assert_eq!(fs::read_to_string(path).unwrap(), code);
+}
+
+#[test]
+fn an_object_links_with_c() {
+    let [object, source, program] = ["path.o", "main.c", "path"].map(scratch);
+    succeeds(&["compile", "examples/path.hir", "-o", &object], "");
+    let c = "
+        double path_length(const double *points, long count);
+        int main(void) { return path_length((double[]){0, 0, 3, 4, 8, 16}, 3); }";
+    fs::write(&source, c).unwrap();
+    let linked =
+        Command::new("cc").args([&source, &object, "-lm", "-o", &program]).output().unwrap();
+    assert!(linked.status.success() && linked.stderr.is_empty(), "{linked:?}");
+    assert_eq!(Command::new(program).status().unwrap().code(), Some(18));
+}
+
+#[test]
+fn what_cannot_be_done_is_refused() {
+    let object = scratch("refused.o");
+    fails(&["compile", "examples/trees.hir", "-o", &object], "", 1, &["@build"]);
+    assert!(!Path::new(&object).exists());
+    fails(&["compile", "examples/path.hir", "-o", "no/such/folder.o"], "", 2, &["cannot write"]);
+    fails(&["compile", "examples/path.hir", "-o", "-"], "", 2, &["needs a file"]);
+    fails(&["run", "examples/path.hir"], "", 2, &["no function @main"]);
+    fails(&["run", "--interpret", "--perf-map", "-"], "", 2, &["cannot be used with"]);
+    fails(&["run", "--registers", "2", "-"], "", 2, &["--registers"]);
+}
