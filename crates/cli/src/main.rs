@@ -11,6 +11,8 @@ mod lir_files;
 mod native;
 mod outcome;
 mod parallel;
+#[cfg(unix)]
+mod reduce;
 mod stats;
 
 use clap::Parser;

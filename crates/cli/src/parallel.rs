@@ -25,10 +25,7 @@ impl Jobs {
         items: &'a [Item],
         job: impl Fn(&mut State, &'a Item) -> Answer + Sync,
     ) -> Vec<Answer> {
-        let style = ProgressStyle::with_template("{prefix} [{wide_bar}] {pos}/{len}")
-            .expect("the template is valid")
-            .progress_chars("=> ");
-        let bar = ProgressBar::new(items.len() as u64).with_style(style).with_prefix(doing);
+        let bar = progress_bar(doing, items.len() as u64, "{pos}/{len}");
         let (started, next) = (Instant::now(), AtomicUsize::new(0));
         let work = || {
             let (mut state, mut answers) = (State::default(), Vec::new());
@@ -59,4 +56,12 @@ impl Jobs {
         answers.sort_unstable_by_key(|&(index, _)| index);
         answers.into_iter().map(|(_, answer)| answer).collect()
     }
+}
+
+/// A bar on standard error, if that is a terminal, with the template `legend` after it.
+pub(crate) fn progress_bar(doing: &'static str, length: u64, legend: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{doing} [{{wide_bar}}] {legend}"))
+        .expect("the template is valid")
+        .progress_chars("=> ");
+    ProgressBar::new(length).with_style(style)
 }

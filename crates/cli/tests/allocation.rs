@@ -1,9 +1,10 @@
 //! `phinch alloc` and `phinch verify`, and what every command shares, as a shell runs them.
 
+mod common;
+
+use common::{Run, assert_fails, command, empty_directory, in_repository, phinch, run};
 use std::fs;
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::io::Read;
 
 const MACHINE: &str = "machine {\n  class int 8: r0 r1 r2 r3\n  class float 16: f0 f1\n}\n";
 
@@ -37,58 +38,8 @@ b0:
 }
 ";
 
-#[derive(Debug, PartialEq)]
-struct Run {
-    status: i32,
-    out: String,
-    errors: String,
-}
-
-fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_phinch"));
-    command.args(arguments).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
-}
-
-fn run(mut command: Command, input: &[u8]) -> Run {
-    let mut child = command.spawn().unwrap();
-    // A command that has no use for its input may be gone already.
-    _ = child.stdin.take().unwrap().write_all(input);
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run {
-        status: output.status.code().unwrap(),
-        out: text(output.stdout),
-        errors: text(output.stderr),
-    }
-}
-
-fn phinch(arguments: &[&str], input: &str) -> Run {
-    run(command(arguments), input.as_bytes())
-}
-
 fn on(subcommand: &str, functions: &str) -> Run {
     phinch(&[subcommand, "-"], &format!("{MACHINE}{functions}"))
-}
-
-fn in_repository(path: &str) -> String {
-    format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))
-}
-
-fn empty_directory(name: &str) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    _ = fs::remove_dir_all(&directory);
-    fs::create_dir_all(&directory).unwrap();
-    directory
-}
-
-#[track_caller]
-fn assert_fails(run: &Run, status: i32, words: &[&str]) {
-    assert_eq!(run.status, status, "{run:?}");
-    for word in words {
-        assert!(run.errors.contains(word), "no `{word}` in:\n{}", run.errors);
-    }
 }
 
 #[test]

@@ -4,6 +4,10 @@ mod alloc;
 mod check;
 mod compile;
 mod completions;
+#[cfg(unix)]
+mod grade;
+#[cfg(unix)]
+mod reduce;
 mod run;
 mod ssa;
 mod verify;
@@ -20,6 +24,11 @@ pub(crate) enum Command {
     Alloc(alloc::Arguments),
     Verify(verify::Arguments),
     View(view::Arguments),
+    #[cfg(unix)]
+    Reduce(reduce::Arguments),
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Grade(grade::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -33,6 +42,10 @@ impl Command {
             Self::Alloc(arguments) => alloc::run(arguments),
             Self::Verify(arguments) => verify::run(arguments),
             Self::View(arguments) => view::run(arguments),
+            #[cfg(unix)]
+            Self::Reduce(arguments) => reduce::run(arguments),
+            #[cfg(unix)]
+            Self::Grade(arguments) => grade::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }

@@ -19,6 +19,9 @@ pub(super) enum Token<'s> {
     End,
 }
 
+/// CRLF so counts as two, which makes no difference: blank lines mean nothing.
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
+
 pub(super) fn is_word_char(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '.' | '$')
 }
@@ -43,16 +46,16 @@ impl<'s> Cursor<'s> {
 
     pub(super) fn advance(&mut self) {
         self.previous_end = self.end;
-        let is_space = |c: char| (c.is_whitespace() && c != '\n') || c == '\u{feff}';
+        let is_space = |c: char| (c.is_whitespace() && !LINE_ENDS.contains(&c)) || c == '\u{feff}';
         let mut rest = self.source[self.end..].trim_start_matches(is_space);
         if rest.starts_with(';') {
-            rest = rest.trim_start_matches(|c| c != '\n');
+            rest = rest.trim_start_matches(|c| !LINE_ENDS.contains(&c));
         }
         let (token, length) = match rest.chars().next() {
             None => (Token::End, 0),
-            Some('\n') => (Token::Newline, 1),
+            Some('\n' | '\r') => (Token::Newline, 1),
             Some('-') if rest.starts_with("->") => (Token::Arrow, 2),
-            Some('"') => match rest[1..].find(['"', '\n']) {
+            Some('"') => match rest[1..].find(['"', '\n', '\r']) {
                 Some(length) if rest[1 + length..].starts_with('"') => {
                     (Token::Quoted(&rest[1..][..length]), length + 2)
                 }

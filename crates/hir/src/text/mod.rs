@@ -33,7 +33,8 @@ pub struct ParseError {
 impl ParseError {
     #[cold]
     fn new(source: &str, span: Range<usize>, message: impl ToString) -> Self {
-        let line = source[..span.start].matches('\n').count() + 1;
+        let before = &source[..span.start];
+        let line = 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
         Self { message: message.to_string(), span, line }
     }
 }
