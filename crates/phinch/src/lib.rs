@@ -41,6 +41,10 @@ pub use phinch_view as view;
 mod manual {
     #[doc = include_str!("../../../docs/references.md")]
     struct References;
+    #[doc = include_str!("../../../docs/instructions.md")]
+    struct Instructions;
+    #[doc = include_str!("../../../docs/limits.md")]
+    struct Limits;
     #[cfg(feature = "runtime")]
     #[doc = include_str!("../../../docs/runtime.md")]
     struct Runtime;
