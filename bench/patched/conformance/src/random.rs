@@ -91,9 +91,9 @@ fn run(engine: &Engine, seed: u64) -> Result<String> {
     for function in exports.iter().cloned().filter_map(Extern::into_func) {
         for _ in 0..3 {
             store.set_fuel(FUEL)?;
-            let outcome = call(&mut store, function, &mut random);
-            write!(story, " {outcome}, state {:x};", state(&mut store, &exports))?;
+            write!(story, " {},", call(&mut store, function, &mut random))?;
         }
+        write!(story, " state {:x};", state(&mut store, &exports))?;
     }
     Ok(story)
 }
