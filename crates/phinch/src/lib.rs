@@ -36,16 +36,20 @@ pub use phinch_verify as verify;
 #[cfg(feature = "view")]
 pub use phinch_view as view;
 
-/// Compiles and runs the examples in the manual.
+/// Compiles and runs the examples in the manual. Its files are linked into this package's folder,
+/// so that `cargo package` takes them along.
 #[cfg(doctest)]
 mod manual {
-    #[doc = include_str!("../../../docs/references.md")]
+    #[cfg(feature = "jit")]
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/references.md")]
     struct References;
-    #[doc = include_str!("../../../docs/instructions.md")]
+    #[doc = include_str!("../docs/instructions.md")]
     struct Instructions;
-    #[doc = include_str!("../../../docs/limits.md")]
+    #[doc = include_str!("../docs/limits.md")]
     struct Limits;
     #[cfg(feature = "runtime")]
-    #[doc = include_str!("../../../docs/runtime.md")]
+    #[doc = include_str!("../docs/runtime.md")]
     struct Runtime;
 }

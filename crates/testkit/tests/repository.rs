@@ -48,7 +48,10 @@ fn each_crate_depends_on_what_the_architecture_says() {
 fn documents(directory: &Path, found: &mut Vec<PathBuf>) {
     for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
         let (name, path) = (entry.file_name().into_string().unwrap(), entry.path());
-        if name.ends_with(".md") && !path.is_symlink() {
+        if path.is_symlink() {
+            continue;
+        }
+        if name.ends_with(".md") {
             found.push(path);
         } else if path.is_dir() && !name.starts_with('.') && !GENERATED.contains(&name.as_str()) {
             documents(&path, found);

@@ -50,7 +50,7 @@ fn a_reference_stays_in_the_one_register_that_is_saved() {
 fn cold_code_comes_after_the_return() {
     let lines = listing(
         "func @f(%c: bool, %n: i64) -> i64 {\nentry:\nbranch %c, rare, done
-         rare cold:\n%n = mul %n, 77\njump done\ndone:\nreturn %n\n}",
+         rare: cold\n%n = mul %n, 77\njump done\ndone:\nreturn %n\n}",
     );
     let position = |wanted| mnemonics(&lines).iter().position(|&it| it == wanted).unwrap();
     assert!(position("ret") < position("imul"), "{lines:#?}");

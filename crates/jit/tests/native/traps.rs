@@ -95,7 +95,7 @@ fn another_thread_interrupts_an_endless_loop() {
 
 #[test]
 fn a_frame_past_the_limit_is_refused() {
-    let source = "func @f() -> ptr {\nentry:\n%p = stack_slot 0x7fffffff\nreturn %p\n}";
+    let source = "func @f() -> ptr {\nentry:\n%p = stack_slot 2147483647\nreturn %p\n}";
     let error = compile_module(&mut parse(source), &Options::new()).unwrap_err();
     assert_eq!(error.to_string(), "in @f: its frame needs more than 1073741824 bytes");
 }

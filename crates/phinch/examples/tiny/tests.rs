@@ -1,6 +1,6 @@
 use super::*;
 
-const TUTORIAL: &str = include_str!("../../../../docs/tutorial.md");
+const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
 /// The result or the error, which must not depend on when code is compiled or objects move.
 fn outcome(text: &str) -> String {
