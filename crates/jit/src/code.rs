@@ -98,7 +98,7 @@ pub(crate) enum Symbol {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Assumptions {
     functions: Vec<FuncId>,
-    shapes: Vec<Option<Repr>>,
+    shapes: Vec<Part>,
 }
 
 impl Assumptions {
@@ -128,10 +128,18 @@ impl Assumptions {
     }
 }
 
-/// The parameters, `None`, the results, `None`.
-fn shape(signature: &Signature) -> impl Iterator<Item = Option<Repr>> {
-    let lists = [signature.params(), signature.results()];
-    lists.into_iter().flat_map(|types| reprs(types).map(Some).chain([None]))
+/// All that compiled code takes from a signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Part {
+    Parameter(Repr),
+    Result(Repr),
+    End { can_collect: bool },
+}
+
+fn shape(signature: &Signature) -> impl Iterator<Item = Part> {
+    let end = Part::End { can_collect: signature.can_collect() };
+    let results = reprs(signature.results()).map(Part::Result);
+    reprs(signature.params()).map(Part::Parameter).chain(results).chain([end])
 }
 
 /// How values of these types are held. A bottom-typed one never exists, and counts as an `i64`.

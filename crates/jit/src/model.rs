@@ -54,8 +54,9 @@ pub trait ObjectModel: Send + Sync {
 
 impl ObjectModel for () {}
 
-/// A primitive kept in a reference, as `bits << shift | tag`. Bits that do not fit are lost, and an
-/// `i64` gets its sign back when it is unboxed.
+/// A primitive kept in a reference, as `bits << shift | tag`. The bits of a narrow one are extended
+/// with zeros, even if it is negative. An `i64` loses those that do not fit, and gets its sign back
+/// when it is unboxed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag {
     pub(crate) tag: u8,

@@ -19,13 +19,17 @@ pub(crate) const STACK_LIMIT: usize = offset_of!(State, call) + offset_of!(CallS
 /// most prologues compare the stack pointer as it is, and most leaves not at all.
 pub(crate) const SMALL_FRAME: i32 = 1024;
 
+/// The bytes between the start of an object in the allocation buffer and its address.
+pub(crate) const HEADER: u64 = 8;
+
 /// Serves a request from compiled code. Returns whether to abandon the call.
 pub(crate) type Dispatch = unsafe extern "C" fn(*const Link, *mut ExitFrame) -> bool;
 
-/// One program's state. All zeros is the state between calls.
+/// One program's state. All zeros is a valid one, with no call in progress.
 #[repr(C)]
 pub(crate) struct State {
-    /// The next free byte of the allocation buffer, and its end.
+    /// The next free byte of the allocation buffer, and its end, each plus `HEADER`. So the first
+    /// is the address of the next object.
     pub(crate) heap_top: Cell<u64>,
     pub(crate) heap_end: Cell<u64>,
     /// The parent of each class, both numbered as objects hold them.

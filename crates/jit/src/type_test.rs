@@ -79,7 +79,8 @@ impl Planner<'_> {
     fn plan_objects(&mut self, known: Type, wanted: Type, accepted: Type) -> Result<bool, Missing> {
         let (mut in_heap, mut rejects_a_tag) = (known.kind_mask(), false);
         for kind in self.types.kinds().filter(|&kind| known.has_kind(kind)) {
-            let Some(tag) = self.model.tag(kind) else { continue };
+            let is_immortal = |_: &Tag| !self.types.kind_type(kind).may_be_mortal();
+            let Some(tag) = self.model.tag(kind).filter(is_immortal) else { continue };
             in_heap &= !(1 << kind.index());
             if self.types.is_subtype(self.types.instance_type(kind, None, false), wanted) {
                 self.step(Check::HasTag(tag), true, true);

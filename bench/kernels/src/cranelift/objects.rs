@@ -68,13 +68,12 @@ impl Translator<'_> {
         self.leave_if(is_full, true, slow);
         self.b.ins().store(self.in_state, next, state, TOP);
         let header = self.b.ins().iconst(I64, header as i64);
-        self.b.ins().store(self.in_object, header, top, 0);
+        self.b.ins().store(self.in_object, header, top, -8);
         for word in (0..words as i32).filter(|word| stored >> word & 1 == 0) {
             let zero = self.b.ins().iconst(I64, 0);
-            self.b.ins().store(self.in_object, zero, top, 8 + 8 * word);
+            self.b.ins().store(self.in_object, zero, top, 8 * word);
         }
-        let object = self.b.ins().iadd_imm_s(top, 8);
-        self.b.ins().jump(join, &[object.into()]);
+        self.b.ins().jump(join, &[top.into()]);
 
         self.b.seal_block(slow);
         self.b.switch_to_block(slow);

@@ -6,6 +6,8 @@ use phinch_runtime::{Heap, Mutator};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
+const HEADER: u64 = 8;
+
 /// The references that are live across one call, as offsets from the stack pointer.
 pub(super) struct Safepoint {
     pub(super) return_address: usize,
@@ -14,6 +16,7 @@ pub(super) struct Safepoint {
 
 /// Compiled code has the address of this as a constant.
 pub(super) struct State {
+    /// The allocation buffer's bounds, each plus a header, as Phinch keeps them.
     pub(super) top: Cell<u64>,
     pub(super) end: Cell<u64>,
     /// What the slow path made last: `preserve_all` has no results.
@@ -29,7 +32,8 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn new(heap: Heap) -> Self {
-        let (top, end, newest, sites, code, safepoints) = Default::default();
+        let (top, end) = (Cell::new(HEADER), Cell::new(HEADER));
+        let (newest, sites, code, safepoints) = Default::default();
         Self { top, end, newest, heap: RefCell::new(heap), sites, code, safepoints }
     }
 
@@ -58,12 +62,12 @@ struct Frames<'a> {
 
 impl Mutator for Frames<'_> {
     fn buffer(&self) -> Range<u64> {
-        self.state.top.get()..self.state.end.get()
+        self.state.top.get() - HEADER..self.state.end.get() - HEADER
     }
 
     fn set_buffer(&self, buffer: Range<u64>) {
-        self.state.top.set(buffer.start);
-        self.state.end.set(buffer.end);
+        self.state.top.set(buffer.start + HEADER);
+        self.state.end.set(buffer.end + HEADER);
     }
 
     fn visit_frames(&self, visit: &mut dyn FnMut(&mut u64)) {

@@ -49,7 +49,7 @@ pub(super) fn call<R: Runtime + ?Sized>(
 
     let (state, here) = (program.mapping.state(), stack::pointer());
     let outer = state.call.get();
-    let stack_limit = stack::limit(here, outer.stack_limit, program.stack_budget.get());
+    let stack_limit = stack::limit(here, &outer, program.stack_budget.get());
     if here < stack_limit + size_of_val(&*words) {
         return Err(fail(TrapCode::StackOverflow.into(), 0));
     }
@@ -121,11 +121,14 @@ unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
 ) -> bool {
     // SAFETY: `call` stored this function beside an activation of this type. It does not touch
     // that, or the runtime, until `enter` returns, and a nested call has an activation of its own.
-    let (activation, runtime, address) = unsafe {
-        let activation = &mut *(*(*link).state).call.get().activation.cast::<Activation<'_, R>>();
+    let (own, activation, runtime, address) = unsafe {
+        let own = (*(*link).state).call.get().activation;
+        let activation = &mut *own.cast::<Activation<'_, R>>();
         let runtime = &mut *activation.runtime;
-        (activation, runtime, (*exit).return_address - 1)
+        (own, activation, runtime, (*exit).return_address - 1)
     };
+    // The runtime may switch to a coroutine that outlives this call, and must not take it along.
+    let running = RUNNING.replace(ptr::null());
     let mut server = Server { program: activation.program, runtime, exit };
     let served = panic::catch_unwind(AssertUnwindSafe(|| {
         let callee = server.program.registry.borrow().function_of_link(link);
@@ -134,6 +137,12 @@ unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
             None => server.request(address),
         }
     }));
+    RUNNING.set(running);
+    // No frame can be unwound from here, so this ends the process.
+    assert!(
+        activation.program.mapping.state().call.get().activation == own,
+        "a call of a `Program` went on before a later one had ended",
+    );
     activation.failure = match served {
         Ok(served) => served.err().map(|stop| Failure::Stop(stop, address)),
         Err(payload) => Some(Failure::Panic(payload)),

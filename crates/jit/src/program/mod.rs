@@ -10,6 +10,7 @@ mod stack;
 mod walk;
 
 use crate::code::Assumptions;
+use crate::state::HEADER;
 use crate::{CallError, Code, Error, Runtime, target};
 use mapping::Mapping;
 use perf_map::PerfMap;
@@ -26,7 +27,10 @@ use std::{fmt, io};
 ///
 /// A program runs on one thread at a time. To run on several, install clones of the same [`Code`]
 /// in a program for each. Every method can be used by a [`Runtime`] in the middle of a call.
-/// Dropping the program frees all its code.
+/// Its memory is freed once it and its [interrupters](Self::interrupter) are dropped.
+///
+/// Calls nest. If a runtime switches between coroutines, and goes on with one call while a later
+/// call of the same program is suspended, the process aborts.
 pub struct Program {
     mapping: Arc<Mapping>,
     registry: RefCell<Registry>,
@@ -43,7 +47,10 @@ impl Program {
         }
         let mapping = Arc::new(Mapping::new()?);
         let registry = RefCell::new(Registry::new(mapping.clone())?);
-        Ok(Self { mapping, registry, stack_budget: Cell::new(None), fault: Cell::new(0) })
+        let program =
+            Self { mapping, registry, stack_budget: Cell::new(None), fault: Cell::new(0) };
+        program.set_allocation_buffer(0..0);
+        Ok(program)
     }
 
     /// Declares every function of `env`, and makes `code` what its functions run from now on.
@@ -72,8 +79,10 @@ impl Program {
     /// # Safety
     /// Nothing checks these, so you vouch for every later run of the code:
     /// - Each access is to memory that it may use, or is `faulting` and hits a guard page.
-    /// - Each indirect call is to a live function of its signature.
-    /// - Each type that a load or a `refine` promises is true, and so is the object model.
+    /// - Each indirect call is to a live function of its signature: one of this program, or a C
+    ///   function that neither unwinds nor uses the program.
+    /// - Each type that a load or a `refine` promises is true, and so is the object model. The class
+    ///   of each object is in the environment.
     ///
     /// That takes in all that can reach the code through safe methods: the arguments of calls, the
     /// results of other functions and of the [`Runtime`], the allocation buffer, and updated roots.
@@ -206,7 +215,7 @@ impl Program {
     /// What is left of the allocation buffer.
     pub fn allocation_buffer(&self) -> Range<u64> {
         let state = self.mapping.state();
-        state.heap_top.get()..state.heap_end.get()
+        state.heap_top.get().wrapping_sub(HEADER)..state.heap_end.get().wrapping_sub(HEADER)
     }
 
     /// Gives compiled code memory in which to make the objects that have a
@@ -214,8 +223,8 @@ impl Program {
     /// that does not fit comes from [`Runtime::allocate`]; at first the buffer is empty.
     pub fn set_allocation_buffer(&self, buffer: Range<u64>) {
         let state = self.mapping.state();
-        state.heap_top.set(buffer.start);
-        state.heap_end.set(buffer.end);
+        state.heap_top.set(buffer.start.wrapping_add(HEADER));
+        state.heap_end.set(buffer.end.wrapping_add(HEADER));
     }
 
     /// A handle with which any thread can make this program's next `poll` call the runtime.

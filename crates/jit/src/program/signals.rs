@@ -13,7 +13,7 @@ const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 static PREVIOUS: [OnceLock<sigaction>; 2] = [OnceLock::new(), OnceLock::new()];
 
 thread_local! {
-    /// The program of this thread's innermost call.
+    /// The program whose code this thread is running, or null while it is in a `Runtime`.
     pub(super) static RUNNING: Cell<*const Program> = const { Cell::new(ptr::null()) };
 }
 

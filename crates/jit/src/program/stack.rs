@@ -1,5 +1,6 @@
 //! How far compiled code may grow the stack.
 
+use crate::state::CallState;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
@@ -23,11 +24,15 @@ pub(super) fn pointer() -> usize {
     ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
-/// The limit for a call that starts at `here`. `outer` is that of the call around it, or 0.
-pub(super) fn limit(here: usize, outer: usize, budget: Option<usize>) -> usize {
+/// The limit for a call that starts at `here`. It shares that of an `outer` call on the same stack.
+pub(super) fn limit(here: usize, outer: &CallState, budget: Option<usize>) -> usize {
     let bounds = BOUNDS.with(Range::clone);
-    if bounds.contains(&here) == bounds.contains(&outer) && outer != 0 {
-        outer
+    let outer_bottom = match bounds.contains(&outer.entry_stack) {
+        true => bounds.start,
+        false => outer.stack_limit.saturating_sub(LEAST_RESERVE),
+    };
+    if (outer_bottom..outer.entry_stack).contains(&here) {
+        outer.stack_limit
     } else if bounds.contains(&here) {
         let reserve = (bounds.len() / 4).clamp(LEAST_RESERVE, RESERVE);
         (bounds.start + reserve).max(here.saturating_sub(budget.unwrap_or(MOST)))

@@ -33,6 +33,8 @@ pub(super) struct NewObject {
     pub(super) class: Option<Class>,
     /// The header and the whole size in bytes, if it can be made in the allocation buffer.
     pub(super) inline: Option<(u64, i32)>,
+    /// A bit for each of its first words that is written before anything can read it.
+    pub(super) written: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -130,19 +130,45 @@ fn a_loop_that_uses_only_element_addresses_keeps_its_array() {
 
 #[test]
 fn a_new_object_is_clear_wherever_it_is_not_written() {
-    for words in (1..8).chain([31, 32, 33, 100]) {
-        for (offset, store) in [(0, "store"), (8, "store"), (4, "store"), (16, "store.u8")] {
+    let fillings = [
+        "store [%o], %r",
+        "store [%o + 8], %r\nstore [%o + 24], %r",
+        "store [%o + 4], %r",
+        "store.u8 [%o + 16], %r",
+        "store [%o + 8], i32 7",
+        "%early = load i64 [%o]\nstore [%o], %r\n%r = add %r, %early",
+        "%f = field %o, 8\n%early = load i64 [%f]\nstore [%o + 8], %r\n%r = add %r, %early",
+    ];
+    for words in [1, 2, 3, 28, 29, 30, 31, 100] {
+        for filling in fillings {
             let sum: String = (0..words + 3)
                 .map(|word| format!("%w = load i64 [%o + {}]\n%r = add %r, %w\n", 8 * word))
                 .collect();
             let source = format!(
                 "kind Blob\nfunc @main(%r: i64) -> i64 {{\nentry:\n%o = new Blob, 0, {}
-                 %early = load i64 [%o]\n{store} [%o + {offset}], %r\n%r = add %r, %early
-                 {sum}return %r\n}}",
+                 {filling}\n{sum}return %r\n}}",
                 8 * (words + 3)
             );
             agree(&source, [Setting::default()], &[vec![Datum::I64(-3)]]);
         }
+    }
+}
+
+#[test]
+fn the_collector_finds_null_in_a_field_that_is_stored_later() {
+    let collect: heap::Extern = |heap, program, _| {
+        heap.collect(program);
+        program.interrupter().interrupt();
+        Ok(Vec::new())
+    };
+    for between in ["poll", "call @collect()"] {
+        let module = parse(&format!(
+            "kind Cell\nextern @collect()\nfunc @main() -> bool {{\nentry:\ncall @collect()
+             %o = new Cell, 1, 0\n{between}\nstore [%o], null
+             %held = load Cell|null [%o]\n%is_null = eq %held, null\nreturn %is_null\n}}"
+        ));
+        let result = heap::run(&module, Setting::default(), collect, &[]);
+        assert_eq!(result, Ok(vec![Datum::Bool(true)]));
     }
 }
 
@@ -174,6 +200,15 @@ fn every_object_against_every_type() {
             labels.join(", ")
         );
         agree(&source, Setting::four(0), &inputs);
+        // What a branch has found out shortens the test that follows it.
+        for first in ["eq %o, null", "ne %o, null", "is %o, Small|null", "is %o, Circle"] {
+            let ask = format!("%is = is %o, {ty}\nreturn %is");
+            let branch = format!(
+                "test:\n%c = {first}\nbranch %c, yes, no\nyes:\n{ask}, true\nno:\n{ask}, false\n}}"
+            );
+            let head = source.split("test:").next().unwrap();
+            agree(&(head.to_owned() + &branch), Setting::four(0).take(1), &inputs);
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Installing, replacing and freeing code, and what safe code cannot do with it.
 
 use crate::{id, parse};
-use phinch_hir::{Datum, FuncId, Module, Stop};
-use phinch_jit::{Code, Options, Program, Runtime, compile, compile_module};
+use phinch_hir::{Datum, FuncId, Kind, Module, Stop};
+use phinch_jit::{Code, ObjectModel, Options, Program, Runtime, Tag, compile, compile_module};
 use std::num::NonZero;
 use std::{fs, thread};
 
@@ -65,7 +65,28 @@ fn calls_with_the_wrong_signature_are_refused() {
     let code = compile_module(&mut other, &Options::new()).unwrap();
     let error = program.install(&other, code).unwrap_err();
     assert_eq!(error.to_string(), "in @inner: this program does not have @inner as declared");
+    let mut other = parse("extern @hook()\nfunc @inner() -> i64 nocollect {\nentry:\nreturn 0\n}");
+    let code = compile_module(&mut other, &Options::new()).unwrap();
+    assert!(program.install(&other, code).is_err());
     assert_eq!(outer(&program, |_, _| 0), Datum::I64(2));
+}
+
+#[test]
+fn a_forged_reference_cannot_leave_a_jump_table() {
+    struct Tagged;
+    impl ObjectModel for Tagged {
+        fn tag(&self, _: Kind) -> Option<Tag> {
+            Some(Tag::LOW_BIT)
+        }
+    }
+    let mut module = parse(
+        "kind Small immortal boxes i32\nfunc @f(%o: Small) -> i64 {\nentry:\n%i = unbox i32 %o
+         switch %i, [a, b, c, a, b, c], c\na:\nreturn 1\nb:\nreturn 2\nc:\nreturn 3\n}",
+    );
+    let program = compile(&mut module, &Options::new().object_model(Tagged)).unwrap();
+    let call = |word| program.call(&mut (), FuncId::new(0), &[Datum::Object(word)]).unwrap()[0];
+    assert_eq!(call(3), Datum::I64(2));
+    assert!(matches!(call(3 | 1 << 50), Datum::I64(2 | 3)));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Calls that end without a result, and leave the program fit for more.
 
 use crate::{id, parse};
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, Yielder};
 use phinch_hir::{Datum, FuncId, Stop, TrapCode};
 use phinch_jit::{Options, Program, Runtime, compile, compile_module, compile_trusted};
 use std::os::unix::process::ExitStatusExt;
@@ -142,21 +144,80 @@ fn an_access_to_a_guard_page_traps() {
     }
 }
 
+/// Runs a test again in a process of its own, and requires `signal` to end that. Returns whether
+/// this is that process, which leaves no core file.
+fn is_doomed_child(test: &str, signal: i32) -> bool {
+    const CHILD: &str = "PHINCH_TEST_CRASH";
+    if env::var_os(CHILD).is_some() {
+        // SAFETY: it changes only what happens after a crash.
+        return unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) } == 0;
+    }
+    let mut child = process::Command::new(env::current_exe().unwrap());
+    let output = child.arg(test).env(CHILD, "1").env("RUST_BACKTRACE", "0").output().unwrap();
+    assert_eq!(output.status.signal(), Some(signal), "{output:?}");
+    false
+}
+
 #[test]
 fn any_other_fault_still_ends_the_process() {
-    const CHILD: &str = "PHINCH_TEST_CRASH";
-    if env::var_os(CHILD).is_none() {
-        let mut child = process::Command::new(env::current_exe().unwrap());
-        let output = child.arg("any_other_fault").env(CHILD, "1").output().unwrap();
-        return assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
+    if !is_doomed_child("any_other_fault", libc::SIGSEGV) {
+        return;
     }
     let mut module = parse(
         "func @f(%p: ptr) {\nentry:\n%x = load i64 [%p - 8] faulting\nstore [%p], %x\nreturn\n}",
     );
-    // SAFETY: it is not safe, and this process exists to crash. It leaves no core file.
-    let program = unsafe {
-        libc::prctl(libc::PR_SET_DUMPABLE, 0);
-        compile_trusted(&mut module, &Options::new()).unwrap()
-    };
+    // SAFETY: it is not safe, and this process exists to crash.
+    let program = unsafe { compile_trusted(&mut module, &Options::new()) }.unwrap();
     _ = program.call(&mut (), id(&module, "f"), &[Datum::Ptr(guard_page())]);
+}
+
+fn coroutine(body: impl FnOnce(&Yielder<(), ()>) + 'static) -> Coroutine<(), (), ()> {
+    Coroutine::with_stack(DefaultStack::new(256 << 10).unwrap(), |yielder, ()| body(yielder))
+}
+
+#[test]
+fn deep_recursion_traps_on_a_coroutine() {
+    let mut deep = coroutine(|_| {
+        let program = recursion(1000);
+        assert_eq!(depth(&program, 40), OVERFLOW);
+        program.set_stack_limit(128 << 10);
+        assert_eq!(
+            (depth(&program, 40), depth(&program, -1)),
+            (Ok(vec![Datum::I64(40)]), OVERFLOW)
+        );
+    });
+    assert!(deep.resume(()).as_return().is_some());
+}
+
+#[test]
+fn a_large_frame_does_not_step_over_a_guard_page() {
+    if !is_doomed_child("a_large_frame", libc::SIGSEGV) {
+        return;
+    }
+    // Nothing but the probes touches the frame.
+    let program = program("func @f() -> ptr {\nentry:\n%p = stack_slot 1000000\nreturn %p\n}");
+    program.set_stack_limit(usize::MAX);
+    coroutine(move |_| _ = program.call(&mut (), FIRST, &[])).resume(());
+}
+
+#[test]
+fn calls_that_do_not_nest_end_the_process() {
+    struct Suspends<'a>(&'a Yielder<(), ()>);
+    impl Runtime for Suspends<'_> {
+        fn call(&mut self, _: &Program, _: FuncId, _: &[Datum]) -> Result<Vec<Datum>, Stop> {
+            self.0.suspend(());
+            Ok(Vec::new())
+        }
+    }
+    if !is_doomed_child("calls_that_do_not_nest", libc::SIGABRT) {
+        return;
+    }
+    let program = &*Box::leak(Box::new(program("extern @suspend()")));
+    let [mut first, mut second] = [(); 2].map(|()| {
+        coroutine(|yielder| _ = program.call(&mut Suspends(yielder), FIRST, &[]).unwrap())
+    });
+    first.resume(());
+    second.resume(());
+    first.resume(());
+    process::exit(0);
 }

@@ -7,11 +7,14 @@ use super::Emitter;
 use crate::code::Frame;
 use crate::state::{SMALL_FRAME, STACK_LIMIT};
 use crate::x64::abi::{self, RBP, RSP, SCRATCH, saved_registers};
-use crate::x64::assembler::{Integer, at};
+use crate::x64::assembler::{Integer, at, memory};
 use crate::x64::instruction::{Alu, Flag, Selection, Size};
 use crate::{Options, limits};
 use phinch_hir::TrapCode;
 use phinch_lir::{Allocation, Function};
+
+/// With the pushes and the call that may follow, this is less than the smallest guard page.
+const PROBE_STEP: i32 = 4000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct FrameLayout {
@@ -81,6 +84,20 @@ impl Emitter<'_> {
             }
         }
         self.move_stack_pointer(Alu::Sub);
+        if self.frame.lower_size > PROBE_STEP {
+            self.probe();
+        }
+    }
+
+    /// Reads each page of the frame from the top, so that it cannot step over the guard page of a
+    /// stack that has no known limit.
+    fn probe(&mut self) {
+        let again = self.code.label();
+        self.code.constant(SCRATCH, (self.frame.lower_size / PROBE_STEP * PROBE_STEP) as u64);
+        self.code.bind(again);
+        self.code.test(Size::S32, Integer::Mem(memory(RSP, Some((SCRATCH, 0)), 0)), SCRATCH);
+        self.code.alu_immediate(Alu::Sub, Size::S32, Integer::Gpr(SCRATCH), PROBE_STEP);
+        self.code.jump_if(Flag::AboveOrEqual, again);
     }
 
     pub(super) fn epilogue(&mut self) {

@@ -7,10 +7,10 @@ use super::Emitter;
 use super::integers::Right;
 use crate::Piece;
 use crate::code::Symbol;
-use crate::state::{HEAP_END, HEAP_TOP, INTERRUPTED};
+use crate::state::{HEADER, HEAP_END, HEAP_TOP, INTERRUPTED};
 use crate::tables::Request;
 use crate::x64::abi::{self, FLOAT_SCRATCH, SCRATCH};
-use crate::x64::assembler::{Integer, at};
+use crate::x64::assembler::{Integer, at, memory};
 use crate::x64::buffer::{Label, Target};
 use crate::x64::instruction::{Alu, Flag, NewObject, Size, Test};
 use phinch_hir::{Exit, FuncId, Kind, Repr, TrapCode};
@@ -32,9 +32,6 @@ pub(super) enum Undo {
     Apply(Alu, Size, u8, Right),
     FromScratch(u8),
 }
-
-/// Larger objects are cleared by a loop.
-const UNROLLED_BYTES: i32 = 256;
 
 impl Emitter<'_> {
     pub(super) fn stub(&mut self, stub: Stub) -> Label {
@@ -184,7 +181,7 @@ impl Emitter<'_> {
         self.request(record);
     }
 
-    pub(super) fn allocate(&mut self, NewObject { kind, class, inline }: NewObject) {
+    pub(super) fn allocate(&mut self, NewObject { kind, class, inline, written }: NewObject) {
         self.list_value(Repr::I64);
         self.list_value(Repr::I64);
         let result = self.register();
@@ -199,36 +196,44 @@ impl Emitter<'_> {
         self.code.alu(Alu::Compare, Size::S64, SCRATCH, Integer::Mem(end));
         self.code.jump_if(Flag::Above, slow);
         self.code.store(Size::S64, top, SCRATCH);
-        self.clear(result, bytes);
+        let at_header = at(result, -(HEADER as i32));
         if let Ok(small) = i32::try_from(header as i64) {
-            self.code.store_immediate(Size::S64, at(result, 0), small);
+            self.code.store_immediate(Size::S64, at_header, small);
         } else {
             self.code.constant(SCRATCH, header);
-            self.code.store(Size::S64, at(result, 0), SCRATCH);
+            self.code.store(Size::S64, at_header, SCRATCH);
         }
-        self.code.alu_immediate(Alu::Add, Size::S64, Integer::Gpr(result), 8);
+        self.clear(result, (bytes - HEADER as i32) / 8, written);
         self.code.bind(back);
     }
 
-    /// Zeroes a new object after its header, and perhaps the header too. Its end is in scratch.
-    fn clear(&mut self, start: u8, bytes: i32) {
-        match bytes {
-            8 => return,
-            16 => return self.code.store_immediate(Size::S64, at(start, 8), 0),
-            _ => self.code.float_bits(Alu::Xor, FLOAT_SCRATCH, FLOAT_SCRATCH),
+    /// Zeroes a new object's words, but for those that have a bit in `written`.
+    fn clear(&mut self, object: u8, words: i32, written: u32) {
+        if words > u32::BITS as i32 {
+            return self.clear_in_loop(object, words);
         }
-        if bytes <= UNROLLED_BYTES {
-            for end in (16..=bytes).rev().step_by(16) {
-                self.code.store_vector(at(start, end - 16), FLOAT_SCRATCH);
+        let mut left = !written & !u32::MAX.unbounded_shl(words as u32);
+        if left & left >> 1 != 0 {
+            self.code.float_bits(Alu::Xor, FLOAT_SCRATCH, FLOAT_SCRATCH);
+        }
+        while left != 0 {
+            let word = left.trailing_zeros();
+            match left >> word & 3 {
+                3 => self.code.store_vector(at(object, 8 * word as i32), FLOAT_SCRATCH),
+                _ => self.code.store_immediate(Size::S64, at(object, 8 * word as i32), 0),
             }
-            return;
+            left &= !(3 << word);
         }
+    }
+
+    fn clear_in_loop(&mut self, object: u8, words: i32) {
         let again = self.code.label();
-        self.code.alu_immediate(Alu::Sub, Size::S64, Integer::Gpr(SCRATCH), 16);
+        self.code.float_bits(Alu::Xor, FLOAT_SCRATCH, FLOAT_SCRATCH);
+        self.code.constant(SCRATCH, 8 * words as u64 - 16);
         self.code.bind(again);
-        self.code.store_vector(at(SCRATCH, 0), FLOAT_SCRATCH);
-        self.code.alu_immediate(Alu::Sub, Size::S64, Integer::Gpr(SCRATCH), 16);
-        self.code.alu(Alu::Compare, Size::S64, SCRATCH, Integer::Gpr(start));
-        self.code.jump_if(Flag::AboveOrEqual, again);
+        self.code.store_vector(memory(object, Some((SCRATCH, 0)), 0), FLOAT_SCRATCH);
+        self.code.alu_immediate(Alu::Sub, Size::S32, Integer::Gpr(SCRATCH), 16);
+        self.code.jump_if(Flag::Above, again);
+        self.code.store_vector(at(object, 0), FLOAT_SCRATCH);
     }
 }

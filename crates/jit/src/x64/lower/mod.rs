@@ -83,6 +83,9 @@ struct Lowering<'a> {
     inst: Option<Inst>,
     epoch: u32,
     block_epoch: u32,
+    /// That block, and what follows the instruction in it.
+    block: Block,
+    rest: &'a [Inst],
     /// Where the operands of the next machine instruction start.
     first_operand: u32,
     error: Option<Error>,
@@ -109,6 +112,8 @@ pub(super) fn run(
         inst: None,
         epoch: 0,
         block_epoch: 0,
+        block: input.func.entry(),
+        rest: &[],
         first_operand: 0,
         error: None,
     };
@@ -158,9 +163,10 @@ impl Lowering<'_> {
         let (first, first_edge) = (self.buffers.pending.len(), self.buffers.edges.len());
         let body = self.func.body(block);
         self.block_epoch = self.survey.epoch(body[0]);
-        for &inst in body.iter().rev() {
+        self.block = block;
+        for (index, &inst) in body.iter().enumerate().rev() {
             if self.must_run(inst) {
-                self.epoch = self.survey.epoch(inst);
+                (self.epoch, self.rest) = (self.survey.epoch(inst), &body[index + 1..]);
                 self.in_order(Some(inst), |this| this.instruction(block, inst));
             }
         }

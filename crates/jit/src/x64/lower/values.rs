@@ -69,6 +69,7 @@ impl<'a> Lowering<'a> {
             hir::Op::Convert(Conversion::SignExtend | Conversion::Wrap, _) => {
                 Some(operand()? as i32 as u64)
             }
+            hir::Op::Box => self.tagged_constant(inst),
             _ => None,
         }
     }
