@@ -34,9 +34,14 @@ pub(crate) fn hot(options: &hot::Options) -> Result<()> {
 }
 
 fn counted([cranelift, phinch]: &[Profile; 2]) -> [Counted<'_>; 2] {
-    [("Cranelift", cranelift), ("Phinch", phinch)].map(|(compiler, Profile { text, counts, .. })| {
-        Counted { compiler, text: &text.bytes, functions: &text.functions, counts }
-    })
+    [("Cranelift", cranelift), ("Phinch", phinch)].map(
+        |(compiler, Profile { text, counts, .. })| Counted {
+            compiler,
+            text: &text.bytes,
+            functions: &text.functions,
+            counts,
+        },
+    )
 }
 
 fn profiles(peer: &Path, workload: &Workload) -> Result<[Profile; 2]> {
@@ -48,7 +53,8 @@ fn profiles(peer: &Path, workload: &Workload) -> Result<[Profile; 2]> {
     })?;
     let ours = std::env::current_exe()?;
     let cranelift = profile(workload, "stock", &image, peer, "load", &image)?;
-    let phinch = profile(workload, "whole", (data::read(&ours)?, &wasm), &ours, "pipeline-serve", &wasm)?;
+    let phinch =
+        profile(workload, "whole", (data::read(&ours)?, &wasm), &ours, "pipeline-serve", &wasm)?;
     same_output(workload, &cranelift.output, &phinch.output)?;
     Ok([cranelift, phinch])
 }
@@ -63,14 +69,15 @@ fn profile(
     module: &Path,
 ) -> Result<Profile> {
     let inputs = (code, workload.invocation(Scale::Counted));
-    let path = data::cached("profiles", &format!("{}-{side}.json", workload.name), inputs, |path| {
-        let dump = path.with_added_extension("callgrind");
-        let mut process = Process::start(callgrind(binary, &dump).arg(subcommand).arg(module))?;
-        let (ran, text) = (process.run(workload.invocation(Scale::Counted))?, process.text()?);
-        process.finish()?;
-        let counts = take_counts(&dump, ran.text_address..ran.text_address + text.bytes.len())?;
-        data::write(path, serde_json::to_vec(&Profile { output: ran.output, text, counts })?)
-    })
-    .with_context(|| format!("cannot count {}", workload.name))?;
+    let path =
+        data::cached("profiles", &format!("{}-{side}.json", workload.name), inputs, |path| {
+            let dump = path.with_added_extension("callgrind");
+            let mut process = Process::start(callgrind(binary, &dump).arg(subcommand).arg(module))?;
+            let (ran, text) = (process.run(workload.invocation(Scale::Counted))?, process.text()?);
+            process.finish()?;
+            let counts = take_counts(&dump, ran.text_address..ran.text_address + text.bytes.len())?;
+            data::write(path, serde_json::to_vec(&Profile { output: ran.output, text, counts })?)
+        })
+        .with_context(|| format!("cannot count {}", workload.name))?;
     Ok(serde_json::from_slice(&data::read(&path)?)?)
 }

@@ -77,7 +77,8 @@ struct Job<'a> {
 
 impl<'a> Job<'a> {
     fn new(workloads: &'a [&'static Workload]) -> Self {
-        let runs = workloads.iter().map(|it| WorkloadFigures { name: it.name, seconds: BTreeMap::new() });
+        let runs =
+            workloads.iter().map(|it| WorkloadFigures { name: it.name, seconds: BTreeMap::new() });
         let name = workloads[0].program.name();
         let figures = ProgramFigures { name, compiled: BTreeMap::new(), workloads: runs.collect() };
         Self { workloads, outputs: vec![None; workloads.len()], figures }
@@ -86,8 +87,9 @@ impl<'a> Job<'a> {
     fn round(&mut self, peer: &Path, order: &[Compiler]) -> Result<()> {
         let (wasm, mut processes) = (self.workloads[0].program.wasm()?, Vec::new());
         for &compiler in order {
-            let process = (compiler.start(peer, &wasm))
-                .with_context(|| format!("cannot compile {} with {compiler:?}", self.figures.name))?;
+            let process = (compiler.start(peer, &wasm)).with_context(|| {
+                format!("cannot compile {} with {compiler:?}", self.figures.name)
+            })?;
             let best = self.figures.compiled.entry(compiler);
             keep_best(best.or_insert_with(|| process.compiled.clone()), &process.compiled);
             processes.push((compiler, process));

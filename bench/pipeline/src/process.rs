@@ -28,7 +28,8 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
         let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut child = started.with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        let mut child =
+            started.with_context(|| format!("cannot start {:?}", command.get_program()))?;
         let mut answers = BufReader::new(child.stdout.take().expect("the output is piped"));
         Ok(Self { compiled: receive(&mut answers)?, child, answers })
     }

@@ -61,7 +61,9 @@ impl Report {
     }
 
     fn phases(&self) -> Table {
-        let mut table = Table::new("Phinch's compile time by phase, in percent; `translate` includes validation");
+        let mut table = Table::new(
+            "Phinch's compile time by phase, in percent; `translate` includes validation",
+        );
         for program in &self.programs {
             let phases = &program.compiled[&Phinch].phases;
             let total: f64 = phases.iter().map(|(_, seconds)| seconds).sum();
@@ -89,7 +91,8 @@ enum Sense {
 }
 
 fn row(figures: &BTreeMap<Compiler, f64>, sense: Sense) -> Row {
-    let numbers = figures.iter().map(|(compiler, &figure)| number(format!("{compiler:?}"), figure, 1));
+    let numbers =
+        figures.iter().map(|(compiler, &figure)| number(format!("{compiler:?}"), figure, 1));
     let others = figures.iter().filter(|(compiler, _)| **compiler != Cranelift);
     let ratios = others.map(|(compiler, figure)| match sense {
         Sense::Speedup => ratio(format!("{compiler:?}, speed-up"), figures[&Cranelift] / figure),
@@ -103,7 +106,9 @@ impl fmt::Display for Report {
         let tables = [
             self.by_program("Compile time in milliseconds", Sense::Speedup, |it| 1e3 * it.seconds),
             self.phases(),
-            self.by_program("Peak memory while compiling, in megabytes", Sense::Share, |it| it.peak_bytes as f64 / 1e6),
+            self.by_program("Peak memory while compiling, in megabytes", Sense::Share, |it| {
+                it.peak_bytes as f64 / 1e6
+            }),
             self.by_program("Kilobytes of code", Sense::Share, |it| it.code_bytes as f64 / 1e3),
             self.runs(),
         ];

@@ -113,7 +113,12 @@ impl Host for System {
         module == "wasi_snapshot_preview1"
     }
 
-    fn call(&mut self, name: &str, memory: &mut [u8], arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
+    fn call(
+        &mut self,
+        name: &str,
+        memory: &mut [u8],
+        arguments: &[Datum],
+    ) -> Result<Vec<Datum>, Stop> {
         let words = Vec::from_iter(arguments.iter().map(|argument| argument.bits()));
         if name == "proc_exit" {
             return Err(TrapCode::User(u16::try_from(words[0]).unwrap_or(u16::MAX)).into());

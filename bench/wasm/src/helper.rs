@@ -1,4 +1,4 @@
-//! The instructions that compiled code leaves to its instance.
+//! The instructions that compiled code leaves to its instance, or to the C library.
 
 use crate::instance::State;
 use phinch::hir::{Signature, TrapCode, Type};
@@ -11,8 +11,6 @@ const LONGEST_TABLE: u32 = 10_000_000;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Helper {
     MemoryGrow,
-    MemoryFill,
-    MemoryCopy,
     MemoryInit,
     DataDrop,
     TableGrow,
@@ -24,10 +22,8 @@ pub(crate) enum Helper {
 
 impl Helper {
     /// In the order of their declaration, with their numbers of parameters and results.
-    pub(crate) const ALL: [(Self, usize, usize); 10] = [
+    pub(crate) const ALL: [(Self, usize, usize); 8] = [
         (Self::MemoryGrow, 1, 1),
-        (Self::MemoryFill, 3, 0),
-        (Self::MemoryCopy, 3, 0),
         (Self::MemoryInit, 4, 0),
         (Self::DataDrop, 1, 0),
         (Self::TableGrow, 3, 1),
@@ -43,16 +39,42 @@ impl Helper {
     }
 }
 
+/// A function of the C library, for the instructions that programs use too often for a [`Helper`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Native {
+    Fill,
+    Copy,
+}
+
+impl Native {
+    /// In the order of their declaration.
+    pub(crate) const ALL: [Self; 2] = [Self::Fill, Self::Copy];
+
+    pub(crate) fn signature(self) -> Signature {
+        let source = match self {
+            Self::Fill => Type::I32,
+            Self::Copy => Type::PTR,
+        };
+        Signature::new([Type::PTR, source, Type::I64], [Type::PTR]).no_collect()
+    }
+
+    pub(crate) fn address(self) -> *const () {
+        match self {
+            Self::Fill => libc::memset as *const (),
+            Self::Copy => libc::memmove as *const (),
+        }
+    }
+}
+
+/// How many functions are declared before the module's own.
+pub(crate) const BUILT_IN: usize = Helper::ALL.len() + Native::ALL.len();
+
 impl State<'_> {
     pub(crate) fn help(&mut self, helper: Helper, words: &[u32]) -> Result<Option<u32>, TrapCode> {
         let memory = self.memory.bytes();
         match (helper, words) {
             (Helper::MemoryGrow, &[more]) => {
                 return Ok(Some(self.memory.grow(more).unwrap_or(u32::MAX)));
-            }
-            (Helper::MemoryFill, &[to, byte, count]) => part(memory, to, count)?.fill(byte as u8),
-            (Helper::MemoryCopy, &[to, from, count]) => {
-                memory.copy_within(span(memory, from, count)?, span(memory, to, count)?.start);
             }
             (Helper::MemoryInit, &[segment, to, from, count]) => {
                 copy(memory, to, self.data[segment as usize], from, count)?;

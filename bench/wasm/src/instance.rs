@@ -1,7 +1,7 @@
 //! A module's state, and calls into and out of its code.
 
 use crate::Module;
-use crate::helper::Helper;
+use crate::helper::{BUILT_IN, Helper};
 use crate::layout::repr;
 use crate::memory::Memory;
 use crate::module::{Initial, all};
@@ -17,7 +17,12 @@ pub trait Host {
     fn has_function(&self, module: &str, name: &str) -> bool;
 
     /// Runs an imported function. It is given the instance's memory.
-    fn call(&mut self, name: &str, memory: &mut [u8], arguments: &[Datum]) -> Result<Vec<Datum>, Stop>;
+    fn call(
+        &mut self,
+        name: &str,
+        memory: &mut [u8],
+        arguments: &[Datum],
+    ) -> Result<Vec<Datum>, Stop>;
 
     /// The value of an imported constant.
     fn global(&self, _module: &str, _name: &str) -> Option<Datum> {
@@ -112,14 +117,19 @@ impl<'a, H: Host> Instance<'a, H> {
 }
 
 impl<H: Host> Runtime for Instance<'_, H> {
-    fn call(&mut self, _: &Program, callee: FuncId, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
+    fn call(
+        &mut self,
+        _: &Program,
+        callee: FuncId,
+        arguments: &[Datum],
+    ) -> Result<Vec<Datum>, Stop> {
         if let Some(&(helper, ..)) = Helper::ALL.get(callee.index()) {
             let words = Vec::from_iter(arguments.iter().map(|word| word.bits() as u32));
             let result = self.state.help(helper, &words)?;
             return Ok(Vec::from_iter(result.map(|word| Datum::I32(word as i32))));
         }
         let imports = &self.state.module.declarations.function_imports;
-        let import = imports[callee.index() - Helper::ALL.len()];
+        let import = imports[callee.index() - BUILT_IN];
         self.host.call(import.name, self.state.memory.bytes(), &arguments[1..])
     }
 }
@@ -131,7 +141,8 @@ impl State<'_> {
         let layout = declared.layout();
         for function in 0..layout.functions {
             let (reference, number) = (function as i32 + 1, declared.type_of(function).number);
-            *self.memory.word(layout.addresses() + 8 * reference) = self.module.address(function).to_le_bytes();
+            *self.memory.word(layout.addresses() + 8 * reference) =
+                self.module.address(function).to_le_bytes();
             *self.memory.word(layout.type_numbers() + 4 * reference) = number.to_le_bytes();
         }
         for (index, (ty, initial)) in (0..).zip(&declared.globals) {
@@ -139,7 +150,8 @@ impl State<'_> {
                 Initial::Expression(expression) => self.evaluate(expression)?,
                 Initial::Import(import) => {
                     let value = host.global(import.module, import.name);
-                    let value = value.filter(|it| it.repr() == repr(*ty) && !ty.is_reference_type());
+                    let value =
+                        value.filter(|it| it.repr() == repr(*ty) && !ty.is_reference_type());
                     value.ok_or_else(|| Unlinkable::new(import))?.bits()
                 }
             };

@@ -1,6 +1,6 @@
 //! From a module's bytes to executable code.
 
-use crate::helper::Helper;
+use crate::helper::{BUILT_IN, Helper, Native};
 use crate::instance::Unlinkable;
 use crate::layout::{Layout, repr};
 use crate::translate::translate;
@@ -11,8 +11,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 use wasmparser::{
     ConstExpr, Data, Element, Export, FuncToValidate, FuncType, FunctionBody, Import, KnownCustom,
-    MemoryType, Name, NameSectionReader, Parser, Payload, TableType, TypeRef, ValType, ValidPayload,
-    Validator, ValidatorResources, WasmFeatures,
+    MemoryType, Name, NameSectionReader, Parser, Payload, TableType, TypeRef, ValType,
+    ValidPayload, Validator, ValidatorResources, WasmFeatures,
 };
 
 /// A compiled module, which borrows its segments and names from its bytes.
@@ -103,6 +103,13 @@ impl<'a> Module<'a> {
 
         let code_bytes = code.iter().map(|code: &Code| code.bytes().len()).collect();
         let program = Program::new()?;
+        for native in Native::ALL {
+            // SAFETY: that is the C function's signature, and the code passes it only spans of the
+            // memory that it has checked.
+            unsafe {
+                program.install_native(&env, declarations.native_id(native), native.address())
+            }?;
+        }
         // SAFETY: the code reaches only a guarded memory, the words below it, and table elements
         // whose indices it has checked; it calls only functions whose types it has checked.
         unsafe { program.install_trusted(&env, code) }?;
@@ -169,11 +176,14 @@ impl<'a> Declarations<'a> {
                 imports.into_imports().try_for_each(|import| self.import(import?))?;
             }
             Payload::FunctionSection(types) => self.functions.extend(all(types)?),
-            Payload::TableSection(tables) => self.tables.extend(all(tables)?.iter().map(|it| it.ty)),
+            Payload::TableSection(tables) => {
+                self.tables.extend(all(tables)?.iter().map(|it| it.ty))
+            }
             Payload::MemorySection(memories) => self.memory = all(memories)?.pop(),
             Payload::GlobalSection(globals) => {
                 for global in all(globals)? {
-                    self.globals.push((global.ty.content_type, Initial::Expression(global.init_expr)));
+                    self.globals
+                        .push((global.ty.content_type, Initial::Expression(global.init_expr)));
                 }
             }
             Payload::ExportSection(exports) => self.exports = all(exports)?,
@@ -208,15 +218,19 @@ impl<'a> Declarations<'a> {
     fn read_names(&mut self, section: NameSectionReader<'a>) {
         for names in section.map_while(Result::ok) {
             if let Name::Function(names) = names {
-                self.names.extend(names.into_iter().map_while(Result::ok).map(|it| (it.index, it.name)));
+                self.names
+                    .extend(names.into_iter().map_while(Result::ok).map(|it| (it.index, it.name)));
             }
         }
     }
 
-    /// The helpers come first, and then the module's functions.
+    /// The helpers come first, then the C library's, and then the module's functions.
     fn declare_functions(&self, env: &mut Environment) -> Result<()> {
         for (helper, ..) in Helper::ALL {
             env.declare_runtime_function(&format!("{helper:?}"), helper.signature())?;
+        }
+        for native in Native::ALL {
+            env.declare_runtime_function(&format!("{native:?}"), native.signature())?;
         }
         for (index, &ty) in (0..).zip(&self.functions) {
             let name = format!("{}#{index}", self.names.get(&index).unwrap_or(&""));
@@ -235,7 +249,11 @@ impl<'a> Declarations<'a> {
     }
 
     pub(crate) fn function_id(&self, index: u32) -> FuncId {
-        FuncId::new(Helper::ALL.len() + index as usize)
+        FuncId::new(BUILT_IN + index as usize)
+    }
+
+    pub(crate) fn native_id(&self, native: Native) -> FuncId {
+        FuncId::new(Helper::ALL.len() + native as usize)
     }
 
     pub(crate) fn type_of(&self, function: u32) -> &FunctionType {

@@ -12,7 +12,8 @@ use wast::core::{NanPattern, WastArgCore, WastRetCore};
 use wast::token::Id;
 use wast::{QuoteWat, WastArg, WastDirective, WastExecute, WastInvoke, WastRet};
 
-const LINKING: &str = "needs linking: a memory or table that is imported, or another module's exports";
+const LINKING: &str =
+    "needs linking: a memory or table that is imported, or another module's exports";
 const TEXT: &str = "tests the text format, which the front end does not read";
 
 /// The figures are exact, so that a test which stops running is noticed.
@@ -104,7 +105,8 @@ impl<'a> Script<'a> {
             WastDirective::Invoke(invoke) => drop(self.invoke(&invoke)?),
             WastDirective::AssertReturn { exec, results, .. } => {
                 let found = self.execute(exec, slot)?;
-                let agree = found.iter().zip(&results).all(|(&found, wanted)| matches(found, wanted));
+                let agree =
+                    found.iter().zip(&results).all(|(&found, wanted)| matches(found, wanted));
                 ensure!(agree && found.len() == results.len(), "{found:?} is not {results:?}");
             }
             WastDirective::AssertTrap { exec, message, .. } => {
@@ -113,7 +115,9 @@ impl<'a> Script<'a> {
             WastDirective::AssertExhaustion { call, message, .. } => {
                 expect_trap(self.invoke(&call), message)?;
             }
-            WastDirective::AssertMalformed { module: QuoteWat::QuoteModule(..), .. } => bail!(Skip(TEXT)),
+            WastDirective::AssertMalformed { module: QuoteWat::QuoteModule(..), .. } => {
+                bail!(Skip(TEXT))
+            }
             WastDirective::AssertMalformed { mut module, .. }
             | WastDirective::AssertInvalid { mut module, .. } => {
                 match Module::compile(&module.encode()?, self.options) {
@@ -146,7 +150,9 @@ impl<'a> Script<'a> {
     fn execute(&mut self, what: WastExecute<'_>, slot: &'a Slot) -> Result<Vec<Datum>> {
         match what {
             WastExecute::Invoke(invoke) => self.invoke(&invoke),
-            WastExecute::Wat(mut module) => self.instantiate(module.encode()?, slot).map(|_| Vec::new()),
+            WastExecute::Wat(mut module) => {
+                self.instantiate(module.encode()?, slot).map(|_| Vec::new())
+            }
             WastExecute::Get { module, global, .. } => {
                 Ok(vec![self.instance(module)?.as_mut().context(Skip(LINKING))?.global(global)?])
             }

@@ -173,7 +173,11 @@ impl Translator<'_, '_> {
 
     #[inline]
     fn number(&mut self, value: Value) -> Value {
-        if self.is_bool(value) { self.b.convert(Conversion::ZeroExtend, Repr::I32, value) } else { value }
+        if self.is_bool(value) {
+            self.b.convert(Conversion::ZeroExtend, Repr::I32, value)
+        } else {
+            value
+        }
     }
 
     #[inline]
@@ -192,7 +196,7 @@ macro_rules! validate_and_translate {
     )*};
 }
 
-impl<'body> VisitOperator<'body> for Translator<'_, '_> {
+impl<'a> VisitOperator<'a> for Translator<'_, '_> {
     type Output = Result<()>;
 
     wasmparser::for_each_visit_operator!(validate_and_translate);

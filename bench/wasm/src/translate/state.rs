@@ -1,8 +1,8 @@
 //! The instructions that reach the instance: memory, globals, tables and calls.
 
 use super::Translator;
-use crate::helper::Helper;
-use crate::layout::{Layout, repr};
+use crate::helper::{Helper, Native};
+use crate::layout::{Layout, PAGE_BYTES, repr};
 use phinch::hir::{Access, Conversion, Repr, TrapCode, Value, Width};
 use wasmparser::{MemArg, Operator as Op};
 
@@ -28,8 +28,12 @@ impl Translator<'_, '_> {
             Op::I64Load32U { memarg } => self.load(I64, Some(Width::U32), memarg),
             Op::I32Store { memarg } | Op::I64Store { memarg } => self.store(None, memarg),
             Op::F32Store { memarg } | Op::F64Store { memarg } => self.store(None, memarg),
-            Op::I32Store8 { memarg } | Op::I64Store8 { memarg } => self.store(Some(Width::U8), memarg),
-            Op::I32Store16 { memarg } | Op::I64Store16 { memarg } => self.store(Some(Width::U16), memarg),
+            Op::I32Store8 { memarg } | Op::I64Store8 { memarg } => {
+                self.store(Some(Width::U8), memarg)
+            }
+            Op::I32Store16 { memarg } | Op::I64Store16 { memarg } => {
+                self.store(Some(Width::U16), memarg)
+            }
             Op::I64Store32 { memarg } => self.store(Some(Width::U32), memarg),
 
             Op::MemorySize { .. } => self.read(I32, self.base, Layout::PAGES),
@@ -52,16 +56,22 @@ impl Translator<'_, '_> {
             }
 
             Op::Call { function_index } => self.call(function_index),
-            Op::CallIndirect { type_index, table_index } => self.call_indirect(type_index, table_index),
+            Op::CallIndirect { type_index, table_index } => {
+                self.call_indirect(type_index, table_index)
+            }
             Op::MemoryGrow { .. } => self.help(Helper::MemoryGrow, &[]),
-            Op::MemoryFill { .. } => self.help(Helper::MemoryFill, &[]),
-            Op::MemoryCopy { .. } => self.help(Helper::MemoryCopy, &[]),
+            Op::MemoryFill { .. } => self.fill_or_copy(Native::Fill),
+            Op::MemoryCopy { .. } => self.fill_or_copy(Native::Copy),
             Op::MemoryInit { data_index, .. } => self.help(Helper::MemoryInit, &[data_index]),
             Op::DataDrop { data_index } => self.help(Helper::DataDrop, &[data_index]),
             Op::TableGrow { table } => self.help(Helper::TableGrow, &[table]),
             Op::TableFill { table } => self.help(Helper::TableFill, &[table]),
-            Op::TableCopy { dst_table, src_table } => self.help(Helper::TableCopy, &[dst_table, src_table]),
-            Op::TableInit { elem_index, table } => self.help(Helper::TableInit, &[table, elem_index]),
+            Op::TableCopy { dst_table, src_table } => {
+                self.help(Helper::TableCopy, &[dst_table, src_table])
+            }
+            Op::TableInit { elem_index, table } => {
+                self.help(Helper::TableInit, &[table, elem_index])
+            }
             Op::ElemDrop { elem_index } => self.help(Helper::ElemDrop, &[elem_index]),
             _ => unreachable!("the validator refuses {operator:?}"),
         }
@@ -125,7 +135,8 @@ impl Translator<'_, '_> {
     fn call_indirect(&mut self, ty: u32, table: u32) {
         let (element, layout) = (self.pop_element(table), self.module.layout());
         let reference = self.b.load(Repr::I32, element, 0);
-        let (expected, entry) = (&self.module.types[ty as usize], self.indexed(self.base, reference, 2));
+        let (expected, entry) =
+            (&self.module.types[ty as usize], self.indexed(self.base, reference, 2));
         let number = self.b.load(Repr::I32, entry, layout.type_numbers());
         let differs = self.b.ne(number, i64::from(expected.number));
         self.b.trap_if(differs, TrapCode::BadCall);
@@ -142,11 +153,34 @@ impl Translator<'_, '_> {
         self.pop_arguments(self.module.types[ty as usize].ty.params().len());
     }
 
+    /// Checks the bounds here, so that the C library can do the rest with no way to fail.
+    fn fill_or_copy(&mut self, native: Native) {
+        let (count, from, to) = (self.pop(), self.pop(), self.pop());
+        let pages = self.b.load(Repr::I32, self.base, Layout::PAGES);
+        let [count, pages] =
+            [count, pages].map(|it| self.b.convert(Conversion::ZeroExtend, Repr::I64, it));
+        let length = self.b.mul(pages, PAGE_BYTES as i64);
+        let mut checked = |start: Value| {
+            let start = self.b.convert(Conversion::ZeroExtend, Repr::I64, start);
+            let end = self.b.add(start, count);
+            let is_outside = self.b.ugt(end, length);
+            self.b.trap_if(is_outside, TrapCode::OutOfBounds);
+            self.b.add(self.base, start)
+        };
+        let arguments = match native {
+            Native::Fill => [checked(to), from, count],
+            Native::Copy => [checked(to), checked(from), count],
+        };
+        self.b.call(self.module.native_id(native), &arguments);
+    }
+
     fn help(&mut self, helper: Helper, immediates: &[u32]) {
         self.buffers.arguments.clear();
         self.buffers.arguments.extend(immediates.iter().map(|&word| self.b.i32(word as i32)));
         let callee = self.module.helper_id(helper);
-        self.pop_arguments(self.b.environment().signature_of(callee).params().len() - immediates.len());
+        self.pop_arguments(
+            self.b.environment().signature_of(callee).params().len() - immediates.len(),
+        );
         let results = self.b.call(callee, &self.buffers.arguments);
         self.buffers.stack.extend_from_slice(results);
     }
