@@ -17,8 +17,8 @@ const LINKING: &str =
 const TEXT: &str = "tests the text format, which the front end does not read";
 
 /// The figures are exact, so that a test which stops running is noticed.
-const PASSED: usize = 0;
-const SKIPPED: [(&str, usize); 2] = [(LINKING, 0), (TEXT, 0)];
+const PASSED: usize = 25_763;
+const SKIPPED: [(&str, usize); 2] = [(LINKING, 1668), (TEXT, 581)];
 
 #[test]
 fn with_the_default_options() {
