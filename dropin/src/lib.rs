@@ -37,6 +37,9 @@ static FUNCTIONS_ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 /// What Phinch adds to regalloc2's interface. Code that names it compiles only under the patch.
 pub mod phinch {
     pub use crate::adapter::{Error, OutputFault, to_text};
+    pub use phinch_alloc::{Cause as UnsolvableCause, Error as Unsolvable};
+    pub use phinch_lir as lir;
+    pub use phinch_verify as verify;
 
     /// The number of functions that Phinch has allocated in this process.
     pub fn functions_allocated() -> u64 {

@@ -132,7 +132,7 @@ impl Replay<'_> {
         let mut moves = draft.moves[draft.blocks[block].moves.range()].iter().peekable();
         let last = function.terminator(block);
         // An edge's moves may run before its jump, and the replay does not follow them.
-        let has_edge_moves = draft.blocks[block].last.is_some();
+        let has_edge_moves = draft.blocks[block].has_edge_moves;
         for instruction in function
             .instructions(block)
             .filter(|&instruction| instruction != last || !has_edge_moves)

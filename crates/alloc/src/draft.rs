@@ -5,110 +5,96 @@
 
 use crate::flow::{Flow, LoopId, Position};
 use crate::sequence::{Sink, Spare, Transfer};
-use crate::table::{Span, SparseMap, Table};
+use crate::snapshot::{Group, Holder, Row};
+use crate::table::{Span, SparseMap, Table, Tape};
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{
-    Block, Class, Edge, Function, Instruction, Location, Register, RegisterSet, Slot, Value,
-};
+use phinch_lir::{Block, Class, Edge, Function, Instruction, Location, RegisterSet, Slot, Value};
 
 pub(crate) const SPARE_SLOTS: usize = 2 * CLASSES;
 
 /// A value that is somewhere other than only in its home.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Held {
-    /// The value, and in the top bit whether its home lacks it.
-    bits: u32,
+    pub(crate) holder: Holder,
     /// An allocatable register, but for the result of a terminator or a copy at a safepoint.
     pub(crate) location: Location,
 }
 
 impl Held {
-    const DIRTY: u32 = 1 << 31;
-    /// A filler for entries that are written before they are read.
-    pub(crate) const NOTHING: Self =
-        Self { bits: 0, location: Location::register(Register::from_index(0)) };
-
     #[inline]
     pub(crate) fn new(value: Value, location: Location, is_dirty: bool) -> Self {
-        Self { bits: value.index() as u32 | if is_dirty { Self::DIRTY } else { 0 }, location }
+        Self { holder: Holder::new(value, is_dirty), location }
     }
 
     #[inline]
     pub(crate) fn value(self) -> Value {
-        Value::new((self.bits & !Self::DIRTY) as usize)
-    }
-
-    /// Whether `other` is the same value. If so, this becomes dirty where that is.
-    #[inline]
-    pub(crate) fn absorb(&mut self, other: Self) -> bool {
-        let is_same = self.value() == other.value();
-        self.bits |= if is_same { other.bits } else { 0 };
-        is_same
-    }
-
-    #[inline]
-    pub(crate) fn set_dirty(&mut self, is_dirty: bool) {
-        *self = Self::new(self.value(), self.location, is_dirty);
+        self.holder.value()
     }
 
     #[inline]
     pub(crate) fn is_dirty(self) -> bool {
-        self.bits & Self::DIRTY != 0
+        self.holder.is_dirty()
     }
 }
 
-/// The registers at one point. It may include values that are dead there.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct State {
-    pub(crate) held: Span,
-    /// The loop where it was taken. Values that are parked around that loop are not in `held`.
+/// How a block leaves the registers. It may include values that are dead there.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ending {
+    /// In `Draft::rows`. Values that are parked around the loop that it is `within` are not there.
+    pub(crate) rows: Span,
     pub(crate) within: LoopId,
+    /// In `Draft::held`: results that its terminator leaves where no other instruction may find them.
+    pub(crate) stranded: Span,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct BlockDraft {
     /// Kept for a header, and for every block if there are debug labels.
     pub(crate) entry: Span,
-    pub(crate) exit: State,
     pub(crate) moves: Span,
     pub(crate) safepoints: Span,
-    /// The connections whose moves run at its start and before its jump.
-    pub(crate) first: Option<ConnectionId>,
-    pub(crate) last: Option<ConnectionId>,
-    /// Whether all that `exit` holds is live at its end, and in an allocatable register.
-    pub(crate) is_exact: bool,
-    /// Whether its terminator leaves a result where no other instruction may find it.
-    pub(crate) strands_results: bool,
+    /// Whether an edge's moves run before its jump.
+    pub(crate) has_edge_moves: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct DraftMove {
     pub(crate) before: Instruction,
     pub(crate) transfer: Transfer,
 }
 
-/// An index into [`Draft::connections`].
-pub(crate) type ConnectionId = u32;
+/// Where the moves of an edge go.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Place {
+    BlockStart,
+    BeforeJump,
+    NewBlock,
+}
 
 /// The parallel move of one edge.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Connection {
     /// Its copies, but for those into the homes of phis, which follow from its `passes`.
     pub(crate) transfers: Span,
     pub(crate) passes: Span,
-    /// The registers in use once it is done.
-    pub(crate) in_use: RegisterSet,
+    /// In `Draft::in_use`: the registers in use once it is done.
+    pub(crate) in_use: u32,
+    /// The index of the instruction that it comes before or, in a new block, of its edge.
+    pub(crate) at: u32,
+}
+
+impl Connection {
+    pub(crate) fn edge(&self) -> Edge {
+        Edge::new(self.at as usize)
+    }
 }
 
 /// An argument on its way to a phi that is used.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Pass {
     pub(crate) phi: Value,
-    pub(crate) argument: Value,
-    pub(crate) from: Location,
-    /// Whether the argument's home lacks it.
-    pub(crate) is_dirty: bool,
+    pub(crate) argument: Held,
     pub(crate) frequency: f32,
 }
 
@@ -124,6 +110,18 @@ pub(crate) struct HomeUse {
     pub(crate) fixed: Option<Slot>,
 }
 
+/// The slots that stand in for homes, by the first of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct StandIns(u32);
+
+impl StandIns {
+    #[inline(always)]
+    pub(crate) fn of(self, value: Value) -> Location {
+        // No sum is this large, and saying so spares `Location` its own test.
+        Slot::new((self.0 as usize + value.index()) % (1 << 30)).into()
+    }
+}
+
 /// What a slot in the draft stands for.
 pub(crate) enum StandIn {
     Fixed,
@@ -134,23 +132,28 @@ pub(crate) enum StandIn {
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
     first_spare: usize,
+    pub(crate) stand_ins: StandIns,
+    /// Which of the spare slots its moves use.
+    pub(crate) has_spares: [bool; SPARE_SLOTS],
     pub(crate) blocks: Table<Block, BlockDraft>,
-    pub(crate) connections: Vec<Connection>,
-    /// The connections that have no place in any block.
-    pub(crate) split_edges: Vec<(Edge, ConnectionId)>,
-    pub(crate) transfers: Vec<Transfer>,
-    pub(crate) passes: Vec<Pass>,
-    pub(crate) held: Vec<Held>,
+    pub(crate) endings: Table<Block, Ending>,
+    pub(crate) rows: Tape<Row>,
+    /// By [`Place`]. Those in new blocks end up sorted by edge.
+    pub(crate) connections: [Tape<Connection>; 3],
+    pub(crate) in_use: Tape<RegisterSet>,
+    pub(crate) transfers: Tape<Transfer>,
+    pub(crate) passes: Tape<Pass>,
+    pub(crate) held: Tape<Held>,
     /// The values that each loop does not use, and that keep their registers all through it.
     pub(crate) parked: Table<LoopId, Span>,
-    pub(crate) moves: Vec<DraftMove>,
+    pub(crate) moves: Tape<DraftMove>,
     /// Where the references are while the collector runs.
     pub(crate) safepoints: Vec<(Instruction, Span)>,
     pub(crate) homes: SparseMap<HomeUse>,
     /// The operands that were given a home, each with its block.
     pub(crate) in_homes: Vec<(u32, Block)>,
     /// In order: where a value dies in one block, though it is live in a later one.
-    pub(crate) deaths: Vec<(Position, Value)>,
+    pub(crate) deaths: Tape<(Position, Value)>,
 }
 
 impl Draft {
@@ -159,11 +162,15 @@ impl Draft {
 
     pub(crate) fn reset(&mut self, function: &Function, flow: &Flow) {
         self.first_spare = function.fixed_slot_count();
+        self.stand_ins = StandIns((self.first_spare + SPARE_SLOTS) as u32);
         self.blocks.reset(function.block_count(), BlockDraft::default());
         self.parked.reset(flow.loops.len(), Span::default());
         self.homes.reset(function.value_count());
-        self.connections.clear();
-        self.split_edges.clear();
+        self.endings.cover(function.block_count(), Ending::default());
+        self.rows.clear();
+        self.connections.iter_mut().for_each(Tape::clear);
+        self.in_use.clear();
+        self.has_spares = [false; SPARE_SLOTS];
         self.transfers.clear();
         self.passes.clear();
         self.held.clear();
@@ -175,7 +182,7 @@ impl Draft {
 
     #[inline]
     pub(crate) fn home(&self, value: Value) -> Location {
-        Slot::new(self.first_spare + SPARE_SLOTS + value.index()).into()
+        self.stand_ins.of(value)
     }
 
     #[inline]
@@ -232,36 +239,45 @@ impl Draft {
             .flat_map(|span| self.held[span.range()].iter().copied())
     }
 
-    /// What is in registers on the way from `source` to the block at `destination`. It is the state
-    /// that `source` ends in, unless the way leaves loops; then that is extended by what they park.
-    #[inline]
+    /// The rows of registers on the way from `source` to the block at `destination`. They are those
+    /// that `source` ends with, unless the way leaves loops; then what those park is added.
+    #[inline(always)]
     pub(crate) fn leaving(&mut self, flow: &Flow, source: Block, destination: Position) -> Span {
-        let State { held, within } = self.blocks[source].exit;
+        let Ending { rows, within, .. } = self.endings[source];
         if flow.loops[within].contains(destination) {
-            held
+            rows
         } else {
-            self.leaving_loops(flow, held, within, destination)
+            self.leaving_loops(flow, rows, within, destination)
         }
     }
 
+    #[inline(never)]
     fn leaving_loops(
         &mut self,
         flow: &Flow,
-        held: Span,
+        own: Span,
         within: LoopId,
         destination: Position,
     ) -> Span {
-        let start = self.held.len();
-        let mut all = core::mem::take(&mut self.held);
-        for span in self.parked_until(flow, within, destination).filter(|span| !span.is_empty()) {
-            all.extend_from_within(span.range());
+        if self.parked_until(flow, within, destination).all(Span::is_empty) {
+            return own;
         }
-        self.held = all;
-        if self.held.len() == start {
-            return held;
+        let mut rows = core::mem::take(&mut self.rows);
+        let start = rows.len();
+        own.range().for_each(|index| rows.push(rows[index]));
+        let spans = self.parked_until(flow, within, destination);
+        for held in spans.flat_map(|span| &self.held[span.range()]) {
+            let Some(register) = held.location.as_register() else { continue };
+            let group = Group::of(register);
+            let index = (start..rows.len()).find(|&index| rows[index].group == group);
+            let index = index.unwrap_or_else(|| {
+                rows.push(Row::empty(group));
+                rows.len() - 1
+            });
+            rows[index].insert(register, held.holder);
         }
-        self.held.extend_from_within(held.range());
-        Span::new(start, self.held.len())
+        self.rows = rows;
+        Span::new(start, self.rows.len())
     }
 
     /// A sink for moves that run before `instruction`.
@@ -283,6 +299,8 @@ impl Sink for Before<'_> {
     }
 
     fn spare(&mut self, class: Class, purpose: Spare) -> Location {
-        Slot::new(self.draft.first_spare + 2 * class.index() + purpose as usize).into()
+        let index = 2 * class.index() + purpose as usize;
+        self.draft.has_spares[index] = true;
+        Slot::new(self.draft.first_spare + index).into()
     }
 }

@@ -2,14 +2,25 @@
 //!
 //! Needs: the draft and the slots.
 //! Gives: the allocation, but for its maps, debug locations and unreachable blocks.
+//!
+//! Moves are listed kind by kind, in the order in which the kinds run, and then sorted by counting.
+//! Merging the kinds block by block would be mispredicted at every turn.
 
-use crate::draft::{ConnectionId, Draft, DraftMove, Pass, StandIn};
+use crate::draft::{Connection, Draft, DraftMove, Pass, Place, StandIn};
 use crate::scan::Facts;
 use crate::sequence::{Sequencer, Sink, Spare, Transfer};
 use crate::slots::{Slots, Store};
+use crate::table::{Tape, growth};
 use crate::values::Values;
 use alloc::vec::Vec;
-use phinch_lir::{Allocation, Class, Edge, EdgeMove, Instruction, Location, Move};
+use phinch_lir::{Allocation, Class, EdgeMove, Instruction, Location, Move};
+
+#[derive(Debug, Default)]
+pub(crate) struct Buffers {
+    unsorted: Tape<(Instruction, Location, Location)>,
+    /// By instruction: where its next move goes.
+    places: Vec<u32>,
+}
 
 pub(crate) struct Emitter<'a> {
     pub(crate) facts: Facts<'a>,
@@ -17,65 +28,35 @@ pub(crate) struct Emitter<'a> {
     pub(crate) draft: &'a Draft,
     pub(crate) slots: &'a mut Slots,
     pub(crate) sequencer: &'a mut Sequencer,
+    pub(crate) buffers: &'a mut Buffers,
     pub(crate) allocation: &'a mut Allocation,
 }
 
-#[derive(Clone, Copy)]
-enum Place {
-    Before(Instruction),
-    NewBlock(Edge),
-}
+/// Hands the sequenced moves of one edge to a function.
+struct Placed<'a, F>(&'a mut Slots, F);
 
-struct Placed<'a> {
-    place: Place,
-    slots: &'a mut Slots,
-    allocation: &'a mut Allocation,
-}
-
-impl Sink for Placed<'_> {
-    #[inline]
+impl<F: FnMut(Location, Location)> Sink for Placed<'_, F> {
+    #[inline(always)]
     fn push(&mut self, Transfer { to, from, .. }: Transfer) {
-        match self.place {
-            Place::Before(instruction) => {
-                self.allocation.moves.push(Move::new(instruction, to, from))
-            }
-            Place::NewBlock(edge) => self.allocation.edge_moves.push(EdgeMove::new(edge, to, from)),
-        }
+        self.1(to, from);
     }
 
     fn spare(&mut self, class: Class, purpose: Spare) -> Location {
-        self.slots.spare(class, purpose as usize)
+        self.0.spare(class, purpose as usize)
     }
 }
 
 impl Emitter<'_> {
-    /// `stores` is a buffer.
-    pub(crate) fn run(&mut self, stores: &mut Vec<Move>) {
-        let (function, draft) = (self.facts.function, self.draft);
+    pub(crate) fn run(&mut self) {
+        let draft = self.draft;
+        self.buffers.unsorted.clear();
         self.resolve_operands();
-        self.stores_after_definitions(stores);
-        let mut stores = stores.as_slice();
-        for &block in function.blocks() {
-            let drafted = &draft.blocks[block];
-            if let Some(connection) = drafted.first {
-                let first = function.first_instruction(block);
-                self.stores_before(&mut stores, first.index());
-                self.connection(connection, Place::Before(first));
-            }
-            for draft_move in &draft.moves[drafted.moves.range()] {
-                self.stores_before(&mut stores, draft_move.before.index() + 1);
-                self.draft_move(draft_move);
-            }
-            if let Some(connection) = drafted.last {
-                let jump = function.terminator(block);
-                self.stores_before(&mut stores, jump.index() + 1);
-                self.connection(connection, Place::Before(jump));
-            }
-        }
-        self.allocation.moves.extend_from_slice(stores);
-        for &(edge, connection) in &draft.split_edges {
-            self.connection(connection, Place::NewBlock(edge));
-        }
+        self.connections_within_blocks(&draft.connections[Place::BlockStart as usize]);
+        self.stores_after_definitions();
+        self.moves_within_blocks();
+        self.connections_within_blocks(&draft.connections[Place::BeforeJump as usize]);
+        self.sort_moves();
+        self.connections_on_edges();
     }
 
     fn resolve_operands(&mut self) {
@@ -89,81 +70,107 @@ impl Emitter<'_> {
                     .draft
                     .parked_around(self.facts.flow, block)
                     .find(|held| held.value() == value);
-                *location =
-                    parked.map_or_else(|| self.slots.of(self.draft, value).0, |held| held.location);
+                *location = parked.map_or(self.slots.resolve(*location), |held| held.location);
             }
         }
     }
 
-    fn stores_after_definitions(&self, stores: &mut Vec<Move>) {
+    fn stores_after_definitions(&mut self) {
         let Facts { function, flow, .. } = self.facts;
-        stores.clear();
-        for (value, slot) in self.slots.stored_after_definition(self.draft) {
-            let state = &self.values[value];
+        for &(value, _) in self.draft.homes.entries() {
+            let ((slot, store), state) = (self.slots.of(self.draft, value), &self.values[value]);
             if let (Some(block), Some(register)) = (function.defining_block(value), state.origin) {
                 // Phis are at the block's start, and each instruction is one position further.
                 let offset = (state.start - flow.blocks[block].start) as usize;
                 let next = Instruction::new(function.first_instruction(block).index() + offset);
-                stores.push(Move::new(next, slot, register.into()));
+                let copy = (next, slot, register.into());
+                self.buffers.unsorted.push_if(store == Store::AfterDefinition, copy);
             }
         }
-        stores.sort_unstable_by_key(|store| {
-            (store.before.index() as u64) << 32 | store.to.index() as u64
-        });
     }
 
-    /// Takes the stores that precede instructions with an index below `limit`.
-    #[inline]
-    fn stores_before(&mut self, stores: &mut &[Move], limit: usize) {
-        while let Some((store, rest)) =
-            stores.split_first().filter(|(store, _)| store.before.index() < limit)
-        {
-            self.allocation.moves.push(*store);
-            *stores = rest;
-        }
-    }
-
-    /// The copy with its final locations, unless it is a store that an earlier one makes needless.
+    /// Whether a copy is anything but a store that an earlier one makes needless.
     #[inline(always)]
-    fn resolve(&mut self, Transfer { to, from, value }: Transfer) -> Option<(Location, Location)> {
-        if to != self.draft.home(value) {
-            return Some((
-                self.slots.resolve(self.draft, to),
-                self.slots.resolve(self.draft, from),
-            ));
-        }
-        let (slot, store) = self.slots.of(self.draft, value);
-        let is_needless = store != Store::WhenEvicted && self.values[value].origin.is_some();
-        (!is_needless).then(|| (slot, self.slots.resolve(self.draft, from)))
+    fn is_needed(&self, Transfer { to, value, .. }: Transfer) -> bool {
+        (to != self.draft.home(value))
+            | (self.slots.store(value) == Store::WhenEvicted)
+            | self.values[value].origin.is_none()
     }
 
-    #[inline]
-    fn draft_move(&mut self, &DraftMove { before, transfer }: &DraftMove) {
-        if let Some((to, from)) = self.resolve(transfer) {
-            self.allocation.moves.push(Move::new(before, to, from));
+    fn moves_within_blocks(&mut self) {
+        for &DraftMove { before, transfer } in self.draft.moves.iter() {
+            let copy = (before, self.slots.resolve(transfer.to), self.slots.resolve(transfer.from));
+            self.buffers.unsorted.push_if(self.is_needed(transfer), copy);
         }
     }
 
-    fn connection(&mut self, id: ConnectionId, place: Place) {
-        let (Facts { function, palette, .. }, draft) = (self.facts, self.draft);
-        let connection = &draft.connections[id as usize];
-        for &transfer in &draft.transfers[connection.transfers.range()] {
-            if let Some((to, from)) = self.resolve(transfer) {
-                self.sequencer.add(to, from, transfer.value);
-            }
+    fn connections_within_blocks(&mut self, connections: &[Connection]) {
+        let Facts { function, palette, .. } = self.facts;
+        for connection in connections {
+            self.gather(connection);
+            let before = Instruction::new(connection.at as usize);
+            let mut sink = Placed(self.slots, |to, from| {
+                self.buffers.unsorted.push((before, to, from));
+            });
+            let in_use = &self.draft.in_use[connection.in_use as usize];
+            self.sequencer.run(function, palette, || *in_use, &mut sink);
         }
-        for &Pass { phi, argument, from, is_dirty, .. } in &draft.passes[connection.passes.range()]
-        {
-            if let (slot, Store::ByDefinition) = self.slots.of(draft, phi) {
-                let (own_slot, store) = self.slots.of(draft, argument);
-                if own_slot != slot || (is_dirty && store == Store::WhenEvicted) {
-                    self.sequencer.add(slot, self.slots.resolve(draft, from), argument);
+    }
+
+    fn connections_on_edges(&mut self) {
+        let Facts { function, palette, .. } = self.facts;
+        for connection in self.draft.connections[Place::NewBlock as usize].iter() {
+            self.gather(connection);
+            let (edge, moves) = (connection.edge(), &mut self.allocation.edge_moves);
+            let mut sink = Placed(self.slots, |to, from| {
+                if moves.len() == moves.capacity() {
+                    moves.reserve_exact(growth(moves.len()));
                 }
-            }
+                moves.push(EdgeMove::new(edge, to, from));
+            });
+            let in_use = &self.draft.in_use[connection.in_use as usize];
+            self.sequencer.run(function, palette, || *in_use, &mut sink);
         }
-        if !self.sequencer.is_empty() {
-            let mut sink = Placed { place, slots: self.slots, allocation: self.allocation };
-            self.sequencer.run(function, palette, connection.in_use, &mut sink);
+    }
+
+    /// Gives the sequencer the copies of one edge.
+    #[inline(always)]
+    fn gather(&mut self, connection: &Connection) {
+        let (draft, slots) = (self.draft, &*self.slots);
+        for &transfer in &draft.transfers[connection.transfers.range()] {
+            let (to, from) = (slots.resolve(transfer.to), slots.resolve(transfer.from));
+            self.sequencer.add_if(self.is_needed(transfer), to, from, transfer.value);
+        }
+        if !slots.has_phis() {
+            return;
+        }
+        for &Pass { phi, argument, .. } in &draft.passes[connection.passes.range()] {
+            let (slot, store) = slots.of(draft, phi);
+            let (own_slot, own_store) = slots.of(draft, argument.value());
+            let is_lacking =
+                (own_slot != slot) | (argument.is_dirty() & (own_store == Store::WhenEvicted));
+            let (is_needed, from) =
+                (store == Store::ByDefinition, slots.resolve(argument.location));
+            self.sequencer.add_if(is_needed & is_lacking, slot, from, argument.value());
+        }
+    }
+
+    fn sort_moves(&mut self) {
+        let Buffers { unsorted, places } = self.buffers;
+        places.clear();
+        places.resize(self.facts.function.instruction_count(), 0);
+        let places = &mut places[..];
+        unsorted.iter().for_each(|(before, ..)| places[before.index()] += 1);
+        let mut total = 0;
+        for place in &mut *places {
+            (*place, total) = (total, total + *place);
+        }
+        let (moves, none) = (&mut self.allocation.moves, Location::NONE);
+        moves.resize(unsorted.len(), Move::new(Instruction::default(), none, none));
+        for &(before, to, from) in unsorted.iter() {
+            let place = &mut places[before.index()];
+            moves[*place as usize] = Move::new(before, to, from);
+            *place += 1;
         }
     }
 }

@@ -16,18 +16,21 @@ pub struct Error(Box<(Site, Cause, String)>);
 #[non_exhaustive]
 pub enum Cause {
     /// Some path from the entry reaches a use without passing the definition.
+    #[non_exhaustive]
     NotDominated {
         /// The value used.
         value: Value,
     },
     /// An instruction's constraints cannot all be met.
+    #[non_exhaustive]
     Conflict {
         /// The positions of operands that together have no solution.
         operands: Vec<usize>,
     },
-    /// An instruction took more than [`SEARCH_LIMIT`](crate::SEARCH_LIMIT) steps to decide.
+    /// An instruction took more than 20,000 steps to decide.
     SearchLimit,
     /// A value must be copied from one slot to another, and its class has no register to carry it.
+    #[non_exhaustive]
     NoRegister {
         /// The class.
         class: Class,

@@ -40,14 +40,14 @@ mod scan;
 mod search;
 mod sequence;
 mod slots;
+mod snapshot;
 mod table;
 mod unreachable;
 mod values;
 
 pub use error::{Cause, Error};
 
-use alloc::vec::Vec;
-use phinch_lir::{Allocation, Function, Location, Move, Site};
+use phinch_lir::{Allocation, Function, Location, Site};
 
 /// The most steps spent searching for one instruction's registers. A step places one operand, and
 /// a search starts only where the first choices fail.
@@ -66,7 +66,7 @@ pub struct Allocator {
     scan: scan::Buffers,
     draft: draft::Draft,
     slots: slots::Slots,
-    stores: Vec<Move>,
+    emit: emit::Buffers,
     maps: maps::Maps,
     debug: debug::DebugLocations,
     allocation: Allocation,
@@ -86,6 +86,7 @@ impl Allocator {
     }
 
     /// The last answer; empty after an error.
+    #[doc(hidden)]
     pub fn allocation(&self) -> &Allocation {
         &self.allocation
     }
@@ -114,8 +115,8 @@ impl Allocator {
         scan.sequencer.starved = None;
         scan::scan(facts, script, values, scan, draft, &mut allocation.locations)?;
         slots.compute(facts, values, draft);
-        emit::Emitter { facts, values, draft, slots, sequencer: &mut scan.sequencer, allocation }
-            .run(&mut self.stores);
+        let (sequencer, buffers) = (&mut scan.sequencer, &mut self.emit);
+        emit::Emitter { facts, values, draft, slots, sequencer, buffers, allocation }.run();
         if let Some(class) = scan.sequencer.starved {
             return Err(Error::new(
                 function,

@@ -1,5 +1,6 @@
 //! The machine's order of preference, in a form that is quick to pick from.
 
+use crate::snapshot::Group;
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
 use phinch_lir::{Class, Machine, Register, RegisterSet};
@@ -9,6 +10,10 @@ pub(crate) struct Palette {
     pub(crate) allocatable: RegisterSet,
     /// What a move sequence may overwrite when it holds nothing.
     pub(crate) temporaries: RegisterSet,
+    /// Those that have allocatable registers.
+    pub(crate) groups: Vec<Group>,
+    /// What it was computed for.
+    machine: Option<Machine>,
     /// By class: the order of preference cut into runs of rising numbers, so that the best of a
     /// mask is its lowest bit in the first run that it meets. Callee-saved registers come last.
     runs: [Vec<u64>; CLASSES],
@@ -16,7 +21,13 @@ pub(crate) struct Palette {
 
 impl Palette {
     pub(crate) fn compute(&mut self, machine: &Machine) {
+        if self.machine.as_ref() == Some(machine) {
+            return;
+        }
+        self.machine = Some(machine.clone());
         self.allocatable = *machine.allocatable();
+        self.groups.clear();
+        self.groups.extend(Group::covering(self.allocatable));
         self.temporaries = *machine.allocatable() | *machine.scratch();
         for class in machine.classes() {
             let runs = &mut self.runs[class.index()];

@@ -9,11 +9,12 @@
 //! that hold nothing up come last, so their registers are free until then.
 
 use crate::palette::{Palette, lowest, narrow};
+use crate::table::Tape;
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
 use phinch_lir::{Class, Function, Location, Register, RegisterSet, Value};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Transfer {
     pub(crate) to: Location,
     pub(crate) from: Location,
@@ -43,7 +44,10 @@ struct Traffic {
 
 #[derive(Debug, Default)]
 pub(crate) struct Sequencer {
-    transfers: Vec<Transfer>,
+    transfers: Tape<Transfer>,
+    /// The [`rough_bit`] of each destination so far, and whether any copy may be out of order.
+    written: u64,
+    is_suspect: bool,
     /// By location; all default between runs.
     traffic: Vec<Traffic>,
     ready: Vec<u32>,
@@ -52,49 +56,57 @@ pub(crate) struct Sequencer {
     pub(crate) starved: Option<Class>,
 }
 
+/// A bit that few of one parallel move's locations share.
+#[inline(always)]
+fn rough_bit(location: Location) -> u64 {
+    1 << (location.index() % 32 + 32 * usize::from(location.as_register().is_none()))
+}
+
 impl Sequencer {
     #[inline]
     pub(crate) fn add(&mut self, to: Location, from: Location, value: Value) {
-        if to != from {
-            self.transfers.push(Transfer { to, from, value });
-        }
+        self.add_if(true, to, from, value);
     }
 
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.transfers.is_empty()
+    #[inline(always)]
+    pub(crate) fn add_if(&mut self, is_needed: bool, to: Location, from: Location, value: Value) {
+        let is_needed = is_needed & (to != from);
+        let is_in_memory = to.as_register().is_none() & from.as_register().is_none();
+        self.is_suspect |= is_needed & (is_in_memory | (self.written & rough_bit(from) != 0));
+        self.written |= rough_bit(to) & u64::from(is_needed).wrapping_neg();
+        self.transfers.push_if(is_needed, Transfer { to, from, value });
     }
 
     /// Sequences and forgets the copies added.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(
         &mut self,
         function: &Function,
         palette: &Palette,
-        in_use: RegisterSet,
+        in_use: impl FnOnce() -> RegisterSet,
         sink: &mut impl Sink,
     ) {
-        if self.is_in_order() {
+        if !self.is_suspect || self.is_in_order() {
             self.transfers.iter().for_each(|&transfer| sink.push(transfer));
         } else {
-            let (busy, sources) = (in_use, RegisterSet::EMPTY);
             Run {
                 sequencer: self,
                 function,
                 palette,
                 sink,
-                busy,
-                sources,
+                busy: in_use(),
+                sources: RegisterSet::EMPTY,
                 borrowed: [None; CLASSES],
                 cycle_slot: None,
             }
             .all();
         }
         self.transfers.clear();
+        (self.written, self.is_suspect) = (0, false);
     }
 
     /// Whether the copies, being few, are right just as they stand.
-    #[inline]
+    #[inline(never)]
     fn is_in_order(&self) -> bool {
         const FEW: usize = 8;
         self.transfers.len() <= FEW
@@ -119,6 +131,7 @@ struct Run<'a, S> {
 }
 
 impl<S: Sink> Run<'_, S> {
+    #[inline(never)]
     fn all(&mut self) {
         self.count_traffic();
         self.drain_ready();

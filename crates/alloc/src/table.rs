@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 use core::marker::PhantomData;
-use core::ops::{Index, IndexMut, Range};
+use core::ops::{Deref, DerefMut, Index, IndexMut, Range};
 use phinch_lir::{Block, Edge, Value};
 
 pub(crate) trait Key: Copy {
@@ -63,6 +63,13 @@ impl<K, T> Table<K, T> {
     #[inline]
     pub(crate) fn view(&mut self) -> View<'_, K, T> {
         View(&mut self.0, PhantomData)
+    }
+}
+
+impl<K, T> View<'_, K, T> {
+    #[inline]
+    pub(crate) fn reborrow(&mut self) -> View<'_, K, T> {
+        View(self.0, PhantomData)
     }
 }
 
@@ -199,5 +206,98 @@ impl Span {
     #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.start == self.end
+    }
+}
+
+/// How many items a flat loop takes at a time, where it needs room for all that it might keep.
+pub(crate) const BATCH: usize = 1024;
+
+/// What a full list grows by. Doubling would leave a quarter of a large function's memory unused.
+#[inline]
+pub(crate) fn growth(length: usize) -> usize {
+    length / 8 + 64
+}
+
+/// A list that can be written a little past its end. A loop can then write every candidate and
+/// count those that it keeps, where a branch on each would be mispredicted.
+#[derive(Debug)]
+pub(crate) struct Tape<T> {
+    items: Vec<T>,
+    length: usize,
+}
+
+impl<T> Default for Tape<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), length: 0 }
+    }
+}
+
+impl<T: Copy + Default> Tape<T> {
+    /// The next `count` places, for [`advance`](Self::advance) to keep the first few of.
+    #[inline(always)]
+    pub(crate) fn room(&mut self, count: usize) -> &mut [T] {
+        if self.length + count > self.items.len() {
+            self.grow(count);
+        }
+        &mut self.items[self.length..self.length + count]
+    }
+
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, count: usize) {
+        self.length += count;
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: T) {
+        self.push_if(true, item);
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_if(&mut self, is_kept: bool, item: T) {
+        // Handing the item to `grow` would put it on the stack, and the copy from there would stall.
+        if self.length >= self.items.len() {
+            self.grow(1);
+        }
+        self.items[self.length] = item;
+        self.length += usize::from(is_kept);
+    }
+
+    #[inline]
+    pub(crate) fn truncate(&mut self, length: usize) {
+        self.length = self.length.min(length);
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.length
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, count: usize) {
+        let length = self.length + count.max(growth(self.length));
+        self.items.reserve_exact(length - self.items.len());
+        self.items.resize(length, T::default());
+    }
+}
+
+impl<T> Deref for Tape<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.items[..self.length]
+    }
+}
+
+impl<T> DerefMut for Tape<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.items[..self.length]
     }
 }

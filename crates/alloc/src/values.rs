@@ -1,12 +1,13 @@
 //! What the allocator knows about each value.
 
 use crate::flow::Position;
+use crate::liveness::{LOCAL, Member};
 use crate::table::{Table, View};
+use core::hint::select_unpredictable as select;
 use phinch_lir::{Register, Value};
 
 /// The position of a use that never comes.
 pub(crate) const NEVER: Position = (1 << 29) - 1;
-pub(crate) const NO_MEMBER: u32 = u32::MAX;
 const NO_LEADER: Value = Value::new(u32::MAX as usize);
 
 pub(crate) type Values = Table<Value, ValueState>;
@@ -35,8 +36,8 @@ pub(crate) struct ValueState {
     pub(crate) next_use: Position,
     /// For the backward pass: the use, of any kind, that it met last.
     pub(crate) seen: Position,
-    /// Its number in the live sets, if it is used outside the block that defines it.
-    pub(crate) member: u32,
+    /// Its number in the live sets.
+    pub(crate) member: Member,
     leader: Value,
     /// The register that holds it now.
     pub(crate) register: Option<Register>,
@@ -56,7 +57,7 @@ impl ValueState {
         end: 0,
         next_use: NEVER,
         seen: NEVER,
-        member: NO_MEMBER,
+        member: LOCAL,
         leader: NO_LEADER,
         register: None,
         preferred: None,
@@ -80,7 +81,7 @@ impl ValueState {
     /// saves a move.
     #[inline]
     pub(crate) fn leader_or(&self, itself: Value) -> Value {
-        if self.leader == NO_LEADER { itself } else { self.leader }
+        select(self.leader == NO_LEADER, itself, self.leader)
     }
 
     #[inline]
@@ -89,7 +90,7 @@ impl ValueState {
     }
 
     #[inline]
-    pub(crate) fn follow(&mut self, leader: Value) {
-        self.leader = leader;
+    pub(crate) fn follow_if(&mut self, is_following: bool, leader: Value) {
+        self.leader = select(is_following, leader, self.leader);
     }
 }

@@ -188,6 +188,7 @@ impl Function {
     }
 
     /// The number of arguments on all edges.
+    #[doc(hidden)]
     #[inline]
     pub fn argument_count(&self) -> usize {
         self.arguments.len()
@@ -281,22 +282,35 @@ impl Function {
     }
 
     /// The start of each instruction's [`operand_range`](Self::operand_range), in order.
+    #[doc(hidden)]
     #[inline]
     pub fn operand_starts(&self) -> impl ExactSizeIterator<Item = u32> {
         self.instructions[..self.instruction_count()].iter().map(|data| data.first_operand)
     }
 
-    /// The [`operand_range`](Self::operand_range) of each instruction of a block, and whether it
+    /// The [`operand_range`](Self::operand_range) of each instruction, and whether it
     /// [`has_effects`](Self::has_effects): quicker than asking for each.
+    #[doc(hidden)]
     #[inline]
-    pub fn outline(&self, block: Block) -> impl DoubleEndedIterator<Item = (Range<usize>, bool)> {
-        let Range { start, end } = widen(&self.blocks[block.index()].instructions);
+    pub fn outline(
+        &self,
+        instructions: IndexRange<Instruction>,
+    ) -> impl DoubleEndedIterator<Item = (Range<usize>, bool)> + ExactSizeIterator {
+        let Range { start, end } = instructions.indices();
         self.instructions[start..end + 1].array_windows().map(|[this, next]| {
             (this.first_operand as usize..next.first_operand as usize, this.effects != 0)
         })
     }
 
+    /// Every instruction.
+    #[doc(hidden)]
+    #[inline]
+    pub fn all_instructions(&self) -> IndexRange<Instruction> {
+        IndexRange::new(0..self.instruction_count() as u32)
+    }
+
     /// Whether an instruction clobbers a register or is a safepoint.
+    #[doc(hidden)]
     #[inline]
     pub fn has_effects(&self, instruction: Instruction) -> bool {
         self.instructions[instruction.index()].effects != 0
@@ -316,18 +330,21 @@ impl Function {
     }
 
     /// Whether any instruction is a safepoint.
+    #[doc(hidden)]
     #[inline]
     pub fn has_safepoints(&self) -> bool {
         self.has_safepoints
     }
 
     /// Whether any value is a reference or a derived pointer.
+    #[doc(hidden)]
     #[inline]
     pub fn has_references(&self) -> bool {
         self.has_references
     }
 
     /// Whether any value is a derived pointer.
+    #[doc(hidden)]
     #[inline]
     pub fn has_derived_pointers(&self) -> bool {
         !self.bases.is_empty()

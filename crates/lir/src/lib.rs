@@ -58,7 +58,9 @@ mod source;
 pub mod text;
 
 pub use allocation::{Allocation, Counts, DebugLocation, EdgeMove, Extent, MapEntry, Move};
-pub use builder::{Builder, InstructionBuilder, OperandForm};
+#[doc(hidden)]
+pub use builder::bulk::{Bulk, Form};
+pub use builder::{Builder, InstructionBuilder};
 pub use error::{Defect, Malformed, Site};
 pub use function::{DebugLabel, Definition, Function, Kind};
 pub use index::{Block, Edge, IndexRange, Instruction, Slot, Value};

@@ -56,9 +56,18 @@ impl Location {
 
     /// An index for tables by location: the registers come first and the slots follow them.
     /// Constants and [`NONE`](Self::NONE) lie far beyond both.
+    #[doc(hidden)]
     #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+impl Default for Location {
+    /// [`Location::NONE`].
+    #[inline]
+    fn default() -> Self {
+        Self::NONE
     }
 }
 

@@ -144,6 +144,15 @@ impl Operand {
         self.bits & CONSTANT != 0 || matches!(self.constraint, Constraint::State)
     }
 
+    /// How many slots it needs the client to have.
+    #[inline]
+    pub(crate) const fn fixed_slots(self) -> u32 {
+        match self.constraint {
+            Constraint::FixedSlot(slot) | Constraint::FixedAndSlot(_, slot) => slot as u32 + 1,
+            _ => 0,
+        }
+    }
+
     /// Whether it is well-formed whatever its value and instruction are.
     #[inline]
     pub(crate) const fn is_ordinary(self) -> bool {

@@ -37,6 +37,7 @@ pub struct Register(u8);
 
 impl Register {
     /// One more than the largest [`index`](Self::index).
+    #[doc(hidden)]
     pub const COUNT: usize = CLASSES * REGISTERS_PER_CLASS;
 
     /// Register `number` of `class`. The number is taken modulo 64.
@@ -46,6 +47,7 @@ impl Register {
     }
 
     /// The register with this [`index`](Self::index).
+    #[doc(hidden)]
     #[inline]
     pub const fn from_index(index: u8) -> Self {
         Self(index)

@@ -25,7 +25,7 @@
 mod allocator;
 
 pub use allocator::{AllocationError, Allocator};
-pub use phinch_alloc::{Cause, Error as Unsolvable};
+pub use phinch_alloc::{Cause as UnsolvableCause, Error as Unsolvable};
 pub use phinch_hir as hir;
 #[cfg(feature = "jit")]
 pub use phinch_jit::{self as jit, compile, compile_trusted};

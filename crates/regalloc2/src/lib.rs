@@ -29,7 +29,9 @@ extern crate alloc;
 mod adapter;
 
 pub use adapter::{Ctx, Error, OutputFault, to_text};
+pub use phinch_alloc::{Cause as UnsolvableCause, Error as Unsolvable};
 pub use phinch_lir as lir;
+pub use phinch_verify as verify;
 
 use regalloc2::{Block, Function, MachineEnv, Output, RegAllocError, RegallocOptions};
 

@@ -32,13 +32,14 @@ impl Names {
         };
         let unnamed = |node: Node| UNNAMED | node.index() as i32;
         names.clear();
+        let made = scan.timeline.loads().len() + scan.registers.merge_count();
+        names.reserve(function.value_count() + 1 + made);
         names.extend(0..function.value_count() as i32);
         begin(Content::NOTHING, names.len());
         names.push(NAMELESS);
         begin(Content::load(0), names.len());
         names.extend(scan.timeline.loads().iter().map(|load| unnamed(load.at.node)));
         begin(Content::merge(0), names.len());
-        names.reserve(scan.registers.merge_count());
         scan.registers.joins().for_each(|join| names.extend_from_slice(&[unnamed(join); ROW]));
         Table { names, offsets }
     }

@@ -21,6 +21,9 @@ use alloc::vec::Vec;
 use core::ops::Range;
 use phinch_lir::{Definition, Instruction, Value};
 
+/// How many doubts are taken up at a time, which keeps the pending claims few.
+const BATCH: usize = 1024;
+
 /// Why the proof ended early.
 pub(crate) enum Stop {
     Misread(Reader, Node),
@@ -66,7 +69,8 @@ impl Proof {
             return Ok(());
         }
         let mut prover = self.start(input, flow, scan, patience);
-        if !prover.prove_doubts(0..doubts.len()) {
+        let mut batches = (0..doubts.len()).step_by(BATCH);
+        if !batches.all(|start| prover.prove_doubts(start..doubts.len().min(start + BATCH))) {
             if prover.steps > patience {
                 return Err(Stop::OutOfPatience);
             }

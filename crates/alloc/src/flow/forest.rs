@@ -101,6 +101,7 @@ impl Flow {
             if let Some(first_edge) = edges.next_back() {
                 let Route { target, edge, .. } = self.route(function, block, first_edge);
                 self.blocks[target].incoming.end += 1;
+                self.blocks[block].has_arguments |= !function.arguments(edge).is_empty();
                 match self.forest.nodes[target].visit {
                     Visit::Unseen => {
                         self.forest.path.push((block, edges));

@@ -96,7 +96,11 @@ impl Flow {
             1.0
         } else if leaves {
             RETURN
-        } else if function.outline(target).take(LOOKAHEAD).any(|(_, has_effects)| has_effects) {
+        } else if function
+            .outline(function.instructions(target))
+            .take(LOOKAHEAD)
+            .any(|(_, has_effects)| has_effects)
+        {
             CALL
         } else {
             1.0

@@ -64,6 +64,8 @@ pub(crate) struct BlockFlow {
     pub(crate) is_header: bool,
     /// Whether several routes lead to it.
     is_join: bool,
+    /// Whether a route from it has arguments.
+    pub(crate) has_arguments: bool,
     pub(crate) frequency: f32,
     leaving: Span,
     incoming: Span,

@@ -1,47 +1,57 @@
 //! Which values are live at the start and end of each block.
 //!
-//! Needs: each block's imports and exports.
+//! Needs: each block's imports.
 //! Gives: exact liveness, or an error for a use that its definition does not dominate.
 //!
 //! SSA needs no fixed point. One backward pass that ignores back edges finds what is live along
-//! forward paths; and whatever is live into a header is live all through its loop. An edge into the
-//! side of a loop counts as an edge to its header as well (Brandner and others, "Computing
-//! Liveness Sets for SSA-Form Programs").
+//! forward paths; and whatever is live into a header is live all through its loop (Brandner and
+//! others, "Computing Liveness Sets for SSA-Form Programs"). The sets are a `matrix` where that is
+//! small, and `tries` otherwise.
 
 mod barriers;
+mod matrix;
 mod script;
 mod sets;
+mod tries;
 mod uses;
+mod writer;
 
 pub(crate) use barriers::Barrier;
 pub(crate) use script::{Read, Script, Step};
 pub(crate) use uses::Uses;
 
-use crate::flow::{Flow, LoopId, Position, Route};
-use crate::table::Table;
-use crate::values::{NO_MEMBER, ValueState, Values};
+use crate::flow::{Flow, Position};
+use crate::table::Tape;
+use crate::values::{ValueState, Values};
 use crate::{Cause, Error};
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::hint::select_unpredictable as select;
+use matrix::Matrix;
 use phinch_lir::{Block, Definition, Function, Kind, Site, Value};
-use sets::{Set, Sets};
+use tries::Tries;
 
-/// The values that are live at one end of a block: the union of two sets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Live {
-    ahead: Set,
-    around: Set,
-}
+/// A value's number in the live sets.
+pub(crate) type Member = u32;
+/// The number of every value that only its own block uses. It is in no set.
+pub(crate) const LOCAL: Member = 0;
+/// The number of every constant. It is in all sets: only a constant's `end` tells when it is done with.
+const CONSTANT: Member = 1;
+
+/// The values that are live at one end of a block, as the matrix or the tries name them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Live(u32, u32);
 
 #[derive(Debug, Default)]
 pub(crate) struct Liveness {
-    sets: Sets,
-    /// What is used along forward edges, from the start and from the end of each block.
-    blocks: Table<Block, (Set, Set)>,
-    loops: Table<LoopId, Set>,
-    /// By member number. Collected values come first, so that a map need not visit the others.
-    members: Vec<Value>,
-    collected: u32,
+    is_matrix: bool,
+    matrix: Matrix,
+    tries: Tries,
+    /// By number. Collected values come first, so that a map need not visit the others.
+    members: Tape<Value>,
+    collected: Member,
+    exports: Vec<Value>,
 }
 
 impl Liveness {
@@ -52,57 +62,64 @@ impl Liveness {
         uses: &Uses,
         values: &mut Values,
     ) -> Result<(), Error> {
-        self.number_members(function, uses, values);
-        self.sets.reset(self.members.len());
-        self.blocks.cover(function.block_count(), Default::default());
-        for &block in flow.order.iter().rev() {
-            let at_end = self.at_end(flow, block);
-            let mut at_start = at_end;
-            self.sets.seal();
-            for &value in uses.exports(block) {
-                self.sets.remove(&mut at_start, values[value].member);
-            }
-            for member in uses.imports(block).iter().map(|import| values[import.value].member) {
-                if member != NO_MEMBER {
-                    self.sets.insert(&mut at_start, member);
-                }
-            }
-            self.blocks[block] = (at_start, at_end);
+        self.find_members(uses, values);
+        self.is_matrix = Matrix::suits(function, flow, self.members.len());
+        let has_maps = function.has_references() && function.has_safepoints();
+        if has_maps || !self.is_matrix {
+            self.renumber_members(function, values);
         }
-        self.loops.reset(flow.loops.len(), Set::default());
-        for id in flow.loops_outside_in() {
-            let found = &flow.loops[id];
-            self.loops[id] = self.sets.union(self.loops[found.parent], self.blocks[found.header].0);
+        let mut stray = None;
+        if self.is_matrix {
+            self.matrix.compute(function, flow, uses, values, &self.members);
+        } else {
+            self.tries.compute(function, flow, uses, values, &self.exports);
+            stray = self.tries.find_skipped(function, flow).map(|it| self.members[it as usize]);
         }
-        self.check_dominance(function, flow)
+        // Nothing may be live into the function.
+        self.for_each(self.at_start_of(flow, function.entry()), |value| stray = Some(value));
+        stray.map_or(Ok(()), |value| Err(undominated(function, value)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at_start_of(&self, flow: &Flow, block: Block) -> Live {
-        Live { ahead: self.blocks[block].0, around: self.loops[flow.blocks[block].innermost] }
+        self.row(flow, block, false)
     }
 
     /// What successors need, not counting edge arguments.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at_end_of(&self, flow: &Flow, block: Block) -> Live {
-        Live { ahead: self.blocks[block].1, around: self.loops[flow.blocks[block].innermost] }
+        self.row(flow, block, true)
     }
 
-    /// A constant is in no set and counts as live: only its `end` tells when it is done with.
+    #[inline(always)]
+    fn row(&self, flow: &Flow, block: Block, is_end: bool) -> Live {
+        match self.is_matrix {
+            true => self.matrix.row(block, is_end),
+            false => self.tries.row(flow, block, is_end),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn contains(&self, live: Live, value: &ValueState) -> bool {
-        match value.member {
-            NO_MEMBER => value.is_constant(),
-            member => {
-                self.sets.contains(live.ahead, member) || self.sets.contains(live.around, member)
-            }
+        match self.is_matrix {
+            true => self.matrix.contains(live, value.member),
+            false => self.tries.contains(live, value.member),
         }
     }
 
     /// Whether a value is live at a point with this set, at or just before `position`.
     #[inline(always)]
     pub(crate) fn is_needed(&self, live: Live, position: Position, value: &ValueState) -> bool {
-        value.end >= position && self.contains(live, value)
+        match self.is_matrix {
+            true => (value.end >= position) & self.matrix.contains(live, value.member),
+            false => value.end >= position && self.tries.contains(live, value.member),
+        }
+    }
+
+    /// Whether the two are known to have the same values.
+    #[inline]
+    pub(crate) fn are_same(&self, left: Live, right: Live) -> bool {
+        if self.is_matrix { self.matrix.are_same(left, right) } else { left == right }
     }
 
     /// Visits the live references and derived pointers, some of them twice.
@@ -113,65 +130,50 @@ impl Liveness {
 
     /// Visits the live values, some of them twice.
     pub(crate) fn for_each(&self, live: Live, visit: impl FnMut(Value)) {
-        self.for_each_below(live, self.members.len() as u32, visit);
+        self.for_each_below(live, self.members.len() as Member, visit);
     }
 
     #[inline]
-    fn for_each_below(&self, live: Live, limit: u32, mut visit: impl FnMut(Value)) {
-        for set in [live.ahead, live.around] {
-            self.sets
-                .for_each_below(set, limit, &mut |member| visit(self.members[member as usize]));
+    fn for_each_below(&self, live: Live, limit: Member, mut visit: impl FnMut(Value)) {
+        let visit = |member| visit(self.members[member as usize]);
+        match self.is_matrix {
+            true => self.matrix.for_each_below(live, limit, visit),
+            false => self.tries.for_each_below(live, limit, visit),
         }
     }
 
-    fn number_members(&mut self, function: &Function, uses: &Uses, values: &mut Values) {
+    /// Numbers the values that some block imports.
+    fn find_members(&mut self, uses: &Uses, values: &mut Values) {
         self.members.clear();
         self.collected = 0;
-        if !(function.has_references() && function.has_safepoints()) {
-            return self.members.extend_from_slice(uses.globals());
+        let (imports, mut count) = (uses.all_imports(), CONSTANT + 1);
+        let members = self.members.room(count as usize + imports.len().min(values.len() + 1));
+        let mut values = values.view();
+        for import in imports {
+            let state = &mut values[import.value];
+            let known = state.member | (u32::from(state.is_constant()) * CONSTANT);
+            members[count as usize] = import.value;
+            state.member = select(known == LOCAL, count, known);
+            count += u32::from(known == LOCAL);
         }
-        self.members.extend(uses.globals().iter().filter(|&&value| function.is_collected(value)));
-        self.collected = self.members.len() as u32;
-        self.members.extend(uses.globals().iter().filter(|&&value| !function.is_collected(value)));
-        for (member, &value) in self.members.iter().enumerate() {
-            values[value].member = member as u32;
-        }
+        self.members.advance(count as usize);
     }
 
-    #[inline]
-    fn at_end(&mut self, flow: &Flow, block: Block) -> Set {
-        let mut live = Set::default();
-        for &Route { target, edge, .. } in flow.leaving(&flow.blocks[block]) {
-            if !flow.is_back_edge(block, target) {
-                live = self.sets.union(live, self.blocks[target].0);
-            }
-            if let Ok(found) = flow.side_entries.binary_search_by_key(&edge, |&(edge, _)| edge) {
-                let header = flow.loops[flow.side_entries[found].1].header;
-                live = self.sets.union(live, self.blocks[header].0);
-            }
+    /// Puts the collected members first. For tries, neighbours should be defined near each other.
+    fn renumber_members(&mut self, function: &Function, values: &mut Values) {
+        self.exports.clear();
+        self.exports.extend_from_slice(&self.members[CONSTANT as usize + 1..]);
+        if !self.is_matrix {
+            self.exports.sort_unstable_by_key(|&value| (Reverse(values[value].start), value));
         }
-        live
-    }
-
-    /// Nothing may be live into the function. And what is live at a side entry must be live into
-    /// the outermost loop that it enters, or that entry skips the definition.
-    fn check_dominance(&self, function: &Function, flow: &Flow) -> Result<(), Error> {
-        let into_function = (self.blocks[function.entry()].0, Set::default());
-        let into_loops = flow.side_entries.iter().map(|&(edge, outermost)| {
-            (self.loops[flow.blocks[function.target(edge)].innermost], self.loops[outermost])
-        });
-        let Some((needed, given)) =
-            into_loops.chain([into_function]).find(|(needed, given)| needed != given)
-        else {
-            return Ok(());
-        };
-        let mut missing = None;
-        self.sets.for_each_below(needed, self.members.len() as u32, &mut |member| {
-            if !self.sets.contains(given, member) {
-                missing = Some(self.members[member as usize]);
-            }
-        });
-        missing.map_or(Ok(()), |value| Err(undominated(function, value)))
+        let collected = self.exports.iter().filter(|&&value| function.is_collected(value)).count();
+        self.collected = CONSTANT + 1 + collected as Member;
+        let mut next = [self.collected, CONSTANT + 1];
+        for &value in &self.exports {
+            let next = &mut next[usize::from(function.is_collected(value))];
+            (self.members[*next as usize], values[value].member) = (value, *next);
+            *next += 1;
+        }
     }
 }
 

@@ -5,8 +5,8 @@
 //! has no loop over instructions, or over the operands of each, for the processor to mispredict.
 
 use crate::flow::Position;
+use crate::table::Tape;
 use crate::values::NEVER;
-use alloc::vec::Vec;
 use phinch_lir::Value;
 
 /// A use of a value: by an operand, by an edge, or as the base of a derived pointer that is used.
@@ -16,12 +16,13 @@ pub(crate) struct Read {
     pub(crate) position: Position,
     /// The index of its operand. Meaningful only in a plain instruction.
     pub(crate) operand: u32,
-    /// The value's next use, and the flags below.
+    /// The value's next use, and the flags below. Until it is linked, the position is where this
+    /// read itself wants the value in a register.
     pub(super) link: u32,
 }
 
 impl Read {
-    pub(super) const DIES: u32 = 1 << 31;
+    const DIES: u32 = 1 << 31;
     pub(super) const FLEXIBLE: u32 = 1 << 30;
 
     #[inline]
@@ -72,6 +73,6 @@ impl Step {
 #[derive(Debug, Default)]
 pub(crate) struct Script {
     /// The first, which the scan meets last, is at `NEVER`.
-    pub(crate) reads: Vec<Read>,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) reads: Tape<Read>,
+    pub(crate) steps: Tape<Step>,
 }

@@ -16,7 +16,7 @@ type Node = [u32; WIDTH];
 
 /// A set in [`Sets`]. The default is the empty one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Set(u32);
+pub(crate) struct Set(pub(super) u32);
 
 #[derive(Debug, Default)]
 pub(crate) struct Sets {

@@ -112,7 +112,7 @@ impl Scan<'_> {
     /// double if no store is needed.
     #[inline]
     pub(super) fn distance(&self, register: Register) -> u32 {
-        let held = self.holders[register.index()];
+        let held = self.holders[register];
         if self.values[held.value()].fate == Fate::Dies {
             return u32::MAX;
         }

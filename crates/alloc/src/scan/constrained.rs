@@ -191,28 +191,24 @@ impl Scan<'_> {
 
     #[inline]
     pub(super) fn run_transfers(&mut self, before: Instruction, claimed: RegisterSet) {
-        if !self.buffers.sequencer.is_empty() {
-            let in_use = self.occupied | self.parked | claimed;
-            self.buffers.sequencer.run(
-                self.function,
-                self.palette,
-                in_use,
-                &mut self.draft.before(before),
-            );
-        }
+        let in_use = || self.occupied | self.parked | claimed;
+        let sink = &mut self.draft.before(before);
+        self.buffers.sequencer.run(self.function, self.palette, in_use, sink);
     }
 
     /// Notes each place, other than its home, where a reference waits out the collector.
     fn record_safepoint(&mut self, claims: &Claims, fixed_slots: &[Demand]) {
         let instruction = self.instruction();
-        let Self { function, uses, draft, .. } = self;
+        let Self { function, uses, draft, holders, .. } = self;
         let start = draft.held.len();
         let mut record = |held: Held| {
             if function.is_collected(held.value()) {
                 draft.held.push(held);
             }
         };
-        self.occupied.iter().for_each(|register| record(self.holders[register.index()]));
+        self.occupied
+            .iter()
+            .for_each(|it| record(Held { holder: holders[it], location: it.into() }));
         for register in (claims.late - claims.written - self.occupied).iter() {
             record(Held::new(self.readers[register.index()], register.into(), false));
         }
@@ -240,7 +236,7 @@ impl Scan<'_> {
             Some(register) if self.palette.allocatable.contains(register) => {
                 let is_clean = has_both && is_at_home();
                 self.define(register, value, !is_clean && self.has_next_instruction());
-                self.holders[register.index()].set_dirty(!is_clean);
+                self.holders[register].set_dirty(!is_clean);
             }
             None if has_both => {}
             _ if is_at_home() || !self.values[value].is_used() => {}

@@ -10,6 +10,7 @@ use crate::draft::{Draft, Held};
 use crate::flow::{Incoming, Loop, LoopId};
 use crate::palette::narrow;
 use crate::table::Span;
+use core::hint::select_unpredictable as select;
 use phinch_lir::limits::CLASSES;
 use phinch_lir::{Block, Definition, Register, RegisterSet, Value};
 
@@ -26,8 +27,13 @@ const ADMISSION: [f32; 9] = [f32::INFINITY, f32::INFINITY, 0.95, 0.6, 0.35, 0.2,
 
 fn admission(registers: u32, left: u32) -> f32 {
     // On a small machine, instructions make do with less.
-    let scaled = if registers < 8 { left + 2 - registers / 4 - u32::from(left == 0) } else { left };
-    ADMISSION[(scaled as usize).min(ADMISSION.len() - 1)]
+    let allowance = match registers {
+        ..=2 => 2,
+        3 => 1 + u32::from(left != 0),
+        4..8 => 1,
+        _ => 0,
+    };
+    ADMISSION[((left + allowance) as usize).min(ADMISSION.len() - 1)]
 }
 
 impl<'a> Scan<'a> {
@@ -40,11 +46,12 @@ impl<'a> Scan<'a> {
     pub(super) fn open_loop(&mut self, usable: RegisterSet) {
         let (flow, id) = (self.flow, self.flow.blocks[self.block].innermost);
         let found = &flow.loops[id];
-        self.release_registers(self.occupied);
+        self.release_all();
         self.current_loop = id;
         // The edges are connected when the loop closes, and these passes gathered again.
         let passes = self.draft.passes.len();
-        let turnout = self.hold_vote(self.entrances(self.block), RegisterSet::EMPTY);
+        self.gather_arrivals(self.block, self.entrances(self.block), RegisterSet::EMPTY);
+        let turnout = self.hold_vote();
         self.draft.passes.truncate(passes);
         // The function's entry has no edge on which to load anything.
         if turnout.edges != 0 {
@@ -52,7 +59,7 @@ impl<'a> Scan<'a> {
             self.rank_candidates(found, turnout);
             self.admit(usable);
         }
-        self.draft.blocks[self.block].entry = self.save();
+        self.draft.blocks[self.block].entry = self.list_registers();
         self.set_expectations(id, true);
         if !found.is_irreducible && found.height <= Draft::PARKING_HEIGHT {
             self.park(found, usable, turnout);
@@ -64,7 +71,7 @@ impl<'a> Scan<'a> {
     pub(super) fn close_loop(&mut self) {
         let id = self.current_loop;
         let header = self.flow.loops[id].header;
-        self.release_registers(self.occupied);
+        self.release_all();
         self.loaded = None;
         for index in self.draft.blocks[header].entry.range() {
             self.reinstate(self.draft.held[index]);
@@ -171,37 +178,29 @@ impl<'a> Scan<'a> {
             }
             // An inner loop loads a value once, however many trips it makes.
             let frequency = flow.frequency.min(self.frequency);
-            let imports = self
-                .uses
-                .imports(block)
-                .iter()
-                .filter(|import| import.is_wanted)
-                .map(|import| import.value);
-            let phis = self
-                .function
-                .parameters(block)
-                .iter()
-                .copied()
-                .filter(|&phi| self.values[phi].next_use < flow.exit);
-            let arguments = self
-                .flow
-                .leaving(flow)
-                .iter()
-                .flat_map(|route| self.function.arguments(route.edge))
-                .copied();
-            let is_new = |value: &Value| {
-                self.values[*value].start > found.start
-                    && matches!(self.function.definition(*value), Definition::Result(_))
+            let (values, votes) = (self.values.reborrow(), &mut self.buffers.votes);
+            let mut credit = |value: Value, counts: bool| {
+                let state = &values[value];
+                let credited = select(state.start <= found.start, value, state.leader_or(value));
+                let is_outer =
+                    (state.start <= found.start) | (values[credited].start == found.start);
+                if counts & is_outer {
+                    votes.entry(credited, Vote::default()).benefit += frequency;
+                }
             };
-            imports.chain(phis).chain(arguments.filter(is_new)).for_each(|value| {
-                let state = &self.values[value];
-                let credited = match state.leader() {
-                    _ if state.start <= found.start => value,
-                    Some(leader) if self.values[leader].start == found.start => leader,
-                    _ => return,
-                };
-                self.buffers.votes.entry(credited, Vote::default()).benefit += frequency;
-            });
+            for import in self.uses.imports(block) {
+                credit(import.value, import.is_wanted);
+            }
+            for &phi in self.function.parameters(block) {
+                credit(phi, values[phi].next_use < flow.exit);
+            }
+            for route in if flow.has_arguments { self.flow.leaving(flow) } else { &[] } {
+                for &value in self.function.arguments(route.edge) {
+                    let is_result =
+                        matches!(self.function.definition(value), Definition::Result(_));
+                    credit(value, is_result & (values[value].start > found.start));
+                }
+            }
             rank += 1;
         }
     }

@@ -4,7 +4,7 @@
 //! argument votes for its phi. A value stays in a register if that costs fewer loads than it saves.
 
 use super::{Buffers, Scan};
-use crate::flow::{Incoming, moves_can_precede};
+use crate::flow::moves_can_precede;
 use crate::values::NEVER;
 use core::hint::select_unpredictable as select;
 use phinch_lir::{Location, Register, RegisterSet, Value};
@@ -28,16 +28,21 @@ pub(super) struct Vote {
 }
 
 impl Vote {
-    #[inline]
-    fn cast(&mut self, register: Option<Register>, frequency: f32) {
-        self.weight += frequency;
-        self.edges += 1;
-        if register.is_none() {
-            return;
-        }
-        let lead = self.lead + select(register == self.register, frequency, -frequency);
+    /// A constant counts for being in a register, but for none in particular.
+    #[inline(always)]
+    fn cast(&mut self, counts: bool, register: Option<Register>, frequency: f32) {
+        let scaled = |is_counted: bool| frequency * f32::from(u8::from(is_counted));
+        self.weight += scaled(counts);
+        self.edges += u32::from(counts);
+        let sign = select(code(register) == code(self.register), 0, 1 << 31);
+        let lead = self.lead + f32::from_bits(scaled(register.is_some()).to_bits() | sign);
         (self.register, self.lead) = (select(lead < 0.0, register, self.register), lead.abs());
     }
+}
+
+#[inline(always)]
+fn code(register: Option<Register>) -> usize {
+    register.map_or(Register::COUNT, Register::index)
 }
 
 /// The totals that a vote is measured against.
@@ -64,7 +69,10 @@ impl Scan<'_> {
             self.open_loop(usable);
         } else {
             let settled = self.settle(incoming, usable);
-            let turnout = self.hold_vote(incoming, settled);
+            if !self.gather_arrivals(block, incoming, settled) {
+                return;
+            }
+            let turnout = self.hold_vote();
             self.seat_winners(usable, turnout);
             self.connect_arrivals(block, settled);
         }
@@ -76,58 +84,36 @@ impl Scan<'_> {
         }
     }
 
-    /// Leaves in the registers just the values that every edge brings in the same one, which are
-    /// usually most and need no further thought.
+    /// Counts the arrivals' votes for their phis, and for the values that they bring.
     #[inline]
-    fn settle(&mut self, incoming: &[Incoming], usable: RegisterSet) -> RegisterSet {
-        let Some((last, others)) = incoming.split_last() else { return RegisterSet::EMPTY };
-        self.inherit(last.source);
-        let mut settled = self.occupied & usable;
-        for route in others {
-            let (leaving, mut agreed) =
-                (self.draft.leaving(self.flow, route.source, self.position), RegisterSet::EMPTY);
-            for &held in &self.draft.held[leaving.range()] {
-                if let Some(register) = held.location.as_register()
-                    && self.holders[register.index()].absorb(held)
-                {
-                    agreed.insert(register);
-                }
-            }
-            settled = settled & agreed;
-        }
-        self.release_registers(self.occupied - settled);
-        settled
-    }
-
-    /// Counts the votes of forward edges for the live values that are not settled, and for the phis.
-    #[inline]
-    pub(super) fn hold_vote(&mut self, incoming: &[Incoming], settled: RegisterSet) -> Turnout {
-        self.gather_arrivals(self.block, incoming, settled);
+    pub(super) fn hold_vote(&mut self) -> Turnout {
         let Buffers { votes, arrivals, brought, .. } = self.buffers;
         let in_register = |location: Location| {
-            location.as_register().filter(|&it| self.palette.allocatable.contains(it))
+            let register = Register::from_index(location.index() as u8);
+            let is_usable = self.palette.allocatable.contains(register);
+            select(location.as_register().is_some() & is_usable, Some(register), None)
         };
-        let mut turnout = Turnout::default();
         votes.clear();
-        for arrival in arrivals.iter() {
-            let frequency = arrival.route.frequency;
-            turnout = Turnout { weight: turnout.weight + frequency, edges: turnout.edges + 1 };
-            for pass in &self.draft.passes[arrival.passes.range()] {
-                let vote =
-                    votes.entry(pass.phi, Vote { is_phi: true, is_dirty: true, ..Vote::default() });
-                if in_register(pass.from).is_some() || pass.from.as_constant().is_some() {
-                    vote.cast(in_register(pass.from), frequency);
-                }
-            }
-            for held in &brought[arrival.brought.range()] {
-                let vote = votes.entry(held.value(), Vote::default());
-                vote.is_dirty |= held.is_dirty();
-                if let Some(register) = in_register(held.location) {
-                    vote.cast(Some(register), frequency);
-                }
-            }
+        let Some(first) = arrivals.first() else { return Turnout::default() };
+        // Every arrival has the same phis, in the same order.
+        for pass in &self.draft.passes[first.passes.range()] {
+            votes.push(pass.phi, Vote { is_phi: true, is_dirty: true, ..Vote::default() });
         }
-        turnout
+        let (phis, mut index) = (votes.entries().len(), 0);
+        for pass in &self.draft.passes[first.passes.start as usize..] {
+            let from = pass.argument.location;
+            let counts = in_register(from).is_some() | from.as_constant().is_some();
+            votes.at(index).cast(counts, in_register(from), pass.frequency);
+            index = select(index + 1 == phis, 0, index + 1);
+        }
+        for &(held, frequency) in brought.iter() {
+            let (vote, register) =
+                (votes.entry(held.value(), Vote::default()), in_register(held.location));
+            vote.is_dirty |= held.is_dirty();
+            vote.cast(register.is_some(), register, frequency);
+        }
+        let weight = arrivals.iter().fold(0.0, |total, arrival| total + arrival.route.frequency);
+        Turnout { weight, edges: arrivals.len() as u32 }
     }
 
     #[inline]
@@ -149,18 +135,24 @@ impl Scan<'_> {
             }
         }
         self.buffers.ranking.sort_unstable();
-        let mut ranking = core::mem::take(&mut self.buffers.ranking);
-        ranking.retain(|&(_, index)| {
-            let (value, vote) = self.buffers.votes.entries()[index as usize];
-            let register =
-                vote.register.filter(|&register| (usable - self.occupied).contains(register));
-            register.map(|register| self.seat(register, value, &vote)).is_none()
-        });
-        for &(_, index) in &ranking {
-            let (value, vote) = self.buffers.votes.entries()[index as usize];
+        let mut unseated = 0;
+        for rank in 0..self.buffers.ranking.len() {
+            let entry = self.buffers.ranking[rank];
+            let (value, vote) = self.buffers.votes.entries()[entry.1 as usize];
+            match vote.register {
+                Some(it) if usable.contains(it) & !self.occupied.contains(it) => {
+                    self.seat(it, value, &vote);
+                }
+                _ => {
+                    self.buffers.ranking[unseated] = entry;
+                    unseated += 1;
+                }
+            }
+        }
+        for rank in 0..unseated {
+            let (value, vote) = self.buffers.votes.entries()[self.buffers.ranking[rank].1 as usize];
             self.seat_elsewhere(value, &vote, usable);
         }
-        self.buffers.ranking = ranking;
     }
 
     #[inline]
@@ -179,7 +171,7 @@ impl Scan<'_> {
     /// Seats a value whose register went to another, if there is a vacant one.
     fn seat_elsewhere(&mut self, value: Value, vote: &Vote, usable: RegisterSet) {
         let class = self.function.class(value);
-        let vacant = (usable - self.occupied).mask(class);
+        let vacant = usable.mask(class) & !self.occupied.mask(class);
         if vacant != 0 {
             self.seat(self.choose(value, class, vacant), value, vote);
         }

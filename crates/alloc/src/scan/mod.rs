@@ -13,19 +13,21 @@ mod claims;
 mod connect;
 mod constrained;
 mod header;
+mod inherit;
 mod join;
 mod plain;
 mod survivors;
 
 use crate::Error;
 use crate::demands::Demands;
-use crate::draft::{Draft, DraftMove, Held, State};
+use crate::draft::{Connection, Draft, DraftMove, Ending, Held, Place};
 use crate::flow::{Flow, LoopId, Position};
 use crate::liveness::{Barrier, Liveness, Read, Script, Step, Uses};
 use crate::palette::Palette;
 use crate::search::Search;
 use crate::sequence::{Sequencer, Transfer};
-use crate::table::{Span, SparseMap};
+use crate::snapshot::{Holder, Holders};
+use crate::table::{BATCH, Span, SparseMap, Tape};
 use crate::values::{ValueState, Values, ValuesView};
 use alloc::vec::Vec;
 use phinch_lir::{Block, Function, Instruction, Location, Register, RegisterSet, Value};
@@ -48,7 +50,7 @@ pub(crate) struct Buffers {
     votes: SparseMap<join::Vote>,
     ranking: Vec<(u32, u32)>,
     arrivals: Vec<connect::Arrival>,
-    brought: Vec<Held>,
+    brought: Tape<(Held, f32)>,
     displaced: Vec<(u32, Held)>,
     /// The values that the current instruction is the last to need.
     dying: Vec<Value>,
@@ -72,7 +74,7 @@ struct Scan<'a> {
     locations: &'a mut [Location],
 
     /// The value in each register that is `occupied` or `parked`.
-    holders: [Held; Register::COUNT],
+    holders: Holders,
     occupied: RegisterSet,
     /// Registers whose values an open loop does not use. Such a value counts as being in its home.
     /// If nothing takes the register before the loop closes, it was there all along instead.
@@ -121,7 +123,7 @@ pub(crate) fn scan(
         draft,
         buffers,
         locations,
-        holders: [Held::NOTHING; Register::COUNT],
+        holders: Holders::NONE,
         occupied: RegisterSet::EMPTY,
         parked: RegisterSet::EMPTY,
         expected: RegisterSet::EMPTY,
@@ -145,7 +147,7 @@ pub(crate) fn scan(
             scan.close_loop();
         }
     }
-    scan.draft.split_edges.sort_unstable();
+    scan.draft.connections[Place::NewBlock as usize].sort_unstable_by_key(Connection::edge);
     Ok(())
 }
 
@@ -160,7 +162,7 @@ impl Scan<'_> {
             None => self.join(),
         }
         if !function.debug_labels().is_empty() && !flow.is_header {
-            self.draft.blocks[block].entry = self.save();
+            self.draft.blocks[block].entry = self.list_registers();
         }
         self.to_instruction =
             (function.first_instruction(block).index() as u32).wrapping_sub(flow.start + 1);
@@ -169,44 +171,44 @@ impl Scan<'_> {
             self.skip_reads(flow.start);
         }
         self.follow_steps()?;
-        let has_arguments = self.reads[self.next_read].position == flow.exit;
-        self.skip_reads(flow.exit);
-
-        let routes = self.flow.leaving(flow);
-        let mut held = if routes.is_empty() { Span::default() } else { self.save() };
-        let strands_results = !self.buffers.stranded.is_empty();
-        if strands_results {
-            self.draft.held.append(&mut self.buffers.stranded);
-            held.end = self.draft.held.len() as u32;
+        if flow.has_arguments {
+            self.skip_reads(flow.exit);
         }
+
+        let first_stranded = self.draft.held.len();
+        if !self.buffers.stranded.is_empty() {
+            self.buffers.stranded.drain(..).for_each(|held| self.draft.held.push(held));
+        }
+        let stranded = Span::new(first_stranded, self.draft.held.len());
+        self.draft.endings[block] =
+            Ending { rows: self.save(), within: self.current_loop, stranded };
         self.loaded = Some(block);
         let (moves, safepoints) = (
             Span::new(moves, self.draft.moves.len()),
             Span::new(safepoints, self.draft.safepoints.len()),
         );
         let draft = &mut self.draft.blocks[block];
-        draft.is_exact = !(has_arguments || strands_results);
-        draft.exit = State { held, within: self.current_loop };
-        (draft.moves, draft.safepoints, draft.strands_results) =
-            (moves, safepoints, strands_results);
+        (draft.moves, draft.safepoints) = (moves, safepoints);
         Ok(())
     }
 
     /// Marks the last reads of those imports that no successor of their block needs.
+    #[inline(never)]
     fn find_deaths(&mut self) {
-        let Self { flow, uses, liveness, values, reads, draft, .. } = self;
-        // Each death is written before it is known to count, since nothing could predict that.
-        draft.deaths.resize(uses.all_imports().len() + 1, Default::default());
-        let mut count = 0;
-        for import in uses.all_imports() {
-            let (state, read) = (&values[import.value], &mut reads[import.last_read as usize]);
-            let has_later_use = state.end > read.position;
-            let is_live = liveness.contains(liveness.at_end_of(flow, import.block), state);
-            read.set_dies(!(has_later_use & is_live));
-            draft.deaths[count] = (read.position, import.value);
-            count += usize::from(has_later_use & !is_live);
+        let (flow, liveness, imports) = (self.flow, self.liveness, self.uses.all_imports());
+        let (values, reads) = (self.values.reborrow(), &mut *self.reads);
+        for batch in imports.rchunks(BATCH) {
+            let (deaths, mut count) = (self.draft.deaths.room(batch.len()), 0);
+            for import in batch.iter().rev() {
+                let (state, read) = (&values[import.value], &mut reads[import.last_read as usize]);
+                let has_later_use = state.end > read.position;
+                let is_live = liveness.contains(liveness.at_end_of(flow, import.block), state);
+                read.set_dies(!(has_later_use & is_live));
+                deaths[count] = (read.position, import.value);
+                count += usize::from(has_later_use & !is_live);
+            }
+            self.draft.deaths.advance(count);
         }
-        draft.deaths.truncate(count);
     }
 
     #[inline(never)]
@@ -258,64 +260,6 @@ impl Scan<'_> {
         }
     }
 
-    /// The one predecessor, if the block can simply carry on with its registers.
-    #[inline]
-    fn only_source(&self) -> Option<Block> {
-        let [only] = self.flow.incoming(self.block) else { return None };
-        let needs_join = self.block == self.function.entry()
-            || !self.function.parameters(self.block).is_empty()
-            || self.draft.blocks[only.source].strands_results;
-        (!needs_join).then_some(only.source)
-    }
-
-    /// Puts the registers as `source` leaves them, without what is dead in the current block.
-    fn inherit(&mut self, source: Block) {
-        let (start, live) = (self.position, self.liveness.at_start_of(self.flow, self.block));
-        let is_loaded = self.loaded == Some(source);
-        let ending = &self.draft.blocks[source];
-        let is_all_live = ending.is_exact && live == self.liveness.at_end_of(self.flow, source);
-        if is_loaded && is_all_live {
-            return;
-        }
-        let leaving = self.draft.leaving(self.flow, source, start);
-        let Self { draft, liveness, values, holders, occupied, palette, .. } = self;
-        let leaving = &draft.held[leaving.range()];
-        if is_loaded {
-            for held in leaving {
-                let state = &mut values[held.value()];
-                if !liveness.is_needed(live, start, state)
-                    && let Some(register) = state.register.take()
-                {
-                    occupied.remove(register);
-                }
-            }
-            return;
-        }
-        core::mem::take(occupied)
-            .iter()
-            .for_each(|register| values[holders[register.index()].value()].register = None);
-        for &held in leaving {
-            let state = &mut values[held.value()];
-            if let Some(register) = held.location.as_register()
-                && (is_all_live
-                    || (liveness.is_needed(live, start, state)
-                        && palette.allocatable.contains(register)))
-            {
-                state.register = Some(register);
-                holders[register.index()] = held;
-                occupied.insert(register);
-            }
-        }
-    }
-
-    #[inline]
-    fn save(&mut self) -> Span {
-        let held = &mut self.draft.held;
-        let start = held.len();
-        self.occupied.iter().for_each(|register| held.push(self.holders[register.index()]));
-        Span::new(start, held.len())
-    }
-
     #[inline]
     fn instruction(&self) -> Instruction {
         Instruction::new(self.position.wrapping_add(self.to_instruction) as usize)
@@ -323,21 +267,24 @@ impl Scan<'_> {
 
     #[inline]
     fn holder(&self, register: Register) -> Value {
-        self.holders[register.index()].value()
+        self.holders[register].value()
+    }
+
+    #[inline]
+    fn held(&self, register: Register) -> Held {
+        Held { holder: self.holders[register], location: register.into() }
     }
 
     /// Whether `value` is in a register and, on some path, not in its home.
     #[inline]
     fn is_dirty(&self, value: Value) -> bool {
-        self.values[value]
-            .register
-            .is_some_and(|register| self.holders[register.index()].is_dirty())
+        self.values[value].register.is_some_and(|register| self.holders[register].is_dirty())
     }
 
     /// Puts `value` in a register that nothing else needs.
     #[inline(always)]
     fn occupy(&mut self, register: Register, value: Value, is_dirty: bool) -> &mut ValueState {
-        self.holders[register.index()] = Held::new(value, register.into(), is_dirty);
+        self.holders[register] = Holder::new(value, is_dirty);
         self.occupied.insert(register);
         self.parked.remove(register);
         let state = &mut self.values[value];
@@ -378,20 +325,12 @@ impl Scan<'_> {
         }
     }
 
-    #[inline]
-    fn release_registers(&mut self, registers: RegisterSet) {
-        self.occupied = self.occupied - registers;
-        registers.iter().for_each(|register| {
-            self.values[self.holders[register.index()].value()].register = None
-        });
-    }
-
     /// Makes sure that `value` is in its home before the current instruction.
     #[inline]
     fn store(&mut self, value: Value) {
         if let Some(register) = self.values[value].register.filter(|_| self.is_dirty(value)) {
-            self.emit_store(self.holders[register.index()]);
-            self.holders[register.index()].set_dirty(false);
+            self.emit_store(self.held(register));
+            self.holders[register].set_dirty(false);
         }
     }
 

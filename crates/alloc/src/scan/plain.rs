@@ -14,7 +14,7 @@ impl Scan<'_> {
     /// Places the reads before `limit`. Fails if an instruction has more inputs than registers.
     #[inline(always)]
     pub(super) fn plain_reads(&mut self, limit: Position) -> Option<()> {
-        while let read = self.reads[self.next_read]
+        while let read = &self.reads[self.next_read]
             && read.position < limit
         {
             let state = &mut self.values[read.value];
@@ -27,7 +27,7 @@ impl Scan<'_> {
                         (register.class(), u64::from(read.dies()) << register.number());
                     self.occupied.set_mask(class, self.occupied.mask(class) & !freed);
                 }
-                _ => self.load_or_locate(read)?,
+                _ => self.load_or_locate()?,
             }
             self.next_read -= 1;
         }
@@ -35,7 +35,8 @@ impl Scan<'_> {
     }
 
     #[inline(never)]
-    fn load_or_locate(&mut self, read: Read) -> Option<()> {
+    fn load_or_locate(&mut self) -> Option<()> {
+        let read = self.reads[self.next_read];
         let Read { value, operand, position, .. } = read;
         self.position = position;
         let state = &self.values[value];
@@ -86,10 +87,10 @@ impl Scan<'_> {
     /// Frees a register that only flexible inputs were given, whose value may be released already.
     #[cold]
     fn send_flexible_inputs_home(&mut self, register: Register) {
-        let held = self.holders[register.index()];
+        let held = self.held(register);
         if held.is_dirty() {
             self.emit_store(held);
-            self.holders[register.index()].set_dirty(false);
+            self.holders[register].set_dirty(false);
         }
         for index in (self.next_read + 1..).take(self.earlier_reads().count()) {
             let operand = self.reads[index].operand as usize;

@@ -29,7 +29,7 @@ impl Scan<'_> {
         self.occupied = self.occupied - displaced;
         self.buffers.displaced.clear();
         displaced.iter().for_each(|register| {
-            let held = self.holders[register.index()];
+            let held = self.held(register);
             if self.values[held.value()].fate != Fate::Dies {
                 let distance = self.distance(register);
                 self.buffers.displaced.push((distance, held));

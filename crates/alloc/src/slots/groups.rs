@@ -87,14 +87,11 @@ impl Groups {
             next_open: NONE,
             last_death: 0,
         }));
-        for &Affinity { phi, argument, pass } in affinities {
-            let (Some(argument), pass) =
-                (argument.filter(|&argument| argument != phi), &draft.passes[pass])
-            else {
-                continue;
-            };
+        for affinity in affinities {
+            let (phi, pass) = (affinity.phi(), affinity.pass(draft));
+            let Some(argument) = affinity.argument().filter(|&it| it != phi) else { continue };
             let is_phi_first =
-                (values[pass.phi].start, phi) < (values[pass.argument].start, argument);
+                (values[pass.phi].start, phi) < (values[pass.argument.value()].start, argument);
             let (earlier, later) = if is_phi_first { (phi, argument) } else { (argument, phi) };
             if pass.frequency > self.members[later].partner.1 {
                 self.members[later].partner = (earlier as u32, pass.frequency);

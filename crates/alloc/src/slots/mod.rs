@@ -9,16 +9,17 @@
 mod groups;
 mod stores;
 
-use crate::draft::{Draft, SPARE_SLOTS, StandIn};
+use crate::draft::{Draft, Pass, SPARE_SLOTS};
 use crate::flow::Position;
 use crate::scan::Facts;
-use crate::table::Span;
+use crate::table::{Span, Table, Tape};
 use crate::values::Values;
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
+use core::hint::select_unpredictable as select;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{Allocation, Class, Extent, Function, Location, Slot, Value};
+use phinch_lir::{Allocation, Class, Extent, Function, Location, Register, Slot, Value};
 
 /// When a value is written to its home.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub(crate) enum Store {
     AfterDefinition,
     /// By its definition: by the instruction, or for a phi by every edge.
     ByDefinition,
+    /// It has no home.
+    Never,
 }
 
 /// An index into `Draft::homes`. A group has that of its first member.
@@ -45,22 +48,43 @@ struct Home {
 }
 
 /// A pass to a phi that has a home.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Affinity {
-    phi: HomeId,
-    argument: Option<HomeId>,
+    phi: u32,
+    /// `u32::MAX` if it has no home that could be the phi's.
+    argument: u32,
     /// In `Draft::passes`.
-    pass: usize,
+    pass: u32,
+}
+
+impl Affinity {
+    #[inline]
+    fn phi(&self) -> HomeId {
+        self.phi as HomeId
+    }
+
+    #[inline]
+    fn argument(&self) -> Option<HomeId> {
+        (self.argument != u32::MAX).then_some(self.argument as HomeId)
+    }
+
+    #[inline]
+    fn pass(&self, draft: &Draft) -> Pass {
+        draft.passes[self.pass as usize]
+    }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Slots {
     homes: Vec<Home>,
     by_definition: Vec<(Position, u32)>,
-    affinities: Vec<Affinity>,
+    affinities: Tape<Affinity>,
     groups: groups::Groups,
     stores: stores::Stores,
     first: usize,
+    /// The final location for each of the draft's; stale for the home of a value that has none.
+    finals: Vec<Location>,
+    store_by_value: Table<Value, Store>,
     /// The class of each slot after the client's.
     classes: Vec<Class>,
     free: [Vec<Location>; CLASSES],
@@ -76,9 +100,14 @@ impl Slots {
         self.in_use.clear();
         self.free.iter_mut().chain(&mut self.spares).for_each(Vec::clear);
         self.homes.clear();
-        if draft.homes.entries().is_empty() {
-            return;
+        self.affinities.clear();
+        if !draft.homes.entries().is_empty() {
+            self.settle_homes(facts, values, draft);
         }
+        self.tabulate(facts.function, draft);
+    }
+
+    fn settle_homes(&mut self, facts: Facts<'_>, values: &Values, draft: &mut Draft) {
         self.stores.offer_homes(facts, values, draft);
         self.by_definition.clear();
         for (group, &(value, usage)) in draft.homes.entries().iter().enumerate() {
@@ -110,35 +139,53 @@ impl Slots {
         self.share_slots(facts.function, draft);
     }
 
-    /// The slot that is the home of `value`, or `Location::NONE`; and when it is written.
-    #[inline]
-    pub(crate) fn of(&self, draft: &Draft, value: Value) -> (Location, Store) {
-        let home = draft.homes.position(value).map(|index| &self.homes[index]);
-        home.map_or((Location::NONE, Store::WhenEvicted), |home| (home.slot, home.store))
+    fn tabulate(&mut self, function: &Function, draft: &Draft) {
+        let first_spare = Location::slot(Slot::new(self.first)).index();
+        let length = draft.home(Value::new(function.value_count())).index();
+        if self.finals.len() < length {
+            let registers = (0..=u8::MAX).map(|index| Location::from(Register::from_index(index)));
+            self.finals.clear();
+            self.finals.reserve_exact(length + length / 8);
+            self.finals.extend(registers);
+            self.finals.resize(self.finals.capacity(), Location::NONE);
+        }
+        for slot in (0..self.first).map(|index| Location::slot(Slot::new(index))) {
+            self.finals[slot.index()] = slot;
+        }
+        let per_class = SPARE_SLOTS / CLASSES;
+        for index in (0..SPARE_SLOTS).filter(|&index| draft.has_spares[index]) {
+            let class = Class::new(index / per_class).unwrap_or(Class::FIRST);
+            self.finals[first_spare + index] = self.spare(class, index % per_class);
+        }
+        self.store_by_value.reset(function.value_count(), Store::Never);
+        for (&(value, _), home) in draft.homes.entries().iter().zip(&self.homes) {
+            self.finals[draft.home(value).index()] = home.slot;
+            self.store_by_value[value] = home.store;
+        }
     }
 
-    /// The values that a store follows at once, each with its slot.
-    pub(crate) fn stored_after_definition<'a>(
-        &'a self,
-        draft: &'a Draft,
-    ) -> impl Iterator<Item = (Value, Location)> + 'a {
-        let homes = draft.homes.entries().iter().zip(&self.homes);
-        homes
-            .filter(|(_, home)| home.store == Store::AfterDefinition)
-            .map(|(&(value, _), home)| (value, home.slot))
+    /// The slot that is the home of `value`, or `Location::NONE`; and when it is written.
+    #[inline(always)]
+    pub(crate) fn of(&self, draft: &Draft, value: Value) -> (Location, Store) {
+        let (slot, store) = (self.finals[draft.home(value).index()], self.store(value));
+        select(store == Store::Never, (Location::NONE, Store::WhenEvicted), (slot, store))
+    }
+
+    #[inline(always)]
+    pub(crate) fn store(&self, value: Value) -> Store {
+        self.store_by_value[value]
+    }
+
+    /// Whether any phi has a home.
+    #[inline]
+    pub(crate) fn has_phis(&self) -> bool {
+        !self.affinities.is_empty()
     }
 
     /// The final location for one of the draft's.
-    #[inline]
-    pub(crate) fn resolve(&mut self, draft: &Draft, location: Location) -> Location {
-        match location.as_slot().map(|slot| draft.stand_in(slot)) {
-            None | Some(StandIn::Fixed) => location,
-            Some(StandIn::Home(value)) => self.of(draft, value).0,
-            Some(StandIn::Spare(index)) => {
-                let per_class = SPARE_SLOTS / CLASSES;
-                self.spare(Class::new(index / per_class).unwrap_or(Class::FIRST), index % per_class)
-            }
-        }
+    #[inline(always)]
+    pub(crate) fn resolve(&self, location: Location) -> Location {
+        self.finals.get(location.index()).copied().unwrap_or(location)
     }
 
     /// A slot that is no value's home: the same one for the same class and `number`.
@@ -154,15 +201,19 @@ impl Slots {
 
     /// Gives the slots offsets: the lowest, which encode shortest, to those named most often.
     pub(crate) fn lay_out(&mut self, function: &Function, allocation: &mut Allocation) {
+        if self.classes.is_empty() {
+            return;
+        }
         self.popularity.clear();
         self.popularity.extend((0..self.classes.len() as u32).map(|index| (Reverse(0), index)));
-        for slot in
-            allocation.moves.iter().filter_map(|copy| copy.to.as_slot().or(copy.from.as_slot()))
-        {
-            if let Some(index) = slot.index().checked_sub(self.first) {
-                self.popularity[index].0.0 += 1;
-            }
+        // One more entry takes the count of all that is no such slot, to save a branch.
+        let (first, others) = (Location::slot(Slot::new(self.first)).index(), self.classes.len());
+        self.popularity.push((Reverse(0), 0));
+        for copy in &allocation.moves {
+            let index = copy.to.max(copy.from).index().wrapping_sub(first).min(others);
+            self.popularity[index].0.0 += 1;
         }
+        self.popularity.pop();
         self.popularity.sort_unstable();
         allocation.extents.resize(self.classes.len(), Extent::new(Slot::default(), 0, 0));
         // The gap that aligning a wide slot leaves is filled by the narrow ones that follow.
@@ -193,14 +244,15 @@ impl Slots {
     }
 
     fn find_affinities(&mut self, values: &Values, draft: &Draft) {
-        self.affinities.clear();
         for (index, pass) in draft.passes.iter().enumerate() {
             if let Some(phi) = draft.homes.position(pass.phi) {
                 let is_movable = |&home: &HomeId| {
-                    self.homes[home].slot == Location::NONE && !values[pass.argument].is_constant()
+                    self.homes[home].slot == Location::NONE
+                        && !values[pass.argument.value()].is_constant()
                 };
-                let argument = draft.homes.position(pass.argument).filter(is_movable);
-                self.affinities.push(Affinity { phi, argument, pass: index });
+                let argument = draft.homes.position(pass.argument.value()).filter(is_movable);
+                let argument = argument.map_or(u32::MAX, |home| home as u32);
+                self.affinities.push(Affinity { phi: phi as u32, argument, pass: index as u32 });
             }
         }
     }

@@ -9,7 +9,7 @@ use super::{Affinity, Home, HomeId, Partition, Store};
 use crate::draft::{Draft, HomeUse};
 use crate::flow::BlockFlow;
 use crate::scan::Facts;
-use crate::table::SparseMap;
+use crate::table::{SparseMap, Tape};
 use crate::values::Values;
 use alloc::vec::Vec;
 use phinch_lir::{Definition, Value};
@@ -23,18 +23,22 @@ pub(super) struct Stores {
     /// By phi, and then by pass: the dirty phis of the same loop that are passed to it.
     first_feeder: SparseMap<u32>,
     feeders: Vec<(Value, u32)>,
+    /// The passes to phis that are in registers.
+    to_links: Tape<Affinity>,
     chains: Partition,
     /// By chain: what writing homes on the edges would save.
     savings: Vec<f32>,
 }
 
+#[inline(always)]
 fn block_of<'a>(facts: Facts<'a>, value: Value) -> &'a BlockFlow {
     &facts.flow.blocks[facts.function.defining_block(value).unwrap_or(facts.function.entry())]
 }
 
+#[inline(always)]
 fn is_register_phi(facts: Facts<'_>, values: &Values, value: Value) -> bool {
     values[value].origin.is_some()
-        && matches!(facts.function.definition(value), Definition::Parameter(_))
+        & matches!(facts.function.definition(value), Definition::Parameter(_))
 }
 
 /// The cheaper of the two ways that any value has, and its cost.
@@ -53,17 +57,14 @@ impl Stores {
     pub(super) fn offer_homes(&mut self, facts: Facts<'_>, values: &Values, draft: &mut Draft) {
         self.first_feeder.reset(facts.function.value_count());
         self.feeders.clear();
-        for pass in draft
-            .passes
-            .iter()
-            .filter(|pass| pass.is_dirty && is_register_phi(facts, values, pass.argument))
-        {
-            if block_of(facts, pass.phi).innermost == block_of(facts, pass.argument).innermost {
-                let next = core::mem::replace(
-                    self.first_feeder.entry(pass.phi, NONE),
-                    self.feeders.len() as u32,
-                );
-                self.feeders.push((pass.argument, next));
+        for pass in draft.passes.iter() {
+            let argument = pass.argument.value();
+            if pass.argument.is_dirty() & is_register_phi(facts, values, argument)
+                && block_of(facts, pass.phi).innermost == block_of(facts, argument).innermost
+            {
+                let first = self.first_feeder.entry(pass.phi, NONE);
+                let next = core::mem::replace(first, self.feeders.len() as u32);
+                self.feeders.push((argument, next));
             }
         }
         let mut index = 0;
@@ -114,20 +115,25 @@ impl Stores {
         let entries = draft.homes.entries();
         let is_link = |home: HomeId| is_register_phi(facts, values, entries[home].0);
         let shares_slot = |affinity: &Affinity| {
-            affinity.argument.filter(|&argument| homes[argument].group == homes[affinity.phi].group)
+            affinity
+                .argument()
+                .filter(|&argument| homes[argument].group == homes[affinity.phi()].group)
         };
-        let to_links = || {
-            affinities
-                .iter()
-                .filter(|affinity| is_link(affinity.phi))
-                .map(|affinity| (affinity, &draft.passes[affinity.pass]))
-        };
+        self.to_links.clear();
+        for &affinity in affinities {
+            self.to_links.push_if(is_link(affinity.phi()), affinity);
+        }
+        if self.to_links.is_empty() {
+            return false;
+        }
+        let to_links = || self.to_links.iter().map(|affinity| (affinity, affinity.pass(draft)));
         self.chains.reset(homes.len());
-        for (affinity, pass) in to_links().filter(|(_, pass)| pass.is_dirty) {
+        for (affinity, pass) in to_links().filter(|(_, pass)| pass.argument.is_dirty()) {
             if let Some(argument) = shares_slot(affinity).filter(|&argument| is_link(argument))
-                && block_of(facts, pass.phi).innermost == block_of(facts, pass.argument).innermost
+                && block_of(facts, pass.phi).innermost
+                    == block_of(facts, pass.argument.value()).innermost
             {
-                self.chains.unite(affinity.phi, argument);
+                self.chains.unite(affinity.phi(), argument);
             }
         }
         self.savings.clear();
@@ -137,14 +143,14 @@ impl Stores {
                 cheaper(facts, values, entries[home].0, &entries[home].1).1;
         }
         for (affinity, pass) in to_links() {
-            let chain = self.chains.find(affinity.phi);
+            let chain = self.chains.find(affinity.phi());
             let is_free = shares_slot(affinity).is_some_and(|argument| {
-                !pass.is_dirty
+                !pass.argument.is_dirty()
                     || self.chains.find(argument) == chain
                     || homes[argument].store != Store::WhenEvicted
             });
             if !is_free {
-                let copies = if pass.from.as_register().is_some() { 1.0 } else { 2.0 };
+                let copies = if pass.argument.location.as_register().is_some() { 1.0 } else { 2.0 };
                 self.savings[chain] -=
                     copies * (pass.frequency + SIZE_COST * block_of(facts, pass.phi).frequency);
             }
@@ -166,14 +172,14 @@ fn count_edge_stores(
     homes: &[Home],
     of_phis_in_memory: bool,
 ) {
-    for &Affinity { phi, argument, pass } in affinities {
-        let pass = draft.passes[pass];
-        if pass.is_dirty
-            && homes[phi].store == Store::ByDefinition
-            && draft.homes.entries()[phi].1.is_born_there == of_phis_in_memory
+    for affinity in affinities {
+        let (phi, argument, pass) = (affinity.phi(), affinity.argument(), affinity.pass(draft));
+        let is_written = (homes[phi].store == Store::ByDefinition)
+            & (draft.homes.entries()[phi].1.is_born_there == of_phis_in_memory);
+        if pass.argument.is_dirty() & is_written
             && argument.is_some_and(|argument| homes[argument].group == homes[phi].group)
         {
-            draft.count_store(pass.argument, pass.frequency);
+            draft.count_store(pass.argument.value(), pass.frequency);
         }
     }
 }

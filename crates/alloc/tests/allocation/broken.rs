@@ -82,7 +82,7 @@ fn a_use_without_a_dominating_def_is_found_exactly_when_there_is_one() {
         let (faults, text) = (undominated_uses(&function), || to_text(&function, None));
         let outcome = phinch.allocator.allocate(&function).cloned();
         match outcome.as_ref().map_err(|error| (error.cause(), error)) {
-            Err((Cause::NotDominated { value }, error)) => {
+            Err((Cause::NotDominated { value, .. }, error)) => {
                 let is_meant =
                     |it: Value| it == *value || function.kind(it) == Kind::Derived(*value);
                 assert!(faults.iter().any(|it| is_meant(it.1)), "{error}\n{}", text());
@@ -110,7 +110,7 @@ fn a_use_without_a_dominating_def_is_found_exactly_when_there_is_one() {
 fn assert_not_dominated(body: &str, site: &str) {
     let function = function(&registers(3), body);
     let error = Allocator::new().allocate(&function).unwrap_err();
-    let Cause::NotDominated { value } = error.cause() else { panic!("{error}") };
+    let Cause::NotDominated { value, .. } = error.cause() else { panic!("{error}") };
     assert_eq!(function.show_value(*value).to_string(), "v9");
     assert!(error.to_string().contains("v9") && error.site().to_string().contains(site), "{error}");
 }

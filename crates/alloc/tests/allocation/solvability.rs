@@ -168,7 +168,7 @@ fn conflict(phinch: &mut Phinch, function: &Function) -> Option<Vec<usize>> {
         return None;
     };
     match (error.cause(), error.site().instruction()) {
-        (Cause::Conflict { operands }, Some(SUBJECT)) => Some(operands.clone()),
+        (Cause::Conflict { operands, .. }, Some(SUBJECT)) => Some(operands.clone()),
         _ => panic!("{error}\n{}", to_text(function, None)),
     }
 }

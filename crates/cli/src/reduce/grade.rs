@@ -5,7 +5,7 @@ use phinch::hir::{Context, Module};
 use phinch::lir::Location;
 use phinch::lir::text::{self, Parsed};
 use phinch::verify::Verifier;
-use phinch::{AllocationError, Allocator, Cause};
+use phinch::{AllocationError, Allocator, UnsolvableCause};
 
 /// From worst to best. The number is the exit status of `phinch grade`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +61,7 @@ fn lir(parsed: &Parsed) -> Grade {
     let mut allocator = Allocator::new();
     allocator.set_verify(false);
     if let Err(AllocationError::Unsolvable(error)) = allocator.allocate(function) {
-        let is_malformed = matches!(error.cause(), Cause::NotDominated { .. });
+        let is_malformed = matches!(error.cause(), UnsolvableCause::NotDominated { .. });
         return if is_malformed { Grade::Malformed } else { Grade::WellFormed };
     }
     match parsed.allocation().filter(|it| !it.locations.contains(&Location::NONE)) {

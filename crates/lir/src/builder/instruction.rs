@@ -1,11 +1,9 @@
 //! Fills in one instruction.
 
-use super::{Builder, Finding, OperandForm};
+use super::{Builder, Finding};
 use crate::function::{EdgeData, InstructionData, ValueData};
 use crate::text::is_word;
-use crate::{
-    Block, Constraint, Defect, Function, Instruction, Kind, Operand, RegisterSet, Value, limits,
-};
+use crate::{Block, Defect, Function, Instruction, Kind, Operand, RegisterSet, Value, limits};
 
 /// Describes the instruction that a [`Builder`] added last.
 #[derive(Debug)]
@@ -85,28 +83,9 @@ impl<'a> InstructionBuilder<'a> {
             }
         }
         if !operand.is_ordinary() {
-            self.note_unusual(operand, index);
-        }
-        self
-    }
-
-    /// Adds an operand of this `form`, and [declares](Self::declare) its value.
-    #[inline(always)]
-    pub fn formed(&mut self, form: OperandForm, value: Value) -> &mut Self {
-        let function = &mut self.builder.function;
-        if let Some(data) = function.values.get_mut(value.index())
-            && let Some(updated) = form.applied(*data, self.definition)
-            && let operand = form.operand(value)
-            && operand.value().is_some()
-        {
-            *data = updated;
-            let index = function.operands.len() as u32;
-            function.operands.push(operand);
-            if form.needs_check() {
-                self.note_unusual(operand, index);
-            }
-        } else {
-            self.reborrowed().formed_the_long_way(form, value);
+            self.builder.to_check.push((self.id, index));
+            let count = &mut self.builder.function.fixed_slots;
+            *count = operand.fixed_slots().max(*count);
         }
         self
     }
@@ -124,7 +103,7 @@ impl<'a> InstructionBuilder<'a> {
     #[inline]
     pub fn clobbers(&mut self, registers: RegisterSet) -> &mut Self {
         if !registers.is_empty() {
-            self.reborrowed().add_clobbers(registers);
+            self.builder.add_clobbers(self.id, registers);
         }
         self
     }
@@ -162,47 +141,6 @@ impl<'a> InstructionBuilder<'a> {
         self
     }
 
-    /// Calls that are not inlined get a copy, so that the original can stay in registers.
-    #[inline(always)]
-    fn reborrowed(&mut self) -> InstructionBuilder<'_> {
-        InstructionBuilder { builder: self.builder, id: self.id, definition: self.definition }
-    }
-
-    #[cold]
-    fn formed_the_long_way(mut self, form: OperandForm, value: Value) {
-        let operand = form.operand(value);
-        self.operand(operand);
-        if operand.value().is_some() {
-            self.declare(value, Kind::Plain(form.class()));
-        }
-    }
-
-    #[inline(always)]
-    fn note_unusual(&mut self, operand: Operand, index: u32) {
-        self.builder.to_check.push((self.id, index));
-        if let Constraint::FixedSlot(slot) | Constraint::FixedAndSlot(_, slot) =
-            operand.constraint()
-        {
-            let count = &mut self.builder.function.fixed_slots;
-            *count = (*count).max(u32::from(slot) + 1);
-        }
-    }
-
-    fn add_clobbers(mut self, registers: RegisterSet) {
-        let function = &mut self.builder.function;
-        let all = registers | *function.clobbers(self.id);
-        let unknown = registers - *function.machine.registers();
-        // Nearly every call clobbers what the one before it did.
-        if function.clobber_sets.last() != Some(&all) {
-            function.clobber_sets.push(all);
-        }
-        let effects = &mut function.instructions[self.id.index()].effects;
-        *effects = *effects & InstructionData::SAFEPOINT | function.clobber_sets.len() as u32;
-        if let Some(register) = unknown.iter().next() {
-            self.fail(Defect::UnknownRegister(register));
-        }
-    }
-
     #[inline(always)]
     fn fail(&mut self, defect: Defect) {
         self.builder.fail_at(self.id, defect);
@@ -210,6 +148,21 @@ impl<'a> InstructionBuilder<'a> {
 }
 
 impl Builder {
+    pub(super) fn add_clobbers(&mut self, instruction: Instruction, registers: RegisterSet) {
+        let function = &mut self.function;
+        let all = registers | *function.clobbers(instruction);
+        let unknown = registers - *function.machine.registers();
+        // Nearly every call clobbers what the one before it did.
+        if function.clobber_sets.last() != Some(&all) {
+            function.clobber_sets.push(all);
+        }
+        let effects = &mut function.instructions[instruction.index()].effects;
+        *effects = *effects & InstructionData::SAFEPOINT | function.clobber_sets.len() as u32;
+        if let Some(register) = unknown.iter().next() {
+            self.fail_at(instruction, Defect::UnknownRegister(register));
+        }
+    }
+
     #[cold]
     fn fail_at(&mut self, instruction: Instruction, defect: Defect) {
         let (block, instruction) = (self.current, self.current.map(|_| instruction));

@@ -3,11 +3,10 @@
 //! Whatever can be checked when it is added is checked then, while it is in cache. What may refer
 //! forwards (uses, edges, bases) is checked by `finish`, in `check`.
 
+pub(crate) mod bulk;
 mod check;
-mod form;
 mod instruction;
 
-pub use form::OperandForm;
 pub use instruction::InstructionBuilder;
 
 use crate::function::{BlockData, Names, ValueData};
@@ -32,6 +31,8 @@ pub struct Builder {
     to_check: Vec<(Instruction, u32)>,
     /// For `check`: each parameter's position in its block, by value.
     positions: Vec<u32>,
+    /// For `bulk`, by operand.
+    openings: Vec<bulk::Opening>,
     defect: Option<Finding>,
     finished: bool,
 }
@@ -72,6 +73,7 @@ impl Builder {
             terminated: false,
             to_check: Vec::new(),
             positions: Vec::new(),
+            openings: Vec::new(),
             defect: None,
             finished: false,
         }
@@ -296,8 +298,7 @@ impl Builder {
     }
 
     /// Whether a mistake has been seen so far. Some show only at [`finish`](Self::finish).
-    #[inline]
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.defect.is_some()
     }
 

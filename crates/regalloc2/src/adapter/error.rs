@@ -19,6 +19,7 @@ pub enum Error {
     /// The `MachineEnv` gives a register two roles, or a spill slot size is above 512.
     Machine(MachineError),
     /// The function is past a limit.
+    #[non_exhaustive]
     TooLarge {
         /// What it has too many of.
         what: &'static str,
@@ -26,6 +27,7 @@ pub enum Error {
         limit: usize,
     },
     /// A block does not exist, or its instructions are not a block's.
+    #[non_exhaustive]
     BadBlock {
         /// The block.
         block: Block,
@@ -33,6 +35,7 @@ pub enum Error {
         reason: &'static str,
     },
     /// An edge leads from a block with several successors to one with several predecessors.
+    #[non_exhaustive]
     CriticalEdge {
         /// The edge's source.
         from: Block,
@@ -42,6 +45,7 @@ pub enum Error {
     /// This jump to a block with several predecessors has operands or clobbers.
     BranchIntoJoin(Inst),
     /// An instruction defines a virtual register twice, with constraints that disagree.
+    #[non_exhaustive]
     ConflictingDefs {
         /// The virtual register.
         vreg: VReg,
@@ -71,6 +75,7 @@ pub enum OutputFault {
     /// This instruction's defs of one virtual register have different allocations.
     DefsDiffer(Inst),
     /// A value reaches outside the spill area.
+    #[non_exhaustive]
     SlotOutsideFrame {
         /// The slot that names it.
         slot: SpillSlot,

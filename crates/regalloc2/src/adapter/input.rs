@@ -1,28 +1,32 @@
 //! Copies a regalloc2 function into a reused [`Builder`].
 //!
 //! Needs: nothing; it asks the client only about blocks and instructions that are in range.
-//! Gives: a well-formed function with the same numbers, or the reason why there is none.
+//! Gives: a well-formed function with the same blocks and instructions, or the reason why there is none.
 //!
 //! A *plain* function, as all of Cranelift's are, has its blocks in the order of their instructions
-//! and operands that translate one for one. It takes one pass. Any other is copied again, through
-//! `rewrite`. So is one that turns out to need something that the machine lacks so far.
+//! and operands that translate one for one. It is copied in bulk. Any other, and any that has a
+//! fault, is copied again through `rewrite`. So is one that turns out to need something that the machine lacks so far.
 
 use super::Error;
+use super::gather::Gathered;
+use super::numbers::Numbers;
 use super::rewrite::Rewriter;
 use super::target::{
     CLASSES, Extras, Target, Translation, Wanted, class, register, value, value_of,
 };
 use alloc::vec::Vec;
+use core::hint::select_unpredictable as select;
 use core::ops::Range;
-use phinch_lir::{
-    Block, Builder, Instruction, InstructionBuilder, Kind, RegisterSet, limits as lir_limits,
-};
+use phinch_lir::{Block, Builder, Bulk, Instruction, Kind, RegisterSet, limits as lir_limits};
 use regalloc2::{Function, Inst, MachineEnv, PRegSet, VReg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose<'a> {
-    /// An `Output` cannot split an edge, so each must have a place for its moves.
+    /// An `Output` cannot split an edge, so each must have a place for its moves. The values of a
+    /// plain function get new numbers.
     Allocate,
+    /// As `Allocate`, with the client's numbers, for an error to name.
+    Explain,
     Judge,
     /// The function gets this name, and its instructions get names too.
     Show(&'a str),
@@ -41,6 +45,8 @@ pub(super) struct Converted<'a> {
 pub(super) struct Converter {
     cached: Option<(Target, Builder)>,
     clobbers: Clobbers,
+    gathered: Gathered,
+    numbers: Numbers,
     rewriter: Rewriter,
     layout: Vec<(Range<u32>, regalloc2::Block)>,
 }
@@ -100,8 +106,9 @@ impl Converter {
             *target = Target::new(env, extras).map_err(Error::Machine)?;
         }
         target.wanted = Wanted::default();
-        let mut copier = Copier { func, purpose, target, builder, clobbers: &mut self.clobbers };
-        let is_plain = !matches!(purpose, Purpose::Show(_)) && copier.plain()?;
+        let (clobbers, numbers) = (&mut self.clobbers, &mut self.numbers);
+        let mut copier = Copier { func, purpose, target, builder, clobbers, numbers };
+        let is_plain = !matches!(purpose, Purpose::Show(_)) && copier.plain(&mut self.gathered);
         if !is_plain {
             copier.rewritten(&mut self.layout, &mut self.rewriter)?;
         }
@@ -122,48 +129,58 @@ struct Copier<'a, F> {
     target: &'a mut Target,
     builder: &'a mut Builder,
     clobbers: &'a mut Clobbers,
+    numbers: &'a mut Numbers,
 }
 
 impl<F: Function> Copier<'_, F> {
     /// Copies the function if it is plain, and says whether it is.
-    #[inline(never)]
-    fn plain(&mut self) -> Result<bool, Error> {
+    fn plain(&mut self, gathered: &mut Gathered) -> bool {
         self.begin();
-        let func = self.func;
+        let is_renumbered = self.purpose == Purpose::Allocate;
+        self.numbers.reset(if is_renumbered { self.func.num_vregs() } else { 0 });
+        let is_plain = self.in_bulk(gathered).is_some();
+        if is_renumbered {
+            Bulk::keep_values(self.builder, self.numbers.count as usize);
+        }
+        is_plain
+    }
+
+    #[inline(never)]
+    fn in_bulk(&mut self, gathered: &mut Gathered) -> Option<()> {
+        let (func, target, numbers) = (self.func, &mut *self.target, &mut *self.numbers);
+        gathered.gather(func);
+        let mut bulk = Bulk::new(self.builder, gathered.starts());
+        for &(inst, clobbers) in &gathered.clobbers {
+            let clobbers = self.clobbers.translate(clobbers);
+            (clobbers & target.fixed_slot_set).is_empty().then_some(())?;
+            bulk.clobbers(Instruction::new(inst.index()), clobbers & *target.machine.registers());
+        }
         let mut next = 0;
         for block in (0..func.num_blocks()).map(regalloc2::Block::new) {
-            let range = instructions(func, block)?;
-            if range.start != next {
-                return Ok(false);
-            }
-            next = range.end;
-            self.start(block);
-            for inst in range.map(Inst) {
-                let mut instruction = self.builder.instruction();
-                let mut traits = 0;
-                for &operand in func.inst_operands(inst) {
-                    let translation = self.target.translate(operand);
-                    instruction.formed(translation.form, value_of(operand));
-                    traits |= translation.traits;
-                }
-                if traits == Translation::ANY | Translation::TIED {
-                    return Ok(false);
-                }
-                let clobbers = func.inst_clobbers(inst);
-                if clobbers != PRegSet::empty() {
-                    let clobbers = self.clobbers.translate(clobbers);
-                    if !(clobbers & self.target.fixed_slot_set).is_empty() {
-                        return Ok(false);
-                    }
-                    instruction.clobbers(clobbers & *self.target.machine.registers());
-                }
-                if inst.0 + 1 == next {
-                    add_targets(func, block, inst, self.purpose, &mut instruction)?;
-                }
-            }
+            next = instructions(func, block).ok().filter(|range| range.start == next)?.end;
+            let parameters = func.block_params(block).iter().map(|&parameter| {
+                target.wanted.has_values[parameter.class() as usize] = true;
+                (numbers.mention(value(parameter)), class(parameter.class()))
+            });
+            bulk.block(next, crate::is_block_cold(func, block), parameters)?;
+            let add = |successor, arguments: &[VReg]| {
+                bulk.edge(successor, arguments.iter().map(|&it| numbers.mention(value(it))));
+            };
+            for_each_edge(func, block, Inst(next - 1), self.purpose, add).ok()?;
         }
-        // What the builder refuses may be one instruction's two defs of a value.
-        Ok(next as usize == func.num_insts() && !self.builder.has_failed())
+        let mut traits = 0;
+        bulk.operands(gathered.operands(), |&operand| {
+            let translation = target.translate(operand);
+            traits |= translation.traits;
+            (translation.form, numbers.mention(value_of(operand)))
+        })?;
+        // `rewrite` knows what to do where one instruction has both.
+        let both = Translation::ANY | Translation::TIED;
+        let has_both = |inst| {
+            let operands = func.inst_operands(Inst::new(inst)).iter();
+            operands.fold(0, |all, &operand| all | target.translate(operand).traits) == both
+        };
+        (traits != both || !(0..func.num_insts()).any(has_both)).then_some(())
     }
 
     fn rewritten(
@@ -172,6 +189,8 @@ impl<F: Function> Copier<'_, F> {
         rewriter: &mut Rewriter,
     ) -> Result<(), Error> {
         self.begin();
+        self.builder.add_blocks(self.func.num_blocks());
+        self.numbers.reset(0);
         rewriter.clear();
         let func = self.func;
         layout.clear();
@@ -196,7 +215,9 @@ impl<F: Function> Copier<'_, F> {
                     instruction.name(names[func.block_succs(block).len().min(2)]);
                 }
                 if inst.0 + 1 == next {
-                    add_targets(func, block, inst, self.purpose, &mut instruction)?;
+                    for_each_edge(func, block, inst, self.purpose, |successor, arguments| {
+                        instruction.target(successor, arguments.iter().copied().map(value));
+                    })?;
                 }
             }
         }
@@ -220,10 +241,8 @@ impl<F: Function> Copier<'_, F> {
         let name = if let Purpose::Show(name) = self.purpose { name } else { "function" };
         self.builder.reset(&self.target.machine, name);
         self.builder.add_values(self.func.num_vregs());
-        self.builder.add_blocks(self.func.num_blocks());
     }
 
-    #[inline(always)]
     fn start(&mut self, block: regalloc2::Block) {
         self.builder.start(Block::new(block.index()));
         if crate::is_block_cold(self.func, block) {
@@ -241,29 +260,39 @@ impl<F: Function> Copier<'_, F> {
         // Labels are wishes, and regalloc2 lets them stray out of the function.
         for &(vreg, start, end, label) in self.func.debug_value_labels() {
             let (start, end) = (start.0 as usize, self.func.num_insts().min(end.0 as usize));
-            if start < end && vreg.vreg() < self.func.num_vregs() {
+            if start < end
+                && vreg.vreg() < self.func.num_vregs()
+                && let Some(value) = self.numbers.get(value(vreg))
+            {
                 let (start, end) = (Instruction::new(start), Instruction::new(end));
-                self.builder.debug_label(label, value(vreg), start, end);
+                self.builder.debug_label(label, value, start, end);
             }
         }
     }
 }
 
 #[inline(always)]
-fn add_targets<F: Function>(
+fn for_each_edge<F: Function>(
     func: &F,
     block: regalloc2::Block,
     last: Inst,
     purpose: Purpose<'_>,
-    instruction: &mut InstructionBuilder<'_>,
+    mut visit: impl FnMut(Block, &[VReg]),
 ) -> Result<(), Error> {
     let successors = func.block_succs(block);
-    let is_branch = !successors.is_empty() && func.is_branch(last);
+    if successors.is_empty() {
+        return Ok(());
+    }
+    let is_branch = func.is_branch(last);
+    // Nothing could predict the parts of this test, so all are made every time.
+    let needs_own_target = matches!(purpose, Purpose::Allocate | Purpose::Explain)
+        & ((successors.len() > 1) | !func.inst_operands(last).is_empty());
+    let most_entrances = select(needs_own_target, 1, usize::MAX);
     for (position, &successor) in successors.iter().enumerate() {
         check_exists(func, successor)?;
-        let has_no_place = purpose == Purpose::Allocate
-            && (successors.len() > 1 || !func.inst_operands(last).is_empty())
-            && func.block_preds(successor).len() + usize::from(successor == func.entry_block()) > 1;
+        let is_entry = successor == func.entry_block();
+        let has_no_place =
+            func.block_preds(successor).len() + usize::from(is_entry) > most_entrances;
         if has_no_place {
             return Err(match successors.len() {
                 1 => Error::BranchIntoJoin(last),
@@ -272,7 +301,7 @@ fn add_targets<F: Function>(
         }
         let arguments =
             if is_branch { func.branch_blockparams(block, last, position) } else { &[] };
-        instruction.target(Block::new(successor.index()), arguments.iter().copied().map(value));
+        visit(Block::new(successor.index()), arguments);
     }
     Ok(())
 }

@@ -3,11 +3,13 @@
 //! This folder is compiled twice: here against regalloc2 0.15's types, and in `dropin/` against
 //! 0.14's. So it names its own items through `super`, and only `is_block_cold` through `crate`.
 //!
-//! Blocks, instructions and values keep regalloc2's numbers throughout.
+//! Blocks and instructions keep regalloc2's numbers throughout. So do values, wherever they are seen.
 
 mod error;
 mod foreign;
+mod gather;
 mod input;
+mod numbers;
 mod output;
 mod rewrite;
 mod target;
@@ -77,7 +79,9 @@ impl Ctx {
         env: &MachineEnv,
         options: &RegallocOptions,
     ) -> Result<&Output, RegAllocError> {
-        self.last_error = self.allocate(func, env, options).err();
+        self.last_error = self.allocate(func, env, options, Purpose::Allocate).err().map(|error| {
+            self.allocate(func, env, options, Purpose::Explain).err().unwrap_or(error)
+        });
         match &self.last_error {
             None => Ok(&self.output),
             Some(error) => {
@@ -93,8 +97,9 @@ impl Ctx {
         func: &F,
         env: &MachineEnv,
         options: &RegallocOptions,
+        purpose: Purpose<'_>,
     ) -> Result<(), Error> {
-        let converted = self.converter.convert(func, env, Purpose::Allocate)?;
+        let converted = self.converter.convert(func, env, purpose)?;
         if options.validate_ssa {
             input::check_terminators(func)?;
         }

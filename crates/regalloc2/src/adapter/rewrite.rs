@@ -70,7 +70,12 @@ impl Rewriter {
 
         let mut instruction = builder.instruction();
         for &operand in &self.operands {
-            instruction.formed(target.translate(operand).form, value_of(operand));
+            let form = target.translate(operand).form;
+            let operand = form.operand(value_of(operand));
+            instruction.operand(operand);
+            if let Some(value) = operand.value() {
+                instruction.declare(value, Kind::Plain(form.class()));
+            }
         }
         for &(preg, value) in &self.clobbered {
             instruction.operand(phinch_lir::Operand::write(value, target.fixed(preg)));

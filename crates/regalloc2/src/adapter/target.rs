@@ -3,12 +3,12 @@
 //! A `PReg` and a [`Register`] have the same index. Fixed stack slots become the client's slots, in
 //! the order that the environment lists them.
 
+use alloc::boxed::Box;
 use alloc::format;
-use alloc::vec;
 use alloc::vec::Vec;
 use phinch_lir::{
-    Class, Constraint, Location, Machine, MachineBuilder, MachineError, Operand, OperandForm,
-    Register, RegisterSet, Slot, Subset, Value,
+    Class, Constraint, Form, Location, Machine, MachineBuilder, MachineError, Operand, Register,
+    RegisterSet, Slot, Subset, Value,
 };
 use regalloc2::{
     MachineEnv, OperandConstraint, OperandKind, OperandPos, PReg, PRegSet, RegClass, VReg,
@@ -46,7 +46,7 @@ pub(super) struct Wanted {
 /// An operand, translated but for its value.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Translation {
-    pub(super) form: OperandForm,
+    pub(super) form: Form,
     /// [`ANY`](Self::ANY), [`TIED`](Self::TIED) or nothing.
     pub(super) traits: u8,
 }
@@ -54,6 +54,8 @@ pub(super) struct Translation {
 impl Translation {
     pub(super) const ANY: u8 = 1;
     pub(super) const TIED: u8 = 2;
+    /// Marks a place in the table that is not filled.
+    const UNKNOWN: u8 = 4;
 }
 
 #[derive(Debug)]
@@ -68,7 +70,9 @@ pub(super) struct Target {
     pub(super) locations: [Location; Register::COUNT],
     limits: Vec<Subset>,
     /// Translations by [`shape`]. One look-up replaces branches that nothing could predict.
-    known: Vec<Option<Translation>>,
+    known: Box<[Translation; SHAPES]>,
+    /// The last translation that could not be kept there.
+    unsettled: Translation,
     pub(super) wanted: Wanted,
 }
 
@@ -89,6 +93,8 @@ impl Target {
         if let Some(both) = (fixed_slot_set & in_use).iter().next() {
             return Err(MachineError::Overlap(machine.register_name(both).into()));
         }
+        let form = Form::new(&machine, Operand::temporary(Value::default()), Class::FIRST);
+        let unknown = Translation { form, traits: Translation::UNKNOWN };
         Ok(Self {
             env: env.clone(),
             extras,
@@ -97,7 +103,8 @@ impl Target {
             fixed_slot_set,
             locations,
             limits,
-            known: vec![None; SHAPES],
+            known: Box::new([unknown; SHAPES]),
+            unsettled: unknown,
             wanted: Wanted::default(),
         })
     }
@@ -118,11 +125,13 @@ impl Target {
 
     /// Translates an operand, and notes in [`wanted`](Self::wanted) what it needs of the machine.
     #[inline(always)]
-    pub(super) fn translate(&mut self, operand: regalloc2::Operand) -> Translation {
-        match self.known.get(shape(operand)) {
-            Some(&Some(known)) => known,
-            _ => self.translate_anew(operand),
+    pub(super) fn translate(&mut self, operand: regalloc2::Operand) -> &Translation {
+        let shape = shape(operand);
+        if shape < SHAPES && self.known[shape].traits != Translation::UNKNOWN {
+            return &self.known[shape];
         }
+        self.unsettled = self.translate_anew(operand);
+        &self.unsettled
     }
 
     #[cold]
@@ -130,7 +139,7 @@ impl Target {
         let class = class(source.class());
         if let Some(preg) = source.as_fixed_nonallocatable() {
             self.wanted.reserved.insert(register(preg));
-            let form = OperandForm::new(&self.machine, Operand::reserved(register(preg)), class);
+            let form = Form::new(&self.machine, Operand::reserved(register(preg)), class);
             return Translation { form, traits: 0 };
         }
         self.wanted.has_values[source.class() as usize] = true;
@@ -150,8 +159,7 @@ impl Target {
             OperandPos::Early => operand.early(),
             OperandPos::Late => operand.late(),
         };
-        let translation =
-            Translation { form: OperandForm::new(&self.machine, operand, class), traits };
+        let translation = Translation { form: Form::new(&self.machine, operand, class), traits };
         // An operand fixed outside allocation may carry a value or not, which its shape does not say.
         let allocatable = self.machine.allocatable();
         let is_settled = match source.constraint() {
@@ -160,7 +168,7 @@ impl Target {
             _ => allocatable.mask(class) != 0,
         };
         if let Some(known) = self.known.get_mut(shape(source)).filter(|_| is_settled) {
-            *known = Some(translation);
+            *known = translation;
         }
         translation
     }
