@@ -12,6 +12,8 @@ enum Command {
     Fetch(fetch::Options),
     /// Compare SSA construction and checking with Cranelift's, and measure their growth.
     Ssa(bench_ssa::Options),
+    /// Compare allocation-heavy and guard-heavy kernels with Cranelift's JIT, on one collector.
+    Kernels(bench_kernels::Options),
     #[command(flatten)]
     Allocators(bench_allocators::Command),
     #[command(flatten)]
@@ -22,6 +24,7 @@ fn main() -> std::process::ExitCode {
     bench_harness::exit_code(match Command::parse() {
         Command::Fetch(options) => fetch::main(&options),
         Command::Ssa(options) => bench_ssa::main(&options),
+        Command::Kernels(options) => bench_kernels::main(&options),
         Command::Allocators(command) => command.run(),
         Command::Pipeline(command) => command.run(),
     })

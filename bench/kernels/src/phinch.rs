@@ -161,7 +161,7 @@ impl Runtime for OnlyHeap {
         bytes: u64,
     ) -> Result<u64, Stop> {
         // SAFETY: the program's frames hold all the roots.
-        Ok(unsafe { self.0.allocate(program, (), (kind, class), references, bytes)? })
+        Ok(unsafe { self.0.allocate(program, (), kind, class, references, bytes)? })
     }
 }
 

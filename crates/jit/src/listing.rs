@@ -44,7 +44,10 @@ impl Code {
 }
 
 fn function_name(env: &Environment, function: FuncId) -> String {
-    label(env.function_name(function))
+    match function.index() < env.function_ids().len() {
+        true => label(env.function_name(function)),
+        false => format!("function {}", function.index()),
+    }
 }
 
 fn symbol_name(env: &Environment, symbol: Symbol, addend: i64) -> String {

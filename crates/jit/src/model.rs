@@ -65,7 +65,7 @@ pub struct Tag {
 
 impl Tag {
     /// The low bits in which an object's address is 0 and a tagged reference is not.
-    pub const BITS: u8 = 7;
+    pub const MASK: u8 = 7;
     /// The usual small integer: `n << 1 | 1`.
     pub const LOW_BIT: Self = Self { tag: 1, shift: 1 };
 
@@ -76,7 +76,7 @@ impl Tag {
     }
 
     pub(crate) const fn mask(self) -> u8 {
-        if self.shift < 3 { (1 << self.shift) - 1 } else { Self::BITS }
+        if self.shift < 3 { (1 << self.shift) - 1 } else { Self::MASK }
     }
 
     /// Whether a reference has this tag.

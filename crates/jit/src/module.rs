@@ -40,7 +40,9 @@ pub fn compile_module(module: &mut Module, options: &Options) -> Result<Vec<Code
         results.collect()
     };
     let mut results = thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+        // If the system gives no more threads, those that there are do all the work.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+        let others: Vec<_> = (1..threads).map_while(spawn).collect();
         let mut results = work();
         for other in others {
             results.extend(other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));

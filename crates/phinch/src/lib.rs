@@ -49,6 +49,9 @@ mod manual {
     struct Instructions;
     #[doc = include_str!("../docs/limits.md")]
     struct Limits;
+    #[cfg(feature = "jit")]
+    #[doc = include_str!("../docs/native.md")]
+    struct Native;
     #[cfg(feature = "runtime")]
     #[doc = include_str!("../docs/runtime.md")]
     struct Runtime;

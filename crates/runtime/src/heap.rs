@@ -138,7 +138,8 @@ impl Heap {
         &mut self,
         mutator: &impl Mutator,
         mut roots: impl RootSet,
-        (kind, class): (Kind, Option<Class>),
+        kind: Kind,
+        class: Option<Class>,
         references: u64,
         bytes: u64,
     ) -> Result<u64, TrapCode> {
@@ -175,7 +176,7 @@ impl Heap {
     ) -> Result<u64, TrapCode> {
         // SAFETY: the caller keeps the heap's requirements, and the new object has one word.
         unsafe {
-            let object = self.allocate(mutator, roots, (kind, None), 0, WORD)?;
+            let object = self.allocate(mutator, roots, kind, None, 0, WORD)?;
             *word_at(object) = value.bits();
             Ok(object)
         }

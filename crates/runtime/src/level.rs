@@ -65,13 +65,15 @@ impl<'l, 'a> Level<'l, 'a> {
     fn new_object(
         &mut self,
         roots: impl RootSet,
-        of: (Kind, Option<Class>),
+        (kind, class): (Kind, Option<Class>),
         references: u64,
         bytes: u64,
     ) -> Result<u64, Stop> {
         let roots = (roots, &mut *self.waiting);
         // SAFETY: these are all the roots, and the module keeps its references current.
-        Ok(unsafe { self.shared.heap.allocate(self.program, roots, of, references, bytes)? })
+        Ok(unsafe {
+            self.shared.heap.allocate(self.program, roots, kind, class, references, bytes)?
+        })
     }
 
     /// A safepoint that allocates nothing.

@@ -46,6 +46,8 @@ impl Peer {
     pub(crate) fn new(verify: bool, slow_path: SlowPath) -> Result<Self> {
         let mut flags = settings::builder();
         flags.set("opt_level", "speed")?;
+        // The stack walk needs them. On x86-64 Cranelift keeps them anyway.
+        flags.set("preserve_frame_pointers", "true")?;
         flags.set("enable_verifier", &verify.to_string())?;
         let isa = cranelift_native::builder().map_err(anyhow::Error::msg)?;
         let isa = isa.finish(Flags::new(flags))?;

@@ -1,6 +1,6 @@
 //! Allocation, boxes and type tests in Cranelift's IR, for the layout of `phinch-runtime`.
 //!
-//! They make the checks that Phinch makes, and leave out those that types already decide.
+//! They make the checks that Phinch makes, and leave out those that types or the last branch decide.
 
 use super::SlowPath;
 use super::runtime::State;
@@ -133,6 +133,7 @@ impl Translator<'_> {
         wanted: Type,
         target: Block,
     ) -> Result<()> {
+        let may_be_null = self.func.ty(object).may_be_null() && self.not_null != Some(object);
         let (types, known, object) = (self.env.types(), self.func.ty(object), self.value(object));
         let (kind, class) = types.instance_of(wanted).context("a test for one kind")?;
         ensure!(!matches!(wanted.refinement(), Some(Refinement::Class(_))), "an exact class");
@@ -142,7 +143,7 @@ impl Translator<'_> {
             self.leave_if(tag, false, target);
             return Ok(());
         }
-        if known.may_be_null() {
+        if may_be_null {
             self.leave_if(object, false, target);
         }
         if small.is_some_and(|small| known.has_kind(small)) {

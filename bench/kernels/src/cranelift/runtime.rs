@@ -98,8 +98,9 @@ pub(super) unsafe extern "C" fn allocate(
     bytes: u64,
 ) -> u64 {
     let (frames, mut heap) = (Frames { state, innermost }, state.heap.borrow_mut());
+    let (kind, class) = state.sites[site];
     // SAFETY: the frames hold all the roots.
-    let object = unsafe { heap.allocate(&frames, (), state.sites[site], references, bytes) };
+    let object = unsafe { heap.allocate(&frames, (), kind, class, references, bytes) };
     state.newest.set(object.expect("a kernel fits in the heap"));
     state.newest.get()
 }

@@ -56,6 +56,8 @@ pub(super) struct Translator<'a> {
     /// For accesses to objects, and to the allocation buffer's bounds.
     pub(super) in_object: MemFlagsData,
     pub(super) in_state: MemFlagsData,
+    /// What the one branch into this block has found not to be null.
+    pub(super) not_null: Option<hir::Value>,
 }
 
 pub(super) fn machine_type(repr: Repr) -> Type {
@@ -66,6 +68,22 @@ pub(super) fn machine_type(repr: Repr) -> Type {
         Repr::F64 => F64,
         _ => I64,
     }
+}
+
+fn found_not_null(
+    func: &hir::Function,
+    flow: &hir::ControlFlow,
+    block: hir::Block,
+) -> Option<hir::Value> {
+    let &[source] = flow.predecessors(block) else { return None };
+    let &[.., test, branch] = func.body(source) else { return None };
+    let (Op::Compare(Comparison::Eq), Op::Branch([_, no])) = (func.op(test), func.op(branch))
+    else {
+        return None;
+    };
+    let is_tested = func.operands(branch) == func.results(test) && no == block;
+    (is_tested && func.ty(func.operands(test)[1]) == hir::Type::NULL)
+        .then(|| func.operands(test)[0])
 }
 
 fn refill<T: Clone>(table: &mut Vec<T>, length: usize, value: T) {
@@ -93,7 +111,7 @@ impl<'a> Translator<'a> {
             let data = AliasRegionData { user_id, description: name.into() };
             MemFlagsData::trusted().with_alias_region(Some(b.func.dfg.alias_regions.insert(data)))
         });
-        Self { b, jit, state, imports, tables, env, func, in_object, in_state }
+        Self { b, jit, state, imports, tables, env, func, in_object, in_state, not_null: None }
     }
 
     pub(super) fn run(mut self, flow: &hir::ControlFlow) -> Result<()> {
@@ -106,7 +124,10 @@ impl<'a> Translator<'a> {
         for target in flow.order().iter().flat_map(|&block| func.successors(block)) {
             self.tables.waiting[target.index()] += 1;
         }
-        flow.order().iter().try_for_each(|&block| self.write_block(block))?;
+        for &block in flow.order() {
+            self.not_null = found_not_null(func, flow, block);
+            self.write_block(block)?;
+        }
         self.write_exits()?;
         self.b.finalize(self.jit.target_config());
         Ok(())

@@ -31,6 +31,11 @@ use std::{fmt, io};
 ///
 /// Calls nest. If a runtime switches between coroutines, and goes on with one call while a later
 /// call of the same program is suspended, the process aborts.
+///
+/// ```compile_fail,E0277
+/// let program = phinch_jit::Program::new().unwrap();
+/// std::thread::scope(|scope| _ = scope.spawn(|| program.code_bytes())); // It is not `Sync`.
+/// ```
 pub struct Program {
     mapping: Arc<Mapping>,
     registry: RefCell<Registry>,
@@ -120,6 +125,9 @@ impl Program {
         function: FuncId,
         address: *const (),
     ) -> Result<(), Error> {
+        if function.index() >= env.function_ids().len() {
+            return Err(Error::refused(&function.index().to_string(), None, "it is not declared"));
+        }
         let (name, signature) = (env.function_name(function), env.signature_of(function));
         if !target::fits_c(signature) {
             return Err(Error::refused(name, None, "a C function cannot have so many results"));

@@ -13,6 +13,7 @@ pub(crate) fn disassemble(
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
+    options.set_signed_immediate_operands(true);
     options.set_hex_suffix("");
     options.set_uppercase_hex(false);
     options.set_branch_leading_zeros(false);

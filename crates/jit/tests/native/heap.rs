@@ -171,7 +171,7 @@ impl Heap {
 
     fn forward(&mut self, reference: u64, top: &mut usize) -> u64 {
         let index = (reference.wrapping_sub(self.address(1)) / 8) as usize;
-        if reference & u64::from(Tag::BITS) != 0 || index >= self.memory.len() {
+        if reference & u64::from(Tag::MASK) != 0 || index >= self.memory.len() {
             assert_ne!(reference, POISON, "a reference was read from a dead object");
             return reference;
         }

@@ -189,6 +189,14 @@ fn no_page_is_writable_and_executable_even_while_another_thread_installs() {
     installer.join().unwrap();
 }
 
+const _: () = {
+    const fn moves<T: Send>() {}
+    const fn is_shared<T: Send + Sync>() {}
+    moves::<(Program, phinch_jit::Compiler)>();
+    is_shared::<(Code, Options, phinch_jit::Interrupter, phinch_jit::Error, phinch_jit::CallError)>(
+    );
+};
+
 #[test]
 fn threads_compile_the_same_code_and_each_runs_it() {
     let function =

@@ -210,7 +210,7 @@ impl Runtime for Machine<'_> {
     ) -> Result<u64, Stop> {
         let roots = self.stack.as_mut_slice();
         // SAFETY: the stack and the program's frames are all the roots.
-        Ok(unsafe { self.heap.allocate(program, roots, (kind, class), references, bytes)? })
+        Ok(unsafe { self.heap.allocate(program, roots, kind, class, references, bytes)? })
     }
 
     /// The guess was wrong: drop the code, and finish this call in the interpreter.

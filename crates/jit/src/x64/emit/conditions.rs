@@ -151,7 +151,7 @@ impl<'a> Emitter<'a> {
                 self.code.test_immediate(Size::S8, scratch, tag.mask().into());
             }
             Check::IsTagged => {
-                self.code.test_immediate(Size::S8, word, Tag::BITS.into());
+                self.code.test_immediate(Size::S8, word, Tag::MASK.into());
                 return Flag::NotEqual;
             }
             Check::Equals(address) => match i32::try_from(address as i64) {
