@@ -206,11 +206,14 @@ impl<'a> Scan<'a> {
     }
 
     fn rank_candidates(&mut self, found: &Loop, turnout: Turnout) {
+        // Deep in a tangle, most edges lead to some header, and each would reload what that one wants.
+        let takes_invariants = !found.is_irreducible || found.height <= WEIGHED_DEPTH;
         self.buffers.ranking.clear();
         for index in 0..self.buffers.votes.entries().len() {
             let (value, vote) = self.buffers.votes.entries()[index];
             let state = &self.values[value];
-            if state.next_use > found.end || !(vote.is_phi || state.start < found.start) {
+            let is_invariant = takes_invariants && state.start < found.start;
+            if state.next_use > found.end || !(vote.is_phi || is_invariant) {
                 continue;
             }
             let mut benefit = if state.is_constant() { 0.5 * vote.benefit } else { vote.benefit };

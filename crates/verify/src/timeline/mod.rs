@@ -56,6 +56,15 @@ struct Run {
     end: u32,
 }
 
+/// Grows a list by an eighth where `Vec` would double it: these are a large function's longest.
+#[inline(always)]
+fn push<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(list.len() / 8 + 64);
+    }
+    list.push(item);
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Timeline {
     loads: Vec<Load>,
@@ -119,7 +128,7 @@ impl Timeline {
                 return content;
             }
         }
-        self.loads.push(Load { slot, at: now, class });
+        push(&mut self.loads, Load { slot, at: now, class });
         let content = Content::load(self.loads.len() - 1);
         self.sight(slots, slot, class, content);
         content
@@ -148,7 +157,7 @@ impl Timeline {
     #[inline(always)]
     pub(crate) fn write(&mut self, slots: &Slots, slot: u32, class: Class, content: Content) {
         let write = self.sight(slots, slot, class, content);
-        self.writes.push(write);
+        push(&mut self.writes, write);
     }
 
     #[inline(always)]
