@@ -212,10 +212,10 @@ impl Span {
 /// How many items a flat loop takes at a time, where it needs room for all that it might keep.
 pub(crate) const BATCH: usize = 1024;
 
-/// What a full list grows by. Doubling would leave a quarter of a large function's memory unused.
+/// What a full list grows by. Doubling a long one would leave a quarter of its memory unused.
 #[inline]
 pub(crate) fn growth(length: usize) -> usize {
-    length / 8 + 64
+    length.clamp(64, 8192).max(length / 32)
 }
 
 /// A list that can be written a little past its end. A loop can then write every candidate and

@@ -265,8 +265,8 @@ impl<'a> Prover<'a> {
     #[inline(never)]
     fn reduce_load(&mut self, Claim { content, value, .. }: Claim, index: usize) -> bool {
         let load = self.scan.timeline.loads()[index];
-        load.class == self.input.function.class(value)
-            && self.claim_slot(&self.history(load.slot), load.at, content.is_stale(), value)
+        load.is_of(self.input.function.class(value))
+            && self.claim_slot(&self.history(load.slot()), load.at, content.is_stale(), value)
     }
 
     #[inline(never)]

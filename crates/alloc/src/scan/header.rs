@@ -36,6 +36,12 @@ fn admission(registers: u32, left: u32) -> f32 {
     ADMISSION[((left + allowance) as usize).min(ADMISSION.len() - 1)]
 }
 
+/// In a deep irreducible nest most edges lead to some header, and each would reload the invariants
+/// that its header wants. So such a loop admits only its phis.
+fn is_tangle(found: &Loop) -> bool {
+    found.is_irreducible && found.height > WEIGHED_DEPTH
+}
+
 impl<'a> Scan<'a> {
     /// The edges into a header from outside its loop.
     fn entrances(&self, header: Block) -> &'a [Incoming] {
@@ -206,13 +212,11 @@ impl<'a> Scan<'a> {
     }
 
     fn rank_candidates(&mut self, found: &Loop, turnout: Turnout) {
-        // Deep in a tangle, most edges lead to some header, and each would reload what that one wants.
-        let takes_invariants = !found.is_irreducible || found.height <= WEIGHED_DEPTH;
         self.buffers.ranking.clear();
         for index in 0..self.buffers.votes.entries().len() {
             let (value, vote) = self.buffers.votes.entries()[index];
             let state = &self.values[value];
-            let is_invariant = takes_invariants && state.start < found.start;
+            let is_invariant = !is_tangle(found) && state.start < found.start;
             if state.next_use > found.end || !(vote.is_phi || is_invariant) {
                 continue;
             }

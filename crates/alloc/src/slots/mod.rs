@@ -12,7 +12,7 @@ mod stores;
 use crate::draft::{Draft, Pass, SPARE_SLOTS};
 use crate::flow::Position;
 use crate::scan::Facts;
-use crate::table::{Span, Table, Tape};
+use crate::table::{Span, Table, Tape, growth};
 use crate::values::Values;
 use alloc::collections::BinaryHeap;
 use alloc::vec::Vec;
@@ -145,7 +145,7 @@ impl Slots {
         if self.finals.len() < length {
             let registers = (0..=u8::MAX).map(|index| Location::from(Register::from_index(index)));
             self.finals.clear();
-            self.finals.reserve_exact(length + length / 8);
+            self.finals.reserve_exact(length + growth(length));
             self.finals.extend(registers);
             self.finals.resize(self.finals.capacity(), Location::NONE);
         }

@@ -14,6 +14,7 @@ use crate::content::{Content, Origin};
 use crate::flow::{Node, Tree};
 use crate::slots::Slots;
 use alloc::vec::Vec;
+use phinch_lir::limits::CLASSES;
 use phinch_lir::{Class, Function};
 
 /// A point in a node, by the numbers of writes and safepoints that the scan met before it.
@@ -24,12 +25,24 @@ pub(crate) struct Point {
     safepoints: u32,
 }
 
-/// A read of a slot, as `class`.
+/// A read of a slot, as some class.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Load {
-    pub(crate) slot: u32,
+    /// The slot's index times the number of classes, and the class's.
+    what: u32,
     pub(crate) at: Point,
-    pub(crate) class: Class,
+}
+
+impl Load {
+    #[inline]
+    pub(crate) fn slot(&self) -> u32 {
+        self.what / CLASSES as u32
+    }
+
+    #[inline]
+    pub(crate) fn is_of(&self, class: Class) -> bool {
+        self.what as usize % CLASSES == class.index()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,11 +69,11 @@ struct Run {
     end: u32,
 }
 
-/// Grows a list by an eighth where `Vec` would double it: these are a large function's longest.
+/// Grows a long list by a little where `Vec` would double it, to save a large function's memory.
 #[inline(always)]
 fn push<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(list.len() / 8 + 64);
+        list.reserve_exact(list.len().clamp(64, 8192).max(list.len() / 32));
     }
     list.push(item);
 }
@@ -75,8 +88,8 @@ pub(crate) struct Timeline {
     /// By group: the last sighting of any of its slots.
     sightings: Vec<Sighting>,
     safepoints: Vec<Node>,
-    /// By node: its last point.
-    exits: Vec<Point>,
+    /// By node: the numbers of writes and safepoints when it ends.
+    exits: Vec<(u32, u32)>,
     /// Indices into `writes`, each with its node.
     writes_by_group: Buckets<(u32, Node)>,
     runs_by_slot: Buckets<Run>,
@@ -105,7 +118,8 @@ impl Timeline {
     /// Ends a node.
     #[inline]
     pub(crate) fn leave(&mut self) {
-        self.exits.push(self.now());
+        let Point { writes, safepoints, .. } = self.now();
+        self.exits.push((writes, safepoints));
     }
 
     /// What a slot holds now, for a reader that takes it as `class`.
@@ -128,7 +142,8 @@ impl Timeline {
                 return content;
             }
         }
-        push(&mut self.loads, Load { slot, at: now, class });
+        let what = slot * CLASSES as u32 + class.index() as u32;
+        push(&mut self.loads, Load { what, at: now });
         let content = Content::load(self.loads.len() - 1);
         self.sight(slots, slot, class, content);
         content
@@ -220,6 +235,7 @@ impl Timeline {
 
     #[inline]
     pub(crate) fn exit(&self, node: Node) -> Point {
-        self.exits[node.index()]
+        let (writes, safepoints) = self.exits[node.index()];
+        Point { node, writes, safepoints }
     }
 }
