@@ -144,6 +144,7 @@ impl Context {
 
     /// The control flow of the function last built, checked or changed, which saves computing it
     /// again.
+    #[doc(hidden)]
     pub fn control_flow(&self) -> &ControlFlow {
         &self.flow
     }
