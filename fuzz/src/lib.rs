@@ -42,7 +42,7 @@ fn replace_word(random: &mut Rng, text: &str) -> Option<String> {
     let start = |word: &str| word.as_ptr().addr() - text.as_ptr().addr();
     let words: Vec<_> = text.split(is_mark).filter(|word| !word.is_empty()).collect();
     let old = *random.choice(&words)?;
-    let context = |word| text.as_bytes()[..start(word)].last_chunk::<2>();
+    let context = |word: &str| text.as_bytes()[..start(word)].last_chunk::<2>();
     let kind = |word: &str| {
         let stem = word.trim_end_matches(|it: char| it.is_ascii_digit());
         (stem.len() < word.len() || word.starts_with(['%', '@'])).then(|| stem.bytes().next())

@@ -1,6 +1,6 @@
 // One stage's text. Only the lines in sight are in the document.
 
-import { clamp, element, freshContext, pane, plural, themed } from "./dom.js";
+import { clamp, element, freshContext, pane, themed } from "./dom.js";
 import { blockAt, describeBlock, isHeader } from "./model.js";
 import { tokenize } from "./syntax.js";
 
@@ -20,6 +20,11 @@ export class Listing {
   #isBrief = true;
   /** Where the page last scrolled it to, as opposed to the reader. */
   #placed = 0;
+  /**
+   * The line to show once it is unfolded; until then it cannot scroll.
+   * @type {number | null}
+   */
+  #owed = null;
   #count = element("span", "count");
   #rows = element("div", "rows");
   #sheet = element("div", "sheet", this.#rows);
@@ -59,7 +64,10 @@ export class Listing {
       if (kind && name) actions.choose(index, kind, name, line);
       else actions.chooseLine(index, line);
     });
-    new ResizeObserver(() => this.#draw()).observe(this.#scroller);
+    new ResizeObserver(() => {
+      if (this.#owed !== null) this.center(this.#owed, true);
+      this.#draw();
+    }).observe(this.#scroller);
   }
 
   /** The width in characters that suits most lines, judged from a sample. */
@@ -86,6 +94,7 @@ export class Listing {
    * @param {boolean} always also if it is in sight already
    */
   center(line, always) {
+    this.#owed = this.#scroller.clientHeight === 0 ? line : null;
     const [first, end] = this.range();
     if (!always && line > first && line < end - 1) return;
     this.#scroller.scrollTop = line * ROW_HEIGHT - this.#scroller.clientHeight / 2;
@@ -100,7 +109,7 @@ export class Listing {
   light(choice, current) {
     [this.#choice, this.#current] = [choice, current];
     this.#lit = new Set(choice?.lines[this.index]);
-    this.#count.textContent = choice ? plural(this.#lit.size, "line") : "";
+    this.#count.textContent = choice ? `${this.#lit.size.toLocaleString("en")} lit` : "";
     this.#draw();
   }
 

@@ -13,6 +13,9 @@ import { chooseLine, chooseName, counterparts, search } from "./selection.js";
 const HINT =
   "Click a value, block, register or line to light it in every stage.  n, p: next, previous  /: find  Esc: clear";
 
+/** The stages whose successors say nearly all that they do, in the order that they give way. */
+const DISPENSABLE = ["LIR", "SSA"];
+
 const settings = { isBrief: true, scrollsTogether: true };
 
 /** @implements {Actions} */
@@ -40,9 +43,24 @@ class Workbench {
       this.#status,
     );
     this.restyle();
+    this.#foldToFit(fault?.stage);
     if (fault?.value) this.choose(fault.stage, "value", fault.value, fault.marks[0][0]);
     else if (fault?.marks.length) this.chooseLine(fault.stage, fault.marks[0][0]);
     else this.#align(0, 0, false);
+  }
+
+  /**
+   * A few whole columns are easier to read than many that are cut short.
+   * @param {number} [kept] a stage that stays open
+   */
+  #foldToFit(kept) {
+    const panes = [this.graph, ...this.listings].map((it) => it.element);
+    const wanted = () =>
+      panes.reduce((sum, it) => sum + parseFloat(getComputedStyle(it).flexBasis), 0);
+    for (const title of DISPENSABLE) {
+      const listing = this.listings.find((it) => it.stage.title === title && it.index !== kept);
+      if (wanted() > innerWidth) listing?.element.classList.add("folded");
+    }
   }
 
   /** @type {Actions["choose"]} */

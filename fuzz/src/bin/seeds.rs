@@ -1,5 +1,7 @@
 //! Writes small random programs into the directory that it is given, for the fuzzers to start from.
 
+// The libraries are built once, with coverage hooks, which this defines.
+use libfuzzer_sys as _;
 use phinch::Allocator;
 use phinch_testkit::hir::RandomProgram;
 use phinch_testkit::lir::{random_function, to_text};

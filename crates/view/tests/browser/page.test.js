@@ -107,6 +107,9 @@ pageTest("a value is followed from variable to assembly", read("loop.hir"), 0, a
     ...new Set(await texts(page, title, ".chosen")),
   ];
   assert.equal(await page.textContent(".picker"), "@main");
+  // Six stages do not fit the window.
+  assert.deepEqual(await page.locator(".folded header button").allTextContents(), ["SSA", "LIR"]);
+  for (const title of ["SSA", "LIR"]) await within(page, title, "header button").click();
   assert.deepEqual(await texts(page, "Input", ".note"), [
     "; <b>a block may be called anything</b>",
   ]);
@@ -191,8 +194,12 @@ function largeInput() {
 
 pageTest("a large function stays light", largeInput(), 0, async (page) => {
   assert.equal(await page.textContent(".picker"), "@long");
+  await within(page, "Allocated", "header button").click();
   await page.fill('input[type="search"]', "v19000");
   await page.keyboard.press("Enter");
+  // A stage that was folded meanwhile opens at the same place as the others.
+  await within(page, "Allocated", "header button").click();
+  await within(page, "Allocated", ".chosen").first().waitFor();
   for (const title of ["Input", "Allocated"]) {
     assert.ok((await texts(page, title, ".chosen")).includes("v19000"));
   }
