@@ -1,10 +1,10 @@
 //! A parsed `.hir` file, and the passes that commands run on it.
 
 use crate::diagnostic::{Diagnostic, emit_all};
-use crate::input::Input;
+use crate::input::{Format, Input};
 use crate::outcome::Outcome;
 use crate::stats::{Stats, plural};
-use phinch::hir::{Context, Environment, Fault, Faults, Function, Module};
+use phinch::hir::{Context, Environment, Fault, Faults, Function, Module, ParseError};
 use std::ops::Range;
 use std::path::Path;
 
@@ -21,9 +21,8 @@ pub(crate) struct HirFile {
 impl HirFile {
     pub(crate) fn read(path: &Path, stats: &mut Stats) -> Outcome<Self> {
         let input = Input::read(path).map_err(|error| error.emit())?;
-        let module = stats.time("parse", || Module::parse(&input.text)).map_err(|error| {
-            Diagnostic::unusable(error.message).mark(&input, error.span, "").emit()
-        })?;
+        let module = stats.time("parse", || Module::parse(&input.text));
+        let module = module.map_err(|error| parse_error(&input, error).emit())?;
         for func in module.functions() {
             stats.count("functions", 1);
             stats.count("instructions", func.inst_count());
@@ -88,5 +87,13 @@ impl HirFile {
             Some(span) => diagnostic.mark(&self.input, span, place),
             None => diagnostic.note(place),
         }
+    }
+}
+
+pub(crate) fn parse_error(input: &Input, error: ParseError) -> Diagnostic<'_> {
+    let diagnostic = Diagnostic::unusable(error.message).mark(input, error.span, "");
+    match input.format() {
+        Format::Hir => diagnostic,
+        Format::Lir => diagnostic.note("this command reads .hir; `phinch alloc` reads .lir"),
     }
 }

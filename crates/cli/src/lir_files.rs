@@ -81,7 +81,9 @@ fn expand(path: &Path) -> Outcome<Vec<PathBuf>> {
 }
 
 pub(crate) fn parse_error<'a>(input: &'a Input, error: &ParseError) -> Diagnostic<'a> {
+    let for_hir = "this command reads .lir; `phinch compile --emit lir` makes that from .hir";
     match error.is_syntax() {
+        true if input.name.ends_with(".hir") => Diagnostic::unusable(error.message()).note(for_hir),
         true => Diagnostic::unusable(error.message()),
         false => Diagnostic::at_fault(error.message()),
     }

@@ -28,6 +28,8 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Examples:
+  phinch run examples/primes.hir 10000
+  phinch view examples/primes.hir -o primes.html
   phinch alloc --summary examples/sqlite.lir
   phinch alloc f.lir | phinch verify -
 

@@ -111,7 +111,9 @@ fn input_at_fault_is_1_and_unusable_input_is_2() {
         assert_fails(&on(subcommand, &undefined.replace("use", "uses")), 2, &["found `uses`"]);
         assert_fails(&on(subcommand, "func @f {\nb0:"), 2, &["the end of the file"]);
         assert_fails(&phinch(&[subcommand, "-"], ""), 2, &["expected `machine`"]);
-        assert_fails(&run(command(&[subcommand, "-"]), b"\xff\xfem\0"), 2, &["UTF-8"]);
+        assert_fails(&run(command(&[subcommand, "-"]), b"\n; \xe9"), 2, &["line 2 is not UTF-8"]);
+        let hir = in_repository("examples/primes.hir");
+        assert_fails(&phinch(&[subcommand, &hir], ""), 2, &["--emit lir"]);
         assert_fails(&phinch(&[subcommand, "absent.lir"], ""), 2, &["cannot read absent.lir"]);
         assert_fails(&phinch(&[subcommand], ""), 2, &["Usage"]);
         assert_fails(&phinch(&[subcommand, "--jobs=0", "-"], ""), 2, &["--jobs"]);
@@ -188,10 +190,12 @@ fn escape_codes_reach_a_pipe_only_on_request() {
 
 #[test]
 fn help_has_examples_and_completions_know_the_options() {
-    for arguments in [&["--help"][..], &["alloc", "--help"], &["verify", "--help"]] {
-        assert!(phinch(arguments, "").out.contains("Examples:\n  phinch "));
+    for subcommand in ["", "run", "compile", "check", "ssa", "alloc", "verify", "view", "reduce"] {
+        let arguments: Vec<_> = subcommand.split_whitespace().chain(["--help"]).collect();
+        assert!(phinch(&arguments, "").out.contains("Examples:\n  phinch "));
     }
     for shell in ["bash", "zsh", "fish"] {
-        assert!(phinch(&["completions", shell], "").out.contains("summary"));
+        let script = phinch(&["completions", shell], "").out;
+        assert!(script.contains("summary") && !script.contains("grade"));
     }
 }

@@ -1,7 +1,7 @@
 //! `phinch completions`.
 
 use crate::outcome::{Outcome, print};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 /// Print a completion script for a shell
@@ -16,7 +16,11 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
+    // The generator would offer hidden subcommands too.
+    let all = crate::Cli::command();
+    let shown = all.get_subcommands().filter(|it| !it.is_hide_set()).cloned();
+    let mut command = Command::new("phinch").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut crate::Cli::command(), "phinch", &mut script);
+    clap_complete::generate(arguments.shell, &mut command, "phinch", &mut script);
     print(String::from_utf8_lossy(&script))
 }

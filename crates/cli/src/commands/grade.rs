@@ -1,9 +1,8 @@
 //! `phinch grade`, which `phinch reduce` runs on each text that it tries. It is a process of its
 //! own because the fault being reduced may well be a crash or a hang in these very passes.
 
-use crate::input::Input;
+use crate::input::{Format, Input};
 use crate::outcome::Outcome;
-use crate::reduce::Format;
 use crate::reduce::grade::Grade;
 use std::path::Path;
 use std::process;

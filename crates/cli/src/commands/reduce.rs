@@ -1,12 +1,12 @@
 //! `phinch reduce`.
 
 use crate::diagnostic::Diagnostic;
-use crate::input::Input;
+use crate::input::{Format, Input};
 use crate::outcome::{Outcome, print};
 use crate::parallel::progress_bar;
 use crate::reduce::grade::Grade;
 use crate::reduce::process::Runner;
-use crate::reduce::{self, Format, Types};
+use crate::reduce::{self, Types};
 use crate::stats::plural;
 use phinch::hir::Module;
 use std::ffi::OsStr;
@@ -54,8 +54,8 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let refuse = |error| Diagnostic::unusable(format!("cannot run the test: {error}")).emit();
-    let Input { name, text } = Input::read(&arguments.file).map_err(|error| error.emit())?;
-    let format = Format::of(&arguments.file, &text);
+    let input = Input::read(&arguments.file).map_err(|error| error.emit())?;
+    let (format, Input { name, text }) = (input.format(), input);
     let mut judge = Judge::new(arguments, format).map_err(refuse)?;
     if let Some(objection) = judge.start(&name, &text).map_err(refuse)? {
         return Err(objection.emit());

@@ -1,10 +1,10 @@
 //! `phinch view`.
 
 use crate::diagnostic::Diagnostic;
-use crate::input::Input;
-use crate::lir_files;
+use crate::input::{Format, Input};
 use crate::outcome::{Failure, Outcome, print};
 use crate::parallel::Jobs;
+use crate::{hir_file, lir_files};
 use phinch::Allocator;
 use phinch::hir::Module;
 use phinch::lir::text::{self, Parsed};
@@ -42,7 +42,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         return Err(refusal.note("name a file for it with `-o`").emit());
     }
     let input = Input::read(&arguments.file).map_err(|error| error.emit())?;
-    let views = if is_lir(&input) { lir_views } else { hir_views }(arguments, &input)?;
+    let views = match input.format() {
+        Format::Hir => hir_views(arguments, &input)?,
+        Format::Lir => lir_views(arguments, &input)?,
+    };
     let page = page(&input.name, &views);
     let written = match arguments.output.as_ref().filter(|&path| path != "-") {
         None => print(page),
@@ -55,16 +58,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     written.and_then(|()| lir_files::report(faults.collect(), views.len()))
 }
 
-/// A `.lir` text opens with a machine, and a `.hir` text cannot.
-fn is_lir(input: &Input) -> bool {
-    let mut lines = input.text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
-    let first = lines.find(|line| !line.is_empty() && !line.starts_with(';'));
-    input.name.ends_with(".lir") || first.is_some_and(|line| line.starts_with("machine"))
-}
-
 fn hir_views(arguments: &Arguments, input: &Input) -> Outcome<Vec<View>> {
-    let module = Module::parse(&input.text)
-        .map_err(|error| Diagnostic::unusable(error.message).mark(input, error.span, "").emit())?;
+    let module =
+        Module::parse(&input.text).map_err(|it| hir_file::parse_error(input, it).emit())?;
     let all = module.functions().map(|func| (module.function_name(func.id()), func));
     let wanted = wanted(arguments, input, all)?;
     let viewer = HirViewer::new(&module, &phinch::jit::Options::new()).source(&input.text);

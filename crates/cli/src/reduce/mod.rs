@@ -15,32 +15,15 @@ mod tokens;
 
 pub(crate) use hir::Types;
 
+use crate::input::Format;
 use cuts::{Cut, Subject, TIERS};
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
 use std::ops::Range;
-use std::path::Path;
 use tokens::Line;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Format {
-    Hir,
-    Lir,
-}
-
 impl Format {
-    /// By the file's extension, or else by whether it declares a machine.
-    pub(crate) fn of(path: &Path, text: &str) -> Self {
-        let has_machine = || tokens::lines(Self::Lir, text).iter().any(|it| it.at(0) == "machine");
-        match path.extension().and_then(|it| it.to_str()) {
-            Some("hir") => Self::Hir,
-            Some("lir") => Self::Lir,
-            _ if has_machine() => Self::Lir,
-            _ => Self::Hir,
-        }
-    }
-
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Hir => "hir",
