@@ -24,7 +24,7 @@ struct Stay {
     location: Location,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Followed {
     since: Instruction,
     location: Location,

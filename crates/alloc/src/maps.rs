@@ -34,7 +34,7 @@ pub(crate) fn also_rooted(
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Root {
     /// Its slot, looked up once.
     slot: Location,

@@ -1,6 +1,7 @@
 //! Tables with typed keys, which keep their memory from one function to the next.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable as select;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut, Index, IndexMut, Range};
 use phinch_lir::{Block, Edge, Value};
@@ -110,16 +111,16 @@ impl<K: Key, T> IndexMut<K> for Table<K, T> {
 pub(crate) struct SparseMap<T> {
     /// Never cleared: a position counts only if the entry there names the value in return.
     positions: Table<Value, u32>,
-    entries: Vec<(Value, T)>,
+    entries: Tape<(Value, T)>,
 }
 
 impl<T> Default for SparseMap<T> {
     fn default() -> Self {
-        Self { positions: Table::default(), entries: Vec::new() }
+        Self { positions: Table::default(), entries: Tape::default() }
     }
 }
 
-impl<T> SparseMap<T> {
+impl<T: Copy + Default> SparseMap<T> {
     /// Empties it and makes room for any of `value_count` values.
     pub(crate) fn reset(&mut self, value_count: usize) {
         self.positions.cover(value_count, 0);
@@ -155,22 +156,26 @@ impl<T> SparseMap<T> {
     }
 
     /// The entry of `value`, which is `fresh` if it had none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn entry(&mut self, value: Value, fresh: T) -> &mut T {
-        let position = self.position(value).unwrap_or_else(|| {
-            self.push(value, fresh);
-            self.entries.len() - 1
-        });
+        // With the fresh entry just past the end, one of two places has the value.
+        let end = self.entries.len();
+        self.entries.push_if(false, (value, fresh));
+        let known = &mut self.positions[value];
+        let candidate = end.min(*known as usize);
+        let position = select(self.entries.items[candidate].0 == value, candidate, end);
+        *known = position as u32;
+        self.entries.advance(usize::from(position == end));
         &mut self.entries[position].1
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, value: Value) -> Option<T> {
         let position = self.position(value)?;
-        let (_, removed) = self.entries.swap_remove(position);
-        if let Some(&(moved, _)) = self.entries.get(position) {
-            self.positions[moved] = position as u32;
-        }
+        let (last, (_, removed)) = (self.entries.len() - 1, self.entries[position]);
+        self.entries[position] = self.entries[last];
+        self.positions[self.entries[last].0] = position as u32;
+        self.entries.truncate(last);
         Some(removed)
     }
 

@@ -4,8 +4,8 @@
 //! free for the body's own. Values that the loop does not use are parked: they keep their registers
 //! unless the body turns out to need them, in which case they are stored before the loop.
 
-use super::Scan;
 use super::join::{Turnout, Vote};
+use super::{Buffers, Scan};
 use crate::draft::{Draft, Held};
 use crate::flow::{Incoming, Loop, LoopId};
 use crate::palette::narrow;
@@ -184,15 +184,13 @@ impl<'a> Scan<'a> {
             }
             // An inner loop loads a value once, however many trips it makes.
             let frequency = flow.frequency.min(self.frequency);
-            let (values, votes) = (self.values.reborrow(), &mut self.buffers.votes);
+            let (values, credits) = (self.values.reborrow(), &mut self.buffers.credits);
             let mut credit = |value: Value, counts: bool| {
                 let state = &values[value];
                 let credited = select(state.start <= found.start, value, state.leader_or(value));
                 let is_outer =
                     (state.start <= found.start) | (values[credited].start == found.start);
-                if counts & is_outer {
-                    votes.entry(credited, Vote::default()).benefit += frequency;
-                }
+                credits.push_if(counts & is_outer, (credited, frequency));
             };
             for import in self.uses.imports(block) {
                 credit(import.value, import.is_wanted);
@@ -209,6 +207,11 @@ impl<'a> Scan<'a> {
             }
             rank += 1;
         }
+        let Buffers { credits, votes, .. } = self.buffers;
+        for &(value, frequency) in credits.iter() {
+            votes.entry(value, Vote::default()).benefit += frequency;
+        }
+        credits.clear();
     }
 
     fn rank_candidates(&mut self, found: &Loop, turnout: Turnout) {

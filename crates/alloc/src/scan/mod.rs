@@ -48,6 +48,8 @@ pub(crate) struct Buffers {
     pub(crate) search: Search,
     pub(crate) sequencer: Sequencer,
     votes: SparseMap<join::Vote>,
+    /// At a header: the uses that count for a value, each with its frequency.
+    credits: Tape<(Value, f32)>,
     ranking: Vec<(u32, u32)>,
     arrivals: Vec<connect::Arrival>,
     brought: Tape<(Held, f32)>,
