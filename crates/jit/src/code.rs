@@ -1,6 +1,6 @@
 //! One compiled function, not yet at any address.
 
-use crate::tables::Tables;
+use crate::tables::{Site, Tables};
 use phinch_hir::{FuncId, Repr, Signature};
 
 /// The machine code of one function, with its reference maps and frame states.
@@ -47,22 +47,31 @@ impl Code {
 #[derive(Clone, Debug)]
 pub(crate) struct Metadata {
     pub(crate) function: FuncId,
-    pub(crate) frame: Frame,
+    pub(crate) whole_frame: Frame,
+    /// What it has of its frame on the way to an early return.
+    pub(crate) lean_frame: Frame,
+    /// Whether a frame can hold a root. If not, the function has no maps for its calls.
+    pub(crate) has_references: bool,
     pub(crate) tables: Tables,
     pub(crate) relocations: Box<[Relocation]>,
 }
 
-/// The shape of a function's frame, which is the same at every site.
+impl Metadata {
+    /// The frame at a call, given its site if it has one. Only a request is made from a lean frame.
+    pub(crate) fn frame(&self, site: Option<Site<'_>>) -> Frame {
+        if site.is_some_and(|site| site.is_lean) { self.lean_frame } else { self.whole_frame }
+    }
+}
+
+/// The shape of a function's frame.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Frame {
     /// The bytes from the stack pointer to the return address.
     pub(crate) size: u32,
-    /// A bit for each callee-saved register that it keeps for its caller.
+    /// The registers that it keeps for its caller, as the target's `saved_registers` takes them.
     pub(crate) saved: u32,
     /// Where the code that leaves the frame starts, if the function can deoptimise.
     pub(crate) epilogue: u32,
-    /// Whether it can hold a root. One that cannot has no maps for its calls.
-    pub(crate) has_references: bool,
 }
 
 /// What a function asks of the place where it runs.

@@ -85,7 +85,8 @@ impl Tables {
 
     pub(crate) fn site(&self, offset: u32) -> Option<Site<'_>> {
         let index = self.sites.binary_search_by_key(&offset, |site| site.0).ok()?;
-        Some(Site(Reader(&self.records[self.sites[index].1 as usize..])))
+        let (&is_lean, lists) = self.records[self.sites[index].1 as usize..].split_first()?;
+        Some(Site { is_lean: is_lean != 0, lists: Reader(lists) })
     }
 
     /// Every origin, after its offset.
@@ -110,23 +111,28 @@ impl Tables {
     }
 }
 
-/// One site's record: derived pointers, references, the request, values.
+/// One site's record.
 #[derive(Clone, Copy)]
-pub(crate) struct Site<'a>(Reader<'a>);
+pub(crate) struct Site<'a> {
+    /// Whether the function has built only its lean frame there.
+    pub(crate) is_lean: bool,
+    /// Derived pointers, references, the request, values.
+    lists: Reader<'a>,
+}
 
 impl<'a> Site<'a> {
     /// Each derived pointer, and its base.
     pub(crate) fn derived(self) -> impl Iterator<Item = (Place, Place)> {
-        self.0.list(|reader| (reader.place(), reader.place()))
+        self.lists.list(|reader| (reader.place(), reader.place()))
     }
 
     pub(crate) fn references(self) -> impl Iterator<Item = Place> {
-        self.0.skip_list(2).list(Reader::place)
+        self.lists.skip_list(2).list(Reader::place)
     }
 
     /// Only a call to the service has a request. The record of any other call is its map alone.
     pub(crate) fn request(self) -> (Request, impl Iterator<Item = (Repr, Place)> + 'a) {
-        let mut reader = self.0.skip_list(2).skip_list(1);
+        let mut reader = self.lists.skip_list(2).skip_list(1);
         let request = Request::from_numbers([(); 4].map(|()| reader.number() as usize));
         (request, reader.list(|reader| (Repr::ALL[reader.number() as usize], reader.place())))
     }
@@ -234,9 +240,10 @@ impl TableWriter {
     }
 
     /// Writes a record, empties the lists, and returns the record's name for `site`.
-    pub(crate) fn record(&mut self, request: Option<Request>) -> u32 {
+    pub(crate) fn record(&mut self, is_lean: bool, request: Option<Request>) -> u32 {
         let bytes = &mut self.tables.records;
         let start = bytes.len();
+        bytes.push(is_lean.into());
         write(bytes, self.derived.len() as u64);
         for (pointer, base) in self.derived.drain(..) {
             write_place(bytes, pointer);

@@ -7,9 +7,10 @@ use phinch_testkit::hir::{RandomProgram, mix};
 
 #[test]
 fn random_programs_agree_with_the_sandbox() {
-    let seeds = std::env::var("PHINCH_SEEDS").map_or(300, |count| count.parse().unwrap());
+    let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (first, seeds) = (number("PHINCH_FIRST_SEED", 1000), number("PHINCH_SEEDS", 200));
     let (mut context, mut collections, mut deoptimizations) = (Context::new(), 0, 0);
-    for seed in 0..seeds {
+    for seed in first..first + seeds {
         let program = RandomProgram::new(seed);
         let mut module = program.ssa_module(&mut context);
         let [main, runtime] = ["main", "mix"].map(|name| module.function_named(name).unwrap());
@@ -18,12 +19,15 @@ fn random_programs_agree_with_the_sandbox() {
             .map_err(|error| (error.stop, error.function));
 
         // The small heap collects in the middle of a buffer's life, which stress never does.
-        for heap_options in [HeapOptions::new().stress(true), HeapOptions::new().initial_size(64)] {
+        for (stress, registers) in [(false, 3), (true, 3), (false, 16), (true, 16)] {
+            let heap_options = HeapOptions::new().stress(stress).initial_size(64);
             let heap = Heap::new(module.types(), &heap_options);
-            let registers = if seed % 2 == 0 { 3 } else { usize::MAX };
             let options = Options::new().object_model(heap.layout().clone());
-            let mut code = compile_module(&mut module, &options.register_limit(registers)).unwrap();
-            if seed % 3 == 0 {
+            let options = options.register_limit(registers).portable(seed % 5 == 0);
+            let setting = format!("seed {seed}, stress {stress}, {registers} registers");
+            let code = compile_module(&mut module, &options.frame_pointers(seed % 7 == 0));
+            let mut code = code.expect(&setting);
+            if stress && seed % 3 == 0 && seed % 2 == u64::from(registers == 3) {
                 code.retain(|code| seed / 3 >> (code.function().index() % 5) & 1 == 0);
             }
             // SAFETY: the code is for this heap, and a random program keeps its promises.
@@ -34,10 +38,11 @@ fn random_programs_agree_with_the_sandbox() {
             });
             let found = instance.run(main, &program.arguments);
             let found = found.map_err(|error| (error.stop, error.function));
-            assert_eq!(found, wanted, "seed {seed}, {heap_options:?}\n{}", program.source);
+            assert_eq!(found, wanted, "{setting}\n{}", program.source);
             collections += instance.heap().stats().collections;
             deoptimizations += instance.deoptimizations();
         }
     }
+    println!("{seeds} programs: {collections} collections, {deoptimizations} failed guards");
     assert!(collections > seeds && deoptimizations > seeds / 10, "{collections} {deoptimizations}");
 }

@@ -188,7 +188,8 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
         let (request, places) = site.request();
         // SAFETY: the places come from the record of the site where the frame waits.
         let values = values(places.map(|(repr, place)| (repr, unsafe { words.read(place) })));
-        let (function, frame, start) = (body.metadata.function, body.metadata.frame, body.start);
+        let (function, frame, start) =
+            (body.metadata.function, body.metadata.frame(Some(site)), body.start);
         drop(registry);
 
         let (result, object) = match request {
@@ -206,7 +207,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
             Request::Deoptimize(exit) => {
                 let results = self.runtime.deoptimize(program, function, exit, &values)?;
                 // SAFETY: the function's caller waits above its frame, for results of its signature.
-                // Its epilogue works from any site, and code with a frame is never freed.
+                // That frame's epilogue works from any site, and code with a frame is never freed.
                 return unsafe {
                     (*self.exit).return_address =
                         program.mapping.address(start + frame.epilogue as usize);

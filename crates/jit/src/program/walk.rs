@@ -59,24 +59,26 @@ impl Words {
     }
 }
 
-/// Visits each frame, innermost first, with the offset of the call at which it waits.
-pub(super) fn frames(registry: &Registry, mut visit: impl FnMut(&Body, u32, &Words)) {
+/// Visits each frame, innermost first, with the site at which it waits if that has a record.
+pub(super) fn frames(registry: &Registry, mut visit: impl FnMut(&Body, Option<Site<'_>>, &Words)) {
     let mut exit = registry.mapping.state().call.get().last_exit;
     while !exit.is_null() {
         // SAFETY: a trampoline unlinks its frame before it returns, and `Program::call` unlinks
         // those that it abandons. They are all below this walk's caller, so they outlast it.
         let (mut words, previous) = unsafe { (Words::of_caller(exit), (*exit).previous) };
-        let mut found: Option<(usize, &Body, u32)> = None;
+        let mut found: Option<(usize, &Body, Option<Site<'_>>)> = None;
         loop {
             // SAFETY: a frame's return address lies just below its stack pointer.
             let call = unsafe { words.stack.sub(1).read() } as usize - 1;
             if found.is_none_or(|last| last.0 != call) {
-                found = registry.body_at(call).map(|(body, offset)| (call, body, offset));
+                let body = registry.body_at(call);
+                found = body.map(|(body, offset)| (call, body, body.metadata.tables.site(offset)));
             }
-            let Some((_, body, offset)) = found else { break };
-            visit(body, offset, &words);
-            words = words.above(body.metadata.frame.size);
-            for (depth, register) in saved_registers(body.metadata.frame.saved).enumerate() {
+            let Some((_, body, site)) = found else { break };
+            visit(body, site, &words);
+            let frame = body.metadata.frame(site);
+            words = words.above(frame.size);
+            for (depth, register) in saved_registers(frame.saved).enumerate() {
                 words.registers[usize::from(register)] = words.stack.wrapping_sub(2 + depth);
             }
         }
@@ -85,11 +87,11 @@ pub(super) fn frames(registry: &Registry, mut visit: impl FnMut(&Body, u32, &Wor
 }
 
 pub(super) fn roots(registry: &Registry, mut visit: impl FnMut(&mut u64)) {
-    frames(registry, |body, offset, words| {
-        if !body.metadata.frame.has_references {
+    frames(registry, |body, site, words| {
+        if !body.metadata.has_references {
             return;
         }
-        let Some(site) = body.metadata.tables.site(offset) else {
+        let Some(site) = site else {
             let caller = registry.label(body.metadata.function);
             panic!("roots were asked for during a `nocollect` call from {caller}");
         };

@@ -52,9 +52,14 @@ pub(super) fn index_of(register: Register) -> u8 {
     register.class().index() as u8 * XMM0 + register.number()
 }
 
+/// How far the bit of a saved register is shifted if the lean frame does not have it.
+pub(super) const SAVED_LATER: u32 = 16;
+
 /// The registers that a frame keeps for its caller, from the return address down.
+#[inline]
 pub(crate) fn saved_registers(saved: u32) -> impl DoubleEndedIterator<Item = u8> {
-    CALLEE_SAVED.into_iter().filter(move |&register| saved >> register & 1 != 0)
+    let group = |bits: u32| CALLEE_SAVED.into_iter().filter(move |&it| bits >> it & 1 != 0);
+    group(saved).chain(group(saved >> SAVED_LATER))
 }
 
 pub(super) struct Processor {

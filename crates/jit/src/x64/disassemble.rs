@@ -18,6 +18,7 @@ pub(crate) fn disassemble(
     options.set_uppercase_hex(false);
     options.set_branch_leading_zeros(false);
     options.set_show_branch_size(false);
+    options.set_signed_immediate_operands(true);
     options.set_space_after_operand_separator(true);
     options.set_small_hex_numbers_in_decimal(true);
 

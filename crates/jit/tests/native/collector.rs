@@ -61,6 +61,41 @@ fn roots_are_found_where_rust_and_compiled_frames_alternate() {
     }
 }
 
+#[test]
+fn a_function_collects_and_deoptimises_before_its_frame_is_whole() {
+    // `%early` is in a saved register from the start, and `%late` only once a call is certain.
+    let source = "
+        kind Long boxes i64
+        func @general(%early: Long) -> i64 {
+        entry:
+          poll
+          %n = unbox i64 %early
+          return %n
+        }
+        func @main(%n: i64) -> i64 {
+        entry:
+          %early = box %n
+          poll
+          %fine = ne %n, -7
+          guard %fine else resume @general(%early)
+          %last = le %n, 0
+          branch %last, bottom, deeper
+        bottom:
+          %n = unbox i64 %early
+          return %n
+        deeper:
+          %n = sub %n, 10
+          %late = box %n
+          %sum = call @main(%n)
+          %a = unbox i64 %early
+          %b = unbox i64 %late
+          %a = mul %a, %b
+          %sum = add %sum, %a
+          return %sum
+        }";
+    agree(source, Setting::four(1), &[-7, 0, 33, 40].map(|n| vec![Datum::I64(n)]));
+}
+
 thread_local! {
     static CURRENT: Cell<(*mut Heap, *const Program)> = const { Cell::new((ptr::null_mut(), ptr::null())) };
 }

@@ -55,3 +55,12 @@ fn cold_code_comes_after_the_return() {
     let position = |wanted| mnemonics(&lines).iter().position(|&it| it == wanted).unwrap();
     assert!(position("ret") < position("imul"), "{lines:#?}");
 }
+
+#[test]
+fn an_early_return_builds_no_frame() {
+    let lines = listing(
+        "func @f(%n: i64) -> i64 {\nentry:\n%last = eq %n, 0\nbranch %last, done, more
+         done:\nreturn 1\nmore:\n%m = sub %n, 1\n%r = call @f(%m)\n%r = mul %r, %n\nreturn %r\n}",
+    );
+    assert_eq!(mnemonics(&lines)[..6], ["test", "jne", "mov", "ret", "cmp", "jb"], "{lines:#?}");
+}

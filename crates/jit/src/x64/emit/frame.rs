@@ -1,12 +1,14 @@
 //! The frame, and the code that enters and leaves it.
 //!
 //! From the stack pointer up it holds outgoing arguments, spill slots, `stack_slot`s, the
-//! callee-saved registers that the function writes, and the return address.
+//! callee-saved registers that the function writes, and the return address. The `lean` blocks have
+//! only the top of it.
 
 use super::Emitter;
+use super::lean::Lean;
 use crate::code::Frame;
 use crate::state::{SMALL_FRAME, STACK_LIMIT};
-use crate::x64::abi::{self, RBP, RSP, SCRATCH, saved_registers};
+use crate::x64::abi::{self, RBP, RSP, SAVED_LATER, SCRATCH, saved_registers};
 use crate::x64::assembler::{Integer, at, memory};
 use crate::x64::instruction::{Alu, Flag, Selection, Size};
 use crate::{Options, limits};
@@ -22,7 +24,9 @@ pub(super) struct FrameLayout {
     /// The bytes below the saved registers, and below the return address.
     lower_size: i32,
     pub(super) size: i32,
+    /// As `saved_registers` takes them.
     saved: u32,
+    tests_stack: bool,
 }
 
 impl FrameLayout {
@@ -32,11 +36,14 @@ impl FrameLayout {
         selection: &Selection,
         lowered: &Function,
         allocation: &Allocation,
+        lean: &Lean,
         slots: &mut Vec<i32>,
     ) -> Option<Self> {
         let written = allocation.written_registers(lowered) & *lowered.machine().callee_saved();
         let saved = written.iter().fold(0u32, |saved, it| saved | 1 << abi::index_of(it));
         let saved = saved | u32::from(options.frame_pointers) << RBP;
+        let early = lean.registers().map_or(saved, |registers| registers & saved);
+        let saved = early | (saved & !early) << SAVED_LATER;
         let (spills, pushed) = (8 * u64::from(selection.outgoing_words), 8 * saved.count_ones());
 
         let mut locals = spills + allocation.spill_size().next_multiple_of(8);
@@ -56,20 +63,28 @@ impl FrameLayout {
             slots.resize(extent.slot.index(), 0);
             slots.push(spills as i32 + extent.offset as i32);
         }
-        let size = size as i32;
-        Some(Self { locals: locals as i32, lower_size: size - pushed as i32, size, saved })
+        let (locals, size) = (locals as i32, size as i32);
+        let tests_stack = selection.has_calls || size > SMALL_FRAME;
+        Some(Self { locals, lower_size: size - pushed as i32, size, saved, tests_stack })
     }
 
-    pub(super) fn describe(self, epilogue: u32, lowered: &Function) -> Frame {
-        let has_references = lowered.has_references();
-        Frame { size: self.size as u32, saved: self.saved, epilogue, has_references }
+    /// The part of it that the lean blocks have.
+    pub(super) fn lean(self) -> Self {
+        let saved = self.saved % (1 << SAVED_LATER);
+        let size = 8 * saved.count_ones() as i32;
+        Self { locals: 0, lower_size: 0, size, saved, tests_stack: false }
+    }
+
+    pub(super) fn describe(self, epilogue: u32) -> Frame {
+        Frame { size: self.size as u32, saved: self.saved, epilogue }
     }
 }
 
 impl Emitter<'_> {
-    pub(super) fn prologue(&mut self) {
+    /// Builds the present frame, or what the lean one lacks of it.
+    pub(super) fn prologue(&mut self, is_lean_built: bool) {
         let is_small = self.frame.size <= SMALL_FRAME;
-        if self.selection.has_calls || !is_small {
+        if self.frame.tests_stack {
             if !is_small {
                 self.code.lea(Size::S64, SCRATCH, at(RSP, -self.frame.size));
             }
@@ -77,7 +92,8 @@ impl Emitter<'_> {
             self.code.alu(Alu::Compare, Size::S64, lowest, Integer::Mem(limit));
             self.trap_if(Flag::Below, TrapCode::StackOverflow);
         }
-        for register in saved_registers(self.frame.saved) {
+        let done = if is_lean_built { self.frame.lean().saved } else { 0 };
+        for register in saved_registers(self.frame.saved & !done) {
             self.code.push(register);
             if register == RBP && self.input.options.frame_pointers {
                 self.code.copy(RBP, RSP);

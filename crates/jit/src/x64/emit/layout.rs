@@ -2,6 +2,7 @@
 //!
 //! Cold blocks go last. A block that only jumps is left out, and its label is its target's.
 
+use super::lean::Lean;
 use crate::x64::buffer::Label;
 use crate::x64::instruction::{Op, Selection};
 use phinch_hir::ControlFlow;
@@ -11,9 +12,19 @@ use phinch_lir::{Allocation, Block, Edge, Function};
 struct Placement {
     destination: Block,
     first_move: u32,
-    /// A later block jumps to it, so it stays even if it is empty.
+    /// A later block jumps to it, or it completes the frame, so it stays even if it is empty.
     is_pinned: bool,
     is_aligned: bool,
+    framing: Framing,
+}
+
+/// What frame a block runs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Framing {
+    Lean,
+    /// It starts by making the lean frame whole.
+    Completes,
+    Whole,
 }
 
 #[derive(Debug, Default)]
@@ -31,10 +42,12 @@ impl Layout {
         selection: &Selection,
         lowered: &Function,
         allocation: &Allocation,
+        lean: &Lean,
     ) {
         self.has_moves.clear();
         self.has_moves.resize(lowered.edge_count(), false);
         allocation.edge_moves.iter().for_each(|it| self.has_moves[it.edge.index()] = true);
+        self.place_frames(lowered, lean);
         self.skip_empty_blocks(selection, lowered, allocation);
 
         self.order.clear();
@@ -50,14 +63,25 @@ impl Layout {
         }
     }
 
-    fn skip_empty_blocks(&mut self, selection: &Selection, lowered: &Function, it: &Allocation) {
+    fn place_frames(&mut self, lowered: &Function, lean: &Lean) {
         self.blocks.clear();
         self.blocks.extend(lowered.blocks().iter().map(|&destination| Placement {
             destination,
             first_move: 0,
             is_pinned: false,
             is_aligned: false,
+            framing: Framing::Whole,
         }));
+        lean.blocks().for_each(|block| self.blocks[block.index()].framing = Framing::Lean);
+        for edge in lean.blocks().flat_map(|block| lowered.edges(block)) {
+            let target = &mut self.blocks[lowered.target(edge).index()];
+            if target.framing == Framing::Whole {
+                (target.framing, target.is_pinned) = (Framing::Completes, true);
+            }
+        }
+    }
+
+    fn skip_empty_blocks(&mut self, selection: &Selection, lowered: &Function, it: &Allocation) {
         let mut first_move = it.moves.len();
         for &block in lowered.blocks().iter().rev() {
             let (first, end_move) = (lowered.first_instruction(block), first_move);
@@ -102,6 +126,11 @@ impl Layout {
     #[inline]
     pub(super) fn is_aligned(&self, block: Block) -> bool {
         self.blocks[block.index()].is_aligned
+    }
+
+    #[inline]
+    pub(super) fn framing(&self, block: Block) -> Framing {
+        self.blocks[block.index()].framing
     }
 
     #[inline]

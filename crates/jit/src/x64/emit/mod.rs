@@ -12,6 +12,7 @@ mod floats;
 mod frame;
 mod integers;
 mod layout;
+mod lean;
 mod operands;
 mod requests;
 
@@ -23,7 +24,8 @@ use crate::code::Metadata;
 use crate::tables::{Origin, TableWriter};
 use crate::{Code, Error, Piece, limits};
 use frame::FrameLayout;
-use layout::Layout;
+use layout::{Framing, Layout};
+use lean::{Lean, Search};
 use phinch_hir::{Inst, TrapCode};
 use phinch_lir::{self as lir, Allocation};
 use requests::Stub;
@@ -32,6 +34,7 @@ use requests::Stub;
 pub(super) struct Buffers {
     code: Buffer,
     layout: Layout,
+    lean: Lean,
     /// By slot: its distance from the stack pointer.
     slots: Vec<i32>,
     stubs: Vec<(Label, Option<Inst>, Stub)>,
@@ -52,7 +55,10 @@ struct Emitter<'a> {
     selection: &'a Selection,
     lowered: &'a lir::Function,
     allocation: &'a Allocation,
+    /// The frame of the present block, whether that is the lean one, and the whole frame.
     frame: FrameLayout,
+    is_lean: bool,
+    whole_frame: FrameLayout,
     code: &'a mut Buffer,
     layout: &'a Layout,
     buffers: &'a mut Buffers,
@@ -62,7 +68,8 @@ struct Emitter<'a> {
     next_operand: usize,
     /// The end of the last arithmetic that set the zero flag by its result, and that result.
     zero_flag: Option<(Mark, Size, u8)>,
-    deoptimizes: bool,
+    /// By `is_lean`: whether a guard leaves from that frame.
+    deoptimizes: [bool; 2],
 }
 
 pub(super) fn run(
@@ -76,13 +83,18 @@ pub(super) fn run(
     let too_large = |what: &str, limit: usize| {
         Error::refused(input.name(), None, format!("its {what} needs more than {limit} bytes"))
     };
-    let frame = FrameLayout::new(input.options, selection, lowered, allocation, &mut buffers.slots)
+    let Buffers { lean, slots, .. } = buffers;
+    lean.clear();
+    if selection.has_calls && !input.options.frame_pointers {
+        lean.find(&Search { flow: input.flow, selection, lowered, allocation });
+    }
+    let frame = FrameLayout::new(input.options, selection, lowered, allocation, lean, slots)
         .ok_or_else(|| too_large("frame", limits::FRAME_BYTES))?;
     let (mut code, mut layout) =
         (std::mem::take(&mut buffers.code), std::mem::take(&mut buffers.layout));
     buffers.clear();
     code.reset(lowered.block_count());
-    layout.compute(input.flow, selection, lowered, allocation);
+    layout.compute(input.flow, selection, lowered, allocation, &buffers.lean);
     let mut emitter = Emitter {
         input,
         is_modern: processor.is_modern,
@@ -90,6 +102,8 @@ pub(super) fn run(
         lowered,
         allocation,
         frame,
+        is_lean: false,
+        whole_frame: frame,
         code: &mut code,
         layout: &layout,
         buffers,
@@ -97,7 +111,7 @@ pub(super) fn run(
         source: None,
         next_operand: 0,
         zero_flag: None,
-        deoptimizes: false,
+        deoptimizes: [false; 2],
     };
     let ends = emitter.function();
     let fits = emitter.code.size_bound() <= limits::CODE_BYTES;
@@ -124,22 +138,32 @@ impl Buffers {
 }
 
 impl Emitter<'_> {
-    /// Returns where the epilogue for deoptimisation starts, and where the instructions end.
-    fn function(&mut self) -> [Mark; 2] {
-        self.prologue();
+    /// Returns where the two epilogues for deoptimisation start, and where the instructions end.
+    fn function(&mut self) -> [Mark; 3] {
+        self.use_frame(self.layout.framing(lir::Block::new(0)) == Framing::Lean);
+        self.prologue(false);
         let order = self.layout.order();
         for (position, &block) in order.iter().enumerate() {
             self.block(block, order.get(position + 1).copied());
         }
         self.stubs();
         self.begin(Piece::Other);
-        let epilogue = self.code.mark();
-        if self.deoptimizes {
-            self.epilogue();
-        }
+        let [whole, lean] = [false, true].map(|is_lean| {
+            let start = self.code.mark();
+            if self.deoptimizes[usize::from(is_lean)] {
+                self.use_frame(is_lean);
+                self.epilogue();
+            }
+            start
+        });
         let end = self.code.mark();
         self.data();
-        [epilogue, end]
+        [whole, lean, end]
+    }
+
+    fn use_frame(&mut self, is_lean: bool) {
+        self.is_lean = is_lean;
+        self.frame = if is_lean { self.whole_frame.lean() } else { self.whole_frame };
     }
 
     /// Says what the code from here on is for.
@@ -157,6 +181,14 @@ impl Emitter<'_> {
         }
         self.code.bind(self.layout.label(block));
         self.begin(Piece::Block(block));
+        let framing = self.layout.framing(block);
+        if self.is_lean != (framing == Framing::Lean) {
+            self.use_frame(!self.is_lean);
+        }
+        if framing == Framing::Completes {
+            self.source = None;
+            self.prologue(true);
+        }
         self.zero_flag = None;
         let mut moves = &self.allocation.moves[self.layout.first_move(block)..];
         for instruction in self.lowered.instructions(block) {
@@ -265,7 +297,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn finish(&mut self, [epilogue, end]: [Mark; 2]) -> Code {
+    fn finish(&mut self, [whole, lean, end]: [Mark; 3]) -> Code {
         let (bytes, relocations) = self.code.finish();
         let Buffers { sites, origins, tables, .. } = &mut *self.buffers;
         for &(mark, record) in &*sites {
@@ -275,15 +307,21 @@ impl Emitter<'_> {
             let position = inst.and_then(|inst| self.input.func.position(inst));
             tables.origin(self.code.offset(mark), Origin { inst, position, trap });
         }
-        let frame = self.frame.describe(self.code.offset(epilogue), self.lowered);
-        let function = self.input.func.id();
+        let metadata = Metadata {
+            function: self.input.func.id(),
+            whole_frame: self.whole_frame.describe(self.code.offset(whole)),
+            lean_frame: self.whole_frame.lean().describe(self.code.offset(lean)),
+            has_references: self.lowered.has_references(),
+            tables: tables.finish(),
+            relocations,
+        };
         Code {
             name: self.input.name().into(),
             bytes,
             instruction_bytes: self.code.offset(end),
             needs: self.selection.needs,
             assumed: self.selection.assumed.clone(),
-            metadata: Metadata { function, frame, tables: tables.finish(), relocations },
+            metadata,
         }
     }
 }

@@ -95,7 +95,7 @@ impl Emitter<'_> {
                 self.buffers.tables.derived.push((place, base));
             }
         }
-        self.buffers.tables.record(request)
+        self.buffers.tables.record(self.is_lean, request)
     }
 
     fn list_value(&mut self, repr: Repr) {
@@ -161,7 +161,7 @@ impl Emitter<'_> {
             }
             self.list_value(func.repr(value));
         }
-        self.deoptimizes = true;
+        self.deoptimizes[usize::from(self.is_lean)] = true;
         Stub::Deoptimize { record: self.record(Some(Request::Deoptimize(state.exit))), undo }
     }
 
