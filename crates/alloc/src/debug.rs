@@ -31,15 +31,9 @@ struct Followed {
     is_at_home: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Labelled {
-    is_labelled: bool,
-    last_stay: Option<u32>,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct DebugLocations {
-    labelled: Table<Value, Labelled>,
+    last_stays: Table<Value, Option<u32>>,
     followed: SparseMap<Followed>,
     stays: Vec<Stay>,
 }
@@ -58,12 +52,9 @@ impl DebugLocations {
     #[cold]
     pub(crate) fn compute(&mut self, decisions: Decisions<'_>, allocation: &mut Allocation) {
         let Facts { function, flow, .. } = decisions.facts;
-        self.labelled.reset(function.value_count(), Labelled::default());
+        self.last_stays.reset(function.value_count(), None);
         self.followed.reset(function.value_count());
         self.stays.clear();
-        for label in function.debug_labels() {
-            self.labelled[label.value].is_labelled = true;
-        }
         for &block in function.blocks().iter().filter(|&&block| flow.blocks[block].start != 0) {
             let contents = [None; Register::COUNT + SPARE_SLOTS];
             Replay { decisions, state: self, contents, now: function.first_instruction(block) }
@@ -165,7 +156,8 @@ impl Replay<'_> {
     fn enter(&mut self, block: Block) {
         let Decisions { facts: Facts { function, flow, liveness, .. }, values, draft, .. } =
             self.decisions;
-        liveness.for_each(liveness.at_start_of(flow, block), |value| self.follow(value, true));
+        liveness
+            .for_each_labelled(liveness.at_start_of(flow, block), |value| self.follow(value, true));
         function
             .parameters(block)
             .iter()
@@ -243,7 +235,7 @@ impl Replay<'_> {
     }
 
     fn follow(&mut self, value: Value, is_at_home: bool) {
-        if self.state.labelled[value].is_labelled {
+        if self.decisions.facts.liveness.is_labelled(value) {
             self.state
                 .followed
                 .entry(value, Followed { since: self.now, location: Location::NONE, is_at_home });
@@ -280,11 +272,11 @@ impl Replay<'_> {
         if location == Location::NONE || since == self.now {
             return;
         }
-        let DebugLocations { labelled, stays, .. } = self.state;
-        match labelled[value].last_stay.map(|index| &mut stays[index as usize]) {
+        let DebugLocations { last_stays, stays, .. } = self.state;
+        match last_stays[value].map(|index| &mut stays[index as usize]) {
             Some(last) if last.end == since && last.location == location => last.end = self.now,
             _ => {
-                labelled[value].last_stay = Some(stays.len() as u32);
+                last_stays[value] = Some(stays.len() as u32);
                 stays.push(Stay { value, start: since, end: self.now, location });
             }
         }

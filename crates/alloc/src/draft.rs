@@ -44,7 +44,7 @@ pub(crate) struct Ending {
     /// In `Draft::rows`. Values that are parked around the loop that it is `within` are not there.
     pub(crate) rows: Span,
     pub(crate) within: LoopId,
-    /// In `Draft::held`: results that its terminator leaves where no other instruction may find them.
+    /// In `Draft::held`, by value: results that its terminator leaves where nothing else may find them.
     pub(crate) stranded: Span,
 }
 

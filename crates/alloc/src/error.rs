@@ -35,6 +35,8 @@ pub enum Cause {
         /// The class.
         class: Class,
     },
+    /// The spill slots together take 4 GiB or more.
+    SpillAreaTooLarge,
 }
 
 impl Error {
@@ -60,8 +62,13 @@ impl Error {
                 "a copy between slots needs a register, and class {} has none that is allocatable or scratch",
                 function.machine().class_name(*class)
             ),
+            Cause::SpillAreaTooLarge => "the spill slots take 4 GiB or more".into(),
         };
         Self(Box::new((site, cause, message)))
+    }
+
+    pub(crate) fn anywhere(function: &Function, cause: Cause) -> Self {
+        Self::new(function, Site::new(function, None, None), cause)
     }
 
     pub(crate) fn at(function: &Function, instruction: Instruction, cause: Cause) -> Self {

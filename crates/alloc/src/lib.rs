@@ -47,7 +47,7 @@ mod values;
 
 pub use error::{Cause, Error};
 
-use phinch_lir::{Allocation, Function, Location, Site};
+use phinch_lir::{Allocation, Function, Location};
 
 /// The most steps spent searching for one instruction's registers. A step places one operand, and
 /// a search starts only where the first choices fail.
@@ -118,11 +118,7 @@ impl Allocator {
         let (sequencer, buffers) = (&mut scan.sequencer, &mut self.emit);
         emit::Emitter { facts, values, draft, slots, sequencer, buffers, allocation }.run();
         if let Some(class) = scan.sequencer.starved {
-            return Err(Error::new(
-                function,
-                Site::new(function, None, None),
-                Cause::NoRegister { class },
-            ));
+            return Err(Error::anywhere(function, Cause::NoRegister { class }));
         }
         if flow.order.len() + flow.passed < function.block_count() {
             unreachable::place(
@@ -134,7 +130,8 @@ impl Allocator {
                 &mut allocation.locations,
             )?;
         }
-        slots.lay_out(function, allocation);
+        let too_large = || Error::anywhere(function, Cause::SpillAreaTooLarge);
+        slots.lay_out(function, allocation).ok_or_else(too_large)?;
 
         if !draft.safepoints.is_empty() {
             self.maps.compute(facts, draft, slots, &mut allocation.map_entries);

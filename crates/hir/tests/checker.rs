@@ -155,6 +155,7 @@ fn a_reference_cannot_cross_a_safepoint_in_disguise() {
     for crossing in [
         "%i = bitcast i64 %p / %j = xor %i, 1 / call @collect() / %q = bitcast ptr %j",
         "call @take(%p)",
+        "%i = bitcast i64 %p / %b = box %i / poll / %j = unbox i64 %b",
         "guard %c else deoptimize 0(%p)",
         "branch %c, a, j / a: / poll / jump j / j: / call @leaf(%p)",
         "jump h / h: / call @leaf(%p) / %x = box %n / branch %c, h, j / j:",

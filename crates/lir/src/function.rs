@@ -187,13 +187,6 @@ impl Function {
         self.edges.len()
     }
 
-    /// The number of arguments on all edges.
-    #[doc(hidden)]
-    #[inline]
-    pub fn argument_count(&self) -> usize {
-        self.arguments.len()
-    }
-
     /// The number of slots that belong to the client: one more than the highest fixed slot.
     #[inline]
     pub fn fixed_slot_count(&self) -> usize {

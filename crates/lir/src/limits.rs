@@ -17,5 +17,5 @@ pub const BLOCKS: usize = 1 << 24;
 pub const VALUES: usize = 1 << 25;
 /// Operands in a function; also edges, and also edge arguments.
 pub const OPERANDS: usize = 1 << 27;
-/// Stack slots in an allocation.
+/// Stack slots that a text can name.
 pub const SLOTS: usize = 1 << 26;

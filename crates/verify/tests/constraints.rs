@@ -44,6 +44,10 @@ fn a_reserved_register_is_written_only_where_it_is_named() {
     reject(&format!("{EVERYWHERE}\nret def v2:int any = sp"), "cannot be in sp");
     accept(&format!("{EVERYWHERE}\nmove thread <- r0\nret use v0 fixed(thread) = thread"));
     reject(&format!("{EVERYWHERE}\nmove sp <- r0\nret use v0 any = sp"), "writes a reserved");
+    let tied =
+        |input| format!("{EVERYWHERE}\nret use v1 {input} = thread, def v2:int reuse(0) = thread");
+    accept(&tied("fixed(thread)"));
+    reject(&tied("any"), "cannot be in thread");
 }
 
 #[test]
@@ -51,6 +55,7 @@ fn a_scratch_register_does_not_outlast_an_instruction() {
     accept(&format!("{EVERYWHERE}\nmove r1 <- tmp\nret use v0 reg = r1"));
     let late = format!("{EVERYWHERE}\nnop\nmove r1 <- tmp\nret use v0 reg = r1");
     reject(&late, "instruction 1 (`nop`) clobbers tmp");
+    reject(&format!("{EVERYWHERE}\nret early def v2:int fixed(tmp) = tmp"), "clobber");
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub(crate) use script::{Read, Script, Step};
 pub(crate) use uses::Uses;
 
 use crate::flow::{Flow, Position};
-use crate::table::Tape;
+use crate::table::{Table, Tape};
 use crate::values::{ValueState, Values};
 use crate::{Cause, Error};
 use alloc::vec;
@@ -48,9 +48,12 @@ pub(crate) struct Liveness {
     is_matrix: bool,
     matrix: Matrix,
     tries: Tries,
-    /// By number. Collected values come first, so that a map need not visit the others.
+    /// By number. Collected values come first and labelled ones next, so that maps and debug
+    /// locations need not visit the others.
     members: Tape<Value>,
     collected: Member,
+    labelled: Member,
+    is_labelled: Table<Value, bool>,
     exports: Vec<Value>,
 }
 
@@ -65,7 +68,7 @@ impl Liveness {
         self.find_members(uses, values);
         self.is_matrix = Matrix::suits(function, flow, self.members.len());
         let has_maps = function.has_references() && function.has_safepoints();
-        if has_maps || !self.is_matrix {
+        if has_maps || !function.debug_labels().is_empty() || !self.is_matrix {
             self.renumber_members(function, values);
         }
         let mut stray = None;
@@ -76,7 +79,9 @@ impl Liveness {
             stray = self.tries.find_skipped(function, flow).map(|it| self.members[it as usize]);
         }
         // Nothing may be live into the function.
-        self.for_each(self.at_start_of(flow, function.entry()), |value| stray = Some(value));
+        let (entering, all) =
+            (self.at_start_of(flow, function.entry()), self.members.len() as Member);
+        self.for_each_below(entering, all, |value| stray = Some(value));
         stray.map_or(Ok(()), |value| Err(undominated(function, value)))
     }
 
@@ -128,9 +133,14 @@ impl Liveness {
         self.for_each_below(live, self.collected, visit);
     }
 
-    /// Visits the live values, some of them twice.
-    pub(crate) fn for_each(&self, live: Live, visit: impl FnMut(Value)) {
-        self.for_each_below(live, self.members.len() as Member, visit);
+    /// Visits the live values that have debug labels, some of them twice, and the collected ones.
+    pub(crate) fn for_each_labelled(&self, live: Live, visit: impl FnMut(Value)) {
+        self.for_each_below(live, self.labelled, visit);
+    }
+
+    /// Only in a function that has debug labels.
+    pub(crate) fn is_labelled(&self, value: Value) -> bool {
+        self.is_labelled[value]
     }
 
     #[inline]
@@ -159,18 +169,25 @@ impl Liveness {
         self.members.advance(count as usize);
     }
 
-    /// Puts the collected members first. For tries, neighbours should be defined near each other.
+    /// Puts the collected and the labelled members first. For tries, neighbours should be defined near each other.
     fn renumber_members(&mut self, function: &Function, values: &mut Values) {
         self.exports.clear();
         self.exports.extend_from_slice(&self.members[CONSTANT as usize + 1..]);
         if !self.is_matrix {
             self.exports.sort_unstable_by_key(|&value| (Reverse(values[value].start), value));
         }
-        let collected = self.exports.iter().filter(|&&value| function.is_collected(value)).count();
-        self.collected = CONSTANT + 1 + collected as Member;
-        let mut next = [self.collected, CONSTANT + 1];
+        self.is_labelled.reset(function.value_count(), false);
+        function.debug_labels().iter().for_each(|label| self.is_labelled[label.value] = true);
+        let rank = |value| {
+            select(function.is_collected(value), 0, 2 - usize::from(self.is_labelled[value]))
+        };
+        let mut counts = [0; 3];
+        self.exports.iter().for_each(|&value| counts[rank(value)] += 1);
+        self.collected = CONSTANT + 1 + counts[0];
+        self.labelled = self.collected + counts[1];
+        let mut next = [CONSTANT + 1, self.collected, self.labelled];
         for &value in &self.exports {
-            let next = &mut next[usize::from(function.is_collected(value))];
+            let next = &mut next[rank(value)];
             (self.members[*next as usize], values[value].member) = (value, *next);
             *next += 1;
         }
@@ -213,5 +230,5 @@ fn undominated(function: &Function, value: Value) -> Error {
             pending.push(function.target(edge));
         }
     }
-    Error::new(function, Site::new(function, None, None), cause)
+    Error::anywhere(function, cause)
 }

@@ -39,8 +39,8 @@ fn locate_arguments(passes: &mut [Pass], rows: &[Row], stranded: &[Held]) {
     }
     if !stranded.is_empty() {
         for Pass { argument, .. } in passes {
-            let found = stranded.iter().find(|held| held.value() == argument.value());
-            *argument = found.copied().unwrap_or(*argument);
+            let found = stranded.binary_search_by_key(&argument.value(), |held| held.value());
+            *argument = found.map_or(*argument, |index| stranded[index]);
         }
     }
 }

@@ -179,6 +179,7 @@ impl Scan<'_> {
 
         let first_stranded = self.draft.held.len();
         if !self.buffers.stranded.is_empty() {
+            self.buffers.stranded.sort_unstable_by_key(|held| held.value());
             self.buffers.stranded.drain(..).for_each(|held| self.draft.held.push(held));
         }
         let stranded = Span::new(first_stranded, self.draft.held.len());

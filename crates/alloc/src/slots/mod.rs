@@ -200,9 +200,14 @@ impl Slots {
     }
 
     /// Gives the slots offsets: the lowest, which encode shortest, to those named most often.
-    pub(crate) fn lay_out(&mut self, function: &Function, allocation: &mut Allocation) {
+    /// `None` if they take more bytes than an offset can count.
+    pub(crate) fn lay_out(
+        &mut self,
+        function: &Function,
+        allocation: &mut Allocation,
+    ) -> Option<()> {
         if self.classes.is_empty() {
-            return;
+            return Some(());
         }
         self.popularity.clear();
         self.popularity.extend((0..self.classes.len() as u32).map(|index| (Reverse(0), index)));
@@ -220,22 +225,21 @@ impl Slots {
         let (mut top, mut gap) = (0u32, Span::default());
         for &(_, index) in &self.popularity {
             let size = function.machine().slot_size(self.classes[index as usize]);
-            let aligned = |offset: u32| {
-                offset.checked_next_multiple_of(size.next_power_of_two()).unwrap_or(u32::MAX)
-            };
-            let mut offset = aligned(gap.start);
+            let aligned = |offset: u32| offset.checked_next_multiple_of(size.next_power_of_two());
+            let mut offset = aligned(gap.start)?;
             if offset.saturating_add(size) <= gap.end {
                 gap.start = offset + size;
             } else {
-                offset = aligned(top);
+                offset = aligned(top)?;
                 if offset != top {
                     gap = Span { start: top, end: offset };
                 }
-                top = offset.saturating_add(size);
+                top = offset.checked_add(size)?;
             }
             allocation.extents[index as usize] =
                 Extent::new(Slot::new(self.first + index as usize), offset, size);
         }
+        Some(())
     }
 
     fn fresh(&mut self, class: Class) -> Location {

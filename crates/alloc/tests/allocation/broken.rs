@@ -180,3 +180,20 @@ fn a_class_without_registers_is_an_error_only_where_one_is_needed() {
         assert!(Allocator::new().allocate(&function(machine, body)).is_err(), "{body}");
     }
 }
+
+#[test]
+fn a_spill_area_of_four_gibibytes_is_refused() {
+    use phinch_lir::{Builder, Class, Constraint, Kind, Operand};
+    let machine = "machine {\n class wide 4096: r0\n }".parse().unwrap();
+    let mut builder = Builder::new(&machine, "huge");
+    let entry = builder.block();
+    builder.start(entry);
+    let values: Vec<_> = (0..1 << 20).map(|_| builder.value(Kind::Plain(Class::FIRST))).collect();
+    for make in [Operand::write, Operand::read] {
+        for &value in &values {
+            builder.instruction().operand(make(value, Constraint::Stack));
+        }
+    }
+    let error = phinch_alloc::Allocator::new().allocate(builder.finish().unwrap()).unwrap_err();
+    assert_eq!(*error.cause(), Cause::SpillAreaTooLarge);
+}

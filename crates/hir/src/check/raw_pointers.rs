@@ -56,7 +56,7 @@ impl Run<'_> {
     /// Marks the result of `user` as raw, if it carries the bits of its raw operand.
     fn spread(&mut self, user: Inst, raw: Value) {
         let carries = match self.func.op(user) {
-            Op::Copy | Op::Phi(_) | Op::Select | Op::Refine(_) => true,
+            Op::Copy | Op::Phi(_) | Op::Select | Op::Refine(_) | Op::Box | Op::Unbox(_) => true,
             Op::Unary(_) | Op::Binary(_) | Op::Overflowing(_) | Op::Convert(..) => true,
             Op::Guard(guard) => {
                 matches!(self.func.guard(guard).condition, Condition::NoOverflow(_))

@@ -74,7 +74,10 @@ impl Lookup {
                 (true, true) => known.written = event.value,
                 (true, false) => {
                     (known.write_turn, known.written) = (self.turn, event.value);
-                    self.writes.push(position);
+                    // A write just before a return reaches no other block, and need stop no lookup.
+                    if !func.successors(event.block).is_empty() {
+                        self.writes.push(position);
+                    }
                 }
                 // The builder left the block and came back to it.
                 (false, true) => phis.forwarding.forward(event.value, known.written),

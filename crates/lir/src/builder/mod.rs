@@ -224,6 +224,7 @@ impl Builder {
 
     /// Says how often a block runs, relative to the others. Blocks without one get an estimate.
     pub fn set_frequency(&mut self, block: Block, frequency: f32) {
+        self.finished_is_final();
         match self.function.blocks.get_mut(block.index()) {
             Some(data) if frequency.is_finite() && frequency >= 0.0 => {
                 data.frequency = Some(frequency)
@@ -235,6 +236,7 @@ impl Builder {
 
     /// Marks a block as rarely run, so that spills and reloads gather there.
     pub fn set_cold(&mut self, block: Block) {
+        self.finished_is_final();
         match self.function.blocks.get_mut(block.index()) {
             Some(data) => data.cold = true,
             None => self.fail(Defect::UnknownBlock(block)),
@@ -262,6 +264,7 @@ impl Builder {
     /// Asks where `value` is from instruction `start` up to `end`. The answers are the
     /// allocation's [`debug_locations`](crate::Allocation::debug_locations) with this `label`.
     pub fn debug_label(&mut self, label: u32, value: Value, start: Instruction, end: Instruction) {
+        self.finished_is_final();
         if value.index() >= self.function.values.len() {
             return self.fail(Defect::UndefinedValue(value));
         }

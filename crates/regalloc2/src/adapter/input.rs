@@ -153,7 +153,7 @@ impl<F: Function> Copier<'_, F> {
         for &(inst, clobbers) in &gathered.clobbers {
             let clobbers = self.clobbers.translate(clobbers);
             (clobbers & target.fixed_slot_set).is_empty().then_some(())?;
-            bulk.clobbers(Instruction::new(inst.index()), clobbers & *target.machine.registers());
+            bulk.clobbers(Instruction::new(inst.index()), target.clobber(clobbers));
         }
         let mut next = 0;
         for block in (0..func.num_blocks()).map(regalloc2::Block::new) {

@@ -80,7 +80,7 @@ impl Rewriter {
         for &(preg, value) in &self.clobbered {
             instruction.operand(phinch_lir::Operand::write(value, target.fixed(preg)));
         }
-        instruction.clobbers(clobbers & *target.machine.registers());
+        instruction.clobbers(target.clobber(clobbers));
         self.given += (self.operands.len() + self.clobbered.len()) as u32;
         Ok(instruction)
     }

@@ -27,7 +27,7 @@ const SHAPES: usize = 1 << 11;
 /// What a machine needs that a `MachineEnv` does not say: only functions show it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Extras {
-    /// Registers outside allocation that operands name.
+    /// Registers outside allocation that operands name or instructions clobber.
     pub(super) reserved: RegisterSet,
     pub(super) has_limits: bool,
     /// In spill slots, by class; 0 until asked.
@@ -179,6 +179,14 @@ impl Target {
         }
         self.wanted.reserved.insert(register(preg));
         Constraint::Fixed(register(preg))
+    }
+
+    /// The registers among `clobbers` that the machine has so far. It is to have them all, or an
+    /// answer would depend on which ones earlier functions happened to name.
+    #[inline]
+    pub(super) fn clobber(&mut self, clobbers: RegisterSet) -> RegisterSet {
+        self.wanted.reserved = self.wanted.reserved | (clobbers - self.fixed_slot_set);
+        clobbers & *self.machine.registers()
     }
 
     fn limit(&mut self, limit: usize) -> Constraint {

@@ -58,6 +58,17 @@ fn every_shape_of_operand_translates_the_same_when_seen_again() {
 }
 
 #[test]
+fn a_function_is_converted_the_same_whatever_came_before() {
+    let (mut naming, mut clobbering) = (Code::new(), Code::new());
+    naming.ret(&[Operand::fixed_nonallocatable(r(9))]);
+    clobbering.op(&[]).clobbering([r(9)]).ret(&[]);
+    let shown = |ctx: &mut Ctx, code| ctx.convert(code, &machine(2)).unwrap().to_string();
+    let mut reused = Ctx::default();
+    shown(&mut reused, &naming);
+    assert_eq!(shown(&mut reused, &clobbering), shown(&mut Ctx::default(), &clobbering));
+}
+
+#[test]
 fn a_limit_keeps_a_value_in_the_low_registers() {
     let mut code = Code::new();
     code.op(&[Operand::reg_fixed_def(v(0), r(7)), Operand::reg_fixed_def(v(1), r(6))]);

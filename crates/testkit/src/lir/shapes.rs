@@ -3,8 +3,8 @@
 //! Each takes `n` and has about that many instructions, for an x86-64-like machine.
 
 use phinch_lir::{
-    Block, Builder, Class, Constraint, Function, Kind, Machine, Operand, Register, RegisterSet,
-    Value,
+    Block, Builder, Class, Constraint, Function, Instruction, Kind, Machine, Operand, Register,
+    RegisterSet, Value,
 };
 
 /// A shape's name, and what makes it with about `n` instructions.
@@ -14,6 +14,7 @@ pub type Shape = (&'static str, fn(usize) -> Function);
 pub const ALL: &[Shape] = &[
     ("alternating-arguments", alternating_arguments),
     ("values-across-diamonds", values_across_diamonds),
+    ("one-debug-label", one_debug_label),
     ("rotating-phis", rotating_phis),
     ("straight-line", straight_line),
     ("interpreter", interpreter),
@@ -68,6 +69,18 @@ fn values_across_diamonds(n: usize) -> Function {
         sum = code.add(joined, joined);
     }
     code.finish_with(sum, &values)
+}
+
+/// n/3 values live across n/3 blocks, one of them with a debug label.
+fn one_debug_label(n: usize) -> Function {
+    let mut code = Code::new("one_debug_label");
+    let values = code.loads(n / 3);
+    for block in code.many_blocks(n / 3) {
+        code.branch(values[0], &[(block, &[])]);
+        code.start(block, 0);
+    }
+    code.builder.debug_label(0, values[0], Instruction::new(0), Instruction::new(n / 2));
+    code.finish(&values)
 }
 
 /// n/2 phis rotated on one back edge.

@@ -51,7 +51,7 @@ impl Scanner<'_> {
         for (operand, (&it, &location)) in
             function.operands(instruction).iter().zip(locations).enumerate()
         {
-            if !self.meets(it, location, locations) {
+            if !self.meets(it, location, (function.operands(instruction), locations)) {
                 return Err(Cause::Constraint { operand, location });
             }
             is_unusual |= it.is_def() != it.is_late();
@@ -65,8 +65,9 @@ impl Scanner<'_> {
                 defined.insert(register);
                 let is_fixed =
                     matches!(it.constraint(), Constraint::Fixed(_) | Constraint::FixedAndSlot(..));
-                if !(is_fixed && it.is_late()) && function.clobbers(instruction).contains(register)
-                {
+                let is_clobbered = function.clobbers(instruction).contains(register)
+                    || function.machine().scratch().contains(register);
+                if is_clobbered && !(is_fixed && it.is_late()) {
                     return Err(Cause::ClobberedDef { operand });
                 }
             }
@@ -85,7 +86,12 @@ impl Scanner<'_> {
     }
 
     #[inline]
-    fn meets(&self, operand: Operand, location: Location, locations: &[Location]) -> bool {
+    fn meets(
+        &self,
+        operand: Operand,
+        location: Location,
+        (operands, locations): (&[Operand], &[Location]),
+    ) -> bool {
         let function = self.input.function;
         let is_in = |registers: &RegisterSet| {
             let pair = location.as_register().zip(operand.value());
@@ -99,7 +105,11 @@ impl Scanner<'_> {
             Constraint::Fixed(register)
             | Constraint::FixedAndSlot(register, _)
             | Constraint::Reserved(register) => location == register.into(),
-            Constraint::Tied(input) => location == locations[usize::from(input)],
+            Constraint::Tied(input) => {
+                let input = usize::from(input);
+                let is_named = matches!(operands[input].constraint(), Constraint::Fixed(_));
+                location == locations[input] && (is_slot || is_named || is_in(&self.allocatable))
+            }
             // A value can be read from a reserved register, but only a fixed operand puts it there.
             Constraint::Any if operand.is_def() => is_slot || is_in(&self.allocatable),
             Constraint::Any | Constraint::State => is_slot || is_in(&self.known),

@@ -87,7 +87,18 @@ fn instruction(
         }
         let is_fixed =
             matches!(operand.constraint(), Constraint::Fixed(_) | Constraint::FixedAndSlot(..));
-        if location.as_register().is_some_and(|it| function.clobbers(at).contains(it))
+        let decider = match operand.constraint() {
+            Constraint::Tied(input) => function.operands(at)[usize::from(input)],
+            _ => operand,
+        };
+        let is_reserved = |it| !function.machine().allocatable().contains(it);
+        if decider.constraint() == Constraint::Any
+            && location.as_register().is_some_and(is_reserved)
+        {
+            return fault("writes a reserved register");
+        }
+        let clobbers = *function.clobbers(at) | *function.machine().scratch();
+        if location.as_register().is_some_and(|it| clobbers.contains(it))
             && !(is_fixed && operand.is_late())
         {
             return fault("is clobbered");
