@@ -6,7 +6,7 @@ use object::{Object, ObjectSection};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
-use std::{env, fs};
+use std::{env, fs, thread};
 use wasmtime::{Config, Engine, Instance, Module, OptLevel, Store, Strategy};
 
 /// The transcript printer on stock Wasmtime, built beside these tests with the same versions.
@@ -27,8 +27,10 @@ static STOCK: LazyLock<PathBuf> = LazyLock::new(|| {
 
 /// Returns the transcript, which stock Wasmtime agrees with.
 fn same_as_stock(arguments: &[&str]) -> Vec<String> {
-    let ours = transcript(arguments);
-    let stock = Command::new(&*STOCK).args(arguments).output().unwrap();
+    let (ours, stock) = thread::scope(|scope| {
+        let stock = scope.spawn(|| Command::new(&*STOCK).args(arguments).output().unwrap());
+        (transcript(arguments), stock.join().unwrap())
+    });
     assert!(stock.status.success(), "{}", String::from_utf8_lossy(&stock.stderr));
     let stock = String::from_utf8(stock.stdout).unwrap();
     assert_eq!(ours.len(), stock.lines().count());
