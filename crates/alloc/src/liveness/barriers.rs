@@ -4,12 +4,13 @@ use crate::flow::{BlockFlow, Flow, LoopId, Position};
 use crate::table::Table;
 use crate::values::{NEVER, ValuesView};
 use alloc::vec::Vec;
-use phinch_lir::{Class, Constraint, Function, Instruction, Operand, RegisterSet, Value};
+use phinch_lir::{Block, Class, Constraint, Function, Instruction, Operand, RegisterSet, Value};
 
 /// An instruction that takes particular registers from the values that live across it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Barrier {
     pub(crate) position: Position,
+    pub(crate) block: Block,
     pub(crate) frequency: f32,
     /// Whether it clobbers a good part of the first class.
     pub(crate) is_call: bool,
@@ -56,6 +57,7 @@ impl Barriers {
         self.list.clear();
         self.list.push(Barrier {
             position: NEVER,
+            block: function.entry(),
             frequency: 0.0,
             is_call: false,
             taken: RegisterSet::EMPTY,
@@ -69,7 +71,7 @@ impl Barriers {
     pub(super) fn add(
         &mut self,
         function: &Function,
-        block: &BlockFlow,
+        (block, flow): (Block, &BlockFlow),
         instruction: Instruction,
         position: Position,
         values: &mut ValuesView<'_>,
@@ -94,11 +96,11 @@ impl Barriers {
         if taken.is_empty() {
             return;
         }
-        self.list.push(Barrier { position, frequency: block.frequency, is_call, taken });
-        if block.innermost != LoopId::ROOT {
-            let total = &mut self.loops[block.innermost];
+        self.list.push(Barrier { position, block, frequency: flow.frequency, is_call, taken });
+        if flow.innermost != LoopId::ROOT {
+            let total = &mut self.loops[flow.innermost];
             if is_call {
-                total.call_frequency += block.frequency;
+                total.call_frequency += flow.frequency;
                 total.taken_by_calls = total.taken_by_calls | taken;
             } else {
                 total.taken_by_others = total.taken_by_others | taken;

@@ -65,6 +65,7 @@ impl Uses {
             script,
             hints,
             barriers,
+            block: function.entry(),
             flow: &flow.blocks[function.entry()],
             to_position: 0,
         };

@@ -73,6 +73,7 @@ pub(super) struct Writer<'a> {
     pub(super) script: &'a mut Script,
     pub(super) hints: &'a mut Tape<Hint>,
     pub(super) barriers: &'a mut Barriers,
+    pub(super) block: Block,
     pub(super) flow: &'a BlockFlow,
     /// What to add to the index of an instruction in this block to get its position.
     pub(super) to_position: u32,
@@ -82,7 +83,7 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub(super) fn block(&mut self, flow: &'a Flow, block: Block) {
         let (function, first) = (self.function, self.function.first_instruction(block));
-        self.flow = &flow.blocks[block];
+        (self.block, self.flow) = (block, &flow.blocks[block]);
         self.to_position = (self.flow.start + 1).wrapping_sub(first.index() as u32);
         let end = Step { before: self.flow.exit, action: Step::END, ..Step::default() };
         self.script.steps.push(end);
@@ -288,7 +289,13 @@ impl<'a> Writer<'a> {
         let (position, steps) = (self.position(instruction), &mut self.script.steps);
         steps.truncate(steps.len() - usize::from(has_step));
         steps.push(Step { before: position, action: Step::CONSTRAINED, ..Step::default() });
-        self.barriers.add(self.function, self.flow, instruction, position, &mut self.values);
+        self.barriers.add(
+            self.function,
+            (self.block, self.flow),
+            instruction,
+            position,
+            &mut self.values,
+        );
     }
 
     /// A derived pointer that is used needs its base from the moment that it is defined.

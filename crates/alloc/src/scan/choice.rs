@@ -3,12 +3,12 @@
 use super::Scan;
 use crate::flow::Position;
 use crate::palette::{narrow, registers};
-use crate::values::{Fate, NEVER};
+use crate::values::{Fate, NEVER, ValueState};
 use core::hint::select_unpredictable as select;
 use phinch_lir::{Class, Register, Value};
 
 /// How many barriers ahead are taken into account.
-const LOOKAHEAD: usize = 8;
+pub(super) const LOOKAHEAD: usize = 8;
 /// A barrier that runs less often than this, against the current block, is not worth avoiding.
 const RARE: f32 = 0.05;
 
@@ -70,7 +70,7 @@ impl Scan<'_> {
         // A leader that was defined first is a phi of a loop, and its end is behind us.
         let reach = if leader.start < own.start { own.end } else { own.end.max(leader.end) };
         let best = if self.next_barrier < reach {
-            narrow(self.lasting(class, vacant, reach), free)
+            narrow(self.lasting(class, vacant, reach, [own, leader]), free)
         } else {
             free
         };
@@ -80,12 +80,24 @@ impl Scan<'_> {
     }
 
     /// Those of `candidates` that the barriers before `reach` leave alone for longest.
-    fn lasting(&self, class: Class, mut candidates: u64, reach: Position) -> u64 {
+    fn lasting(
+        &self,
+        class: Class,
+        mut candidates: u64,
+        reach: Position,
+        [own, leader]: [&ValueState; 2],
+    ) -> u64 {
         for barrier in self.barriers.iter().take(LOOKAHEAD) {
             if barrier.position >= reach {
                 break;
             }
-            if barrier.frequency >= RARE * self.frequency {
+            // Block order alone does not say that any path of the value's passes the barrier.
+            let live = self.liveness.at_end_of(self.flow, barrier.block);
+            let is_met = (barrier.block == self.block)
+                | (self.flow.blocks[barrier.block].exit >= own.end)
+                | self.liveness.contains(live, own)
+                | self.liveness.contains(live, leader);
+            if is_met & (barrier.frequency >= RARE * self.frequency) {
                 let spared = candidates & !barrier.taken.mask(class);
                 if spared != 0 {
                     candidates = spared;

@@ -4,6 +4,7 @@
 //! free for the body's own. Values that the loop does not use are parked: they keep their registers
 //! unless the body turns out to need them, in which case they are stored before the loop.
 
+use super::choice::LOOKAHEAD;
 use super::join::{Turnout, Vote};
 use super::{Buffers, Scan};
 use crate::draft::{Draft, Held};
@@ -250,6 +251,8 @@ impl<'a> Scan<'a> {
         }
 
         let registers = room;
+        let mut ahead = self.barriers.iter().take(LOOKAHEAD);
+        let first_call = ahead.find(|barrier| barrier.is_call).map_or(0, |call| call.position);
 
         // The best get the registers that calls leave alone. The others must be worth a reload after
         // each call. Those that already have a register of their kind keep it.
@@ -257,8 +260,9 @@ impl<'a> Scan<'a> {
         ranking.retain_mut(|(key, index)| {
             let (value, vote) = self.buffers.votes.entries()[*index as usize];
             let class = self.function.class(value).index();
-            let is_lasting = lasting_room[class] != 0;
-            let saved_per_call = if vote.is_phi { 2.0 } else { 1.0 };
+            let meets_calls = !has_calls || self.values[value].end > first_call;
+            let is_lasting = meets_calls && lasting_room[class] != 0;
+            let saved_per_call = f32::from(u8::from(meets_calls) << u8::from(vote.is_phi));
             if room[class] == 0
                 || vote.benefit < admission(registers[class], room[class] - 1) * self.frequency
                 || (!is_lasting && vote.benefit <= saved_per_call * barriers.call_frequency)
