@@ -5,7 +5,7 @@ use crate::instance::Unlinkable;
 use crate::layout::{Layout, repr};
 use crate::translate::translate;
 use anyhow::{Result, bail};
-use phinch::hir::{Context, Environment, FuncId, Signature, SignatureId, Type};
+use phinch::hir::{Environment, FuncId, Signature, SignatureId, Type};
 use phinch::jit::{Code, Compiler, Options, PhaseTimes, Program};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -83,11 +83,12 @@ impl<'a> Module<'a> {
         let bodies = declarations.read(bytes, &mut env)?;
         declarations.declare_functions(&mut env)?;
 
-        let (mut context, mut compiler) = (Context::new(), Compiler::new(options));
+        let mut compiler = Compiler::new(options);
         let (mut allocations, mut buffers) = Default::default();
         let mut code = Vec::with_capacity(bodies.len());
         for (function, body) in bodies {
-            let mut builder = context.build(&env, declarations.function_id(function.index));
+            let mut builder =
+                compiler.context().build(&env, declarations.function_id(function.index));
             let mut validator = function.into_validator(allocations);
             translate(&mut builder, &declarations, &mut validator, &body, &mut buffers)?;
             allocations = validator.into_allocations();
@@ -95,11 +96,11 @@ impl<'a> Module<'a> {
             let func = builder.finish()?;
             times.ssa += lap();
             code.push(compiler.compile(&env, &func)?);
-            context.recycle(func);
+            compiler.context().recycle(func);
             lap();
         }
         times.compiler = compiler.times();
-        drop((context, compiler));
+        drop(compiler);
 
         let code_bytes = code.iter().map(|code: &Code| code.bytes().len()).collect();
         let program = Program::new()?;

@@ -117,7 +117,7 @@ impl Context {
 
     /// Checks strict SSA form and types, and reports every fault.
     pub fn check(&mut self, env: &Environment, func: &Function) -> Result<(), Faults> {
-        self.flow.compute(func, func.entry());
+        self.flow.refresh(func);
         self.checker.check(env, func, &self.flow)
     }
 

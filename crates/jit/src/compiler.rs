@@ -54,6 +54,12 @@ impl Compiler {
         }
     }
 
+    /// The context in which it checks functions. Build them here too, and their control flow is
+    /// worked out only once.
+    pub fn context(&mut self) -> &mut Context {
+        &mut self.context
+    }
+
     /// Puts any function into SSA form, checks it, and removes what its types prove redundant.
     /// A function from a [`Builder`](phinch_hir::Builder) can be compiled without this.
     pub fn prepare(&mut self, env: &Environment, func: &mut Function) -> Result<(), Error> {

@@ -38,6 +38,9 @@ struct Translator<'a, 'b> {
     base: Value,
     /// Zero while the code is reachable; else one more than the constructs opened since it was.
     dead_depth: u32,
+    /// Some indices, each with a block and the address that it made of the index. Programs reach
+    /// several fields through one pointer, and the backend need not see the same sum each time.
+    addresses: [Option<(Value, Block, Value)>; 8],
     buffers: Buffers,
 }
 
@@ -51,8 +54,16 @@ pub(crate) fn translate(
     let mut reader = body.get_binary_reader();
     validator.read_locals(&mut reader)?;
     let (base, taken) = (b.param(0), std::mem::take(buffers));
-    let mut translator =
-        Translator { b, module, validator, offset: 0, base, dead_depth: 0, buffers: taken };
+    let mut translator = Translator {
+        b,
+        module,
+        validator,
+        offset: 0,
+        base,
+        dead_depth: 0,
+        addresses: [None; _],
+        buffers: taken,
+    };
     translator.start();
     while !reader.eof() {
         translator.offset = reader.original_position();
@@ -80,6 +91,8 @@ impl Translator<'_, '_> {
         self.open_function(BlockType::FuncType(ty));
     }
 
+    /// Inlined into each operator's visitor, where the `match` folds away.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn operator(&mut self, operator: &Operator<'_>) -> Result<()> {
         use Operator as Op;
         match *operator {
@@ -173,11 +186,12 @@ impl Translator<'_, '_> {
 
     #[inline]
     fn number(&mut self, value: Value) -> Value {
-        if self.is_bool(value) {
-            self.b.convert(Conversion::ZeroExtend, Repr::I32, value)
-        } else {
-            value
-        }
+        if self.is_bool(value) { self.widen(value) } else { value }
+    }
+
+    #[cold]
+    fn widen(&mut self, condition: Value) -> Value {
+        self.b.convert(Conversion::ZeroExtend, Repr::I32, condition)
     }
 
     #[inline]
@@ -186,10 +200,25 @@ impl Translator<'_, '_> {
     }
 }
 
+/// Whether a proposal is part of WebAssembly 2.0. The visitors of the others need no code.
+const fn is_taken(proposal: &str) -> bool {
+    matches!(
+        proposal.as_bytes(),
+        b"mvp"
+            | b"sign_extension"
+            | b"saturating_float_to_int"
+            | b"bulk_memory"
+            | b"reference_types"
+    )
+}
+
 macro_rules! validate_and_translate {
     ($(@$proposal:ident $op:ident $({ $($field:ident: $ty:ty),* })? => $visit:ident $arity:tt)*) => {$(
         fn $visit(&mut self $($(, $field: $ty)*)?) -> Result<()> {
             self.validator.visitor(self.offset).$visit($($($field.clone()),*)?)?;
+            if !const { is_taken(stringify!($proposal)) } {
+                unreachable!("the validator refuses {}", stringify!($op));
+            }
             // No operator that passes the validator owns anything.
             self.operator(&std::mem::ManuallyDrop::new(Operator::$op $({ $($field),* })?))
         }

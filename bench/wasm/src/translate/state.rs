@@ -99,13 +99,26 @@ impl Translator<'_, '_> {
         let index = self.pop();
         let (address, offset) = match self.b.function().constant(index) {
             Some(bits) => (self.base, offset + u64::from(bits as u32)),
-            None => (self.indexed(self.base, index, 0), offset),
+            None => (self.address_of(index), offset),
         };
         let (address, access) = match i32::try_from(offset) {
             Ok(offset) => (address, Access::at(offset)),
             Err(_) => (self.b.add(address, offset as i64), Access::at(0)),
         };
         (address, width.map_or(access, |width| access.narrow(width)).faulting())
+    }
+
+    #[inline]
+    fn address_of(&mut self, index: Value) -> Value {
+        let (slot, block) = (index.index() % self.addresses.len(), self.b.current_block());
+        match self.addresses[slot] {
+            Some((known, within, address)) if (known, within) == (index, block) => address,
+            _ => {
+                let address = self.indexed(self.base, index, 0);
+                self.addresses[slot] = Some((index, block, address));
+                address
+            }
+        }
     }
 
     /// `array + (index << shift)`, for an unsigned `i32` index.

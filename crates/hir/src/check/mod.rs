@@ -5,6 +5,7 @@
 
 mod definitions;
 mod operands;
+mod quick;
 mod raw_pointers;
 mod structure;
 
@@ -32,6 +33,7 @@ impl Site {
 #[derive(Debug, Default)]
 pub(crate) struct Checker {
     sites: Table<Value, Site>,
+    scopes: Table<Value, quick::Scope>,
     /// For each block, the last list of phi labels that named it.
     label_marks: Table<Block, u32>,
     mark: u32,
@@ -81,6 +83,22 @@ impl Checker {
     }
 
     pub(crate) fn check(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        flow: &ControlFlow,
+    ) -> Result<(), Faults> {
+        let is_accepted = self.start(env, func, flow).accept_quickly().is_some();
+        // Debug builds take the long way too, which shows that the short one accepts no more.
+        if is_accepted && !cfg!(debug_assertions) {
+            return Ok(());
+        }
+        let verdict = self.find_faults(env, func, flow);
+        debug_assert!(!is_accepted || verdict.is_ok());
+        verdict
+    }
+
+    fn find_faults(
         &mut self,
         env: &Environment,
         func: &Function,

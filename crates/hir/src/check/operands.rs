@@ -26,53 +26,7 @@ impl Run<'_> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn check_types(&mut self, inst: Inst) {
-        // Debug builds take the long way too, which shows that the short one accepts no more.
-        let is_plain = self.is_plainly_typed(inst);
-        let before = self.faults.len();
-        if !is_plain || cfg!(debug_assertions) {
-            self.check_types_in_full(inst);
-        }
-        debug_assert!(!is_plain || self.faults.len() == before);
-    }
-
-    /// Accepts the commonest instructions on primitives with one dispatch, rather than one a rule.
-    #[inline(always)]
-    fn is_plainly_typed(&self, inst: Inst) -> bool {
-        let func = self.func;
-        let held = |value: Value| func.ty(value).repr();
-        let is_any = |value: Value, repr: Repr| func.ty(value) == repr.ty();
-        let is_word = |access: Access, repr: Repr| access.width().is_none() && repr != Repr::Field;
-        match (func.op(inst), func.operands(inst), func.results(inst)) {
-            (Op::Binary(operator), &[left, right], &[result]) => held(left).is_some_and(|repr| {
-                let alike = held(right) == Some(repr.right_operand());
-                alike && operator.accepts(repr) && is_any(result, repr)
-            }),
-            (Op::Compare(how), &[left, right], &[result]) => held(left).is_some_and(|repr| {
-                held(right) == Some(repr) && how.accepts(repr) && is_any(result, Repr::Bool)
-            }),
-            (Op::Convert(how, to), &[operand], &[result]) => held(operand).is_some_and(|from| {
-                how != Conversion::Address && how.accepts(from, to) && is_any(result, to)
-            }),
-            (Op::Load(access, ty), &[address], &[result]) => held(result).is_some_and(|repr| {
-                let as_named = func.ty(result) == func.named_type(ty);
-                as_named && is_word(access, repr) && held(address) == Some(Repr::Ptr)
-            }),
-            (Op::Store(access), &[address, value], []) => held(value)
-                .is_some_and(|repr| is_word(access, repr) && held(address) == Some(Repr::Ptr)),
-            (Op::Phi(labels), inputs, &[result]) => held(result).is_some_and(|repr| {
-                let alike = inputs.iter().all(|&input| held(input) == Some(repr));
-                alike && is_any(result, repr) && inputs.len() == labels.len as usize
-            }),
-            (Op::Branch(_), &[condition], []) => held(condition) == Some(Repr::Bool),
-            (Op::Jump(_), [], []) => true,
-            _ => false,
-        }
-    }
-
-    #[inline(never)]
-    fn check_types_in_full(&mut self, inst: Inst) {
         if self.check_arity(inst) {
             self.check_operands(inst);
             self.check_results(inst);

@@ -59,7 +59,12 @@ impl<N> Default for Dominators<N> {
 
 impl<N: Entity + 'static> Dominators<N> {
     /// Edges to nodes at or past `count` are ignored.
-    pub(crate) fn compute<'g>(&mut self, count: usize, root: N, successors: impl Fn(N) -> &'g [N]) {
+    pub(crate) fn compute<'g>(
+        &mut self,
+        count: usize,
+        root: N,
+        mut successors: impl FnMut(N) -> &'g [N],
+    ) {
         self.seen.reset(count, Seen { number: NONE, source: NONE });
         self.vertices.clear();
         self.postorder.clear();
@@ -140,6 +145,11 @@ impl<N: Entity + 'static> Dominators<N> {
             vertex.depth = depth + 1;
             vertex.jump = if even { far } else { dominator };
         }
+    }
+
+    /// How many nodes the graph has.
+    pub(crate) fn count(&self) -> usize {
+        self.seen.len()
     }
 
     /// How many nodes the root reaches.

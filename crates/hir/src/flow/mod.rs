@@ -7,12 +7,33 @@ pub(crate) use dominators::Dominators;
 use crate::entity::{Block, NONE, Table};
 use crate::ir::Function;
 
+/// The blocks that one block dominates, as a span of the dominator tree's preorder.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Subtree {
+    start: u32,
+    size: u32,
+}
+
+impl Subtree {
+    pub(crate) const ALL: Self = Self { start: 0, size: NONE };
+    /// It contains nothing, and nothing contains it.
+    pub(crate) const EMPTY: Self = Self { start: NONE, size: 0 };
+
+    #[inline]
+    pub(crate) fn is_empty(self) -> bool {
+        self.size == 0
+    }
+
+    #[inline]
+    pub(crate) fn contains(self, other: Self) -> bool {
+        other.start.wrapping_sub(self.start) < self.size
+    }
+}
+
 /// What is known of a reachable block. Blocks are named by their depth-first number here.
 #[derive(Clone, Copy, Debug)]
 struct Node {
-    /// The block dominates those whose `tree_start` is in `tree_start..tree_start + tree_size`.
-    tree_start: u32,
-    tree_size: u32,
+    subtree: Subtree,
     /// The header of the innermost loop around the block, not counting the block's own.
     enclosing: u32,
     /// Leads towards the outermost header found so far; a union-find link.
@@ -35,6 +56,9 @@ pub struct ControlFlow {
     order: Vec<Block>,
     pending: Vec<u32>,
     irreducible: bool,
+    /// All that the analysis read: each block, and where its successors end in `successors`.
+    visited: Vec<(Block, u32)>,
+    successors: Vec<Block>,
 }
 
 impl ControlFlow {
@@ -47,18 +71,39 @@ impl ControlFlow {
 
     /// Analyses what can be reached from `start`, in O(edges × log blocks).
     pub fn compute(&mut self, func: &Function, start: Block) {
-        self.graph.compute(func.block_count(), start, |block| func.successors(block));
+        self.visited.clear();
+        self.successors.clear();
+        self.graph.compute(func.block_count(), start, |block| {
+            let successors = func.successors(block);
+            // There are too few to be worth a call to copy them.
+            successors.iter().for_each(|&target| self.successors.push(target));
+            self.visited.push((block, self.successors.len() as u32));
+            successors
+        });
         self.number_dominator_tree();
         self.find_loops();
         self.order_blocks();
+    }
+
+    /// Analyses what can be reached from the entry, unless that is the graph last analysed.
+    pub(crate) fn refresh(&mut self, func: &Function) {
+        let mut start = 0;
+        let is_current = self.graph.count() == func.block_count()
+            && self.order.first() == Some(&func.entry())
+            && self.visited.iter().all(|&(block, end)| {
+                let span = std::mem::replace(&mut start, end as usize)..end as usize;
+                *func.successors(block) == self.successors[span]
+            });
+        if !is_current {
+            self.compute(func, func.entry());
+        }
     }
 
     fn number_dominator_tree(&mut self) {
         let count = self.graph.reached() as u32;
         self.nodes.clear();
         self.nodes.items.extend((0..count).map(|number| Node {
-            tree_start: 0,
-            tree_size: 1,
+            subtree: Subtree { start: 0, size: 1 },
             enclosing: NONE,
             outermost: number,
             loop_size: 0,
@@ -67,14 +112,15 @@ impl ControlFlow {
             cursor: 1,
         }));
         for number in (1..count).rev() {
-            self.nodes[self.graph.dominator(number)].tree_size += self.nodes[number].tree_size;
+            self.nodes[self.graph.dominator(number)].subtree.size +=
+                self.nodes[number].subtree.size;
         }
         for number in 1..count {
-            let size = self.nodes[number].tree_size;
+            let size = self.nodes[number].subtree.size;
             let parent = &mut self.nodes[self.graph.dominator(number)];
             let start = parent.cursor;
             parent.cursor += size;
-            self.nodes[number].tree_start = start;
+            self.nodes[number].subtree.start = start;
             self.nodes[number].cursor = start + 1;
         }
     }
@@ -148,8 +194,12 @@ impl ControlFlow {
 
     #[inline]
     fn number_dominates(&self, a: u32, b: u32) -> bool {
-        let (a, b) = (&self.nodes[a], &self.nodes[b]);
-        b.tree_start.wrapping_sub(a.tree_start) < a.tree_size
+        self.nodes[a].subtree.contains(self.nodes[b].subtree)
+    }
+
+    #[inline]
+    pub(crate) fn subtree(&self, block: Block) -> Subtree {
+        self.node(block).map_or(Subtree::EMPTY, |node| node.subtree)
     }
 
     /// The reachable blocks in a reverse postorder that keeps each loop in one piece.

@@ -32,8 +32,15 @@ impl Forwarding {
         self.targets[from.index()] = self.resolve(to);
     }
 
+    /// Nothing could predict whether a value is forwarded, so the first step does not ask.
     #[inline]
-    pub(crate) fn resolve(&mut self, mut value: Value) -> Value {
+    pub(crate) fn resolve(&mut self, value: Value) -> Value {
+        let step = |value: Value| self.targets.get(value.index()).copied().unwrap_or(value);
+        let next = step(value);
+        if step(next) == next { next } else { self.follow(value) }
+    }
+
+    fn follow(&mut self, mut value: Value) -> Value {
         while let Some(&next) = self.targets.get(value.index())
             && next != value
         {

@@ -1,19 +1,42 @@
 //! What instruction selection must know of a whole function before it starts, on any target.
 //!
 //! Needs: a function that passes the checker, and its control flow.
-//! Gives: each value's root and uses, how far loads may sink, the cold blocks, the arguments of
-//! each edge, and the base of each field address.
+//! Gives: each value's root, form and uses, what must run, how far loads may sink, the cold blocks,
+//! the arguments of each edge, and the base of each field address.
 
 mod bases;
 mod edges;
 
-use phinch_hir::{Block, Condition, ControlFlow, Conversion, Function, Inst, Op, Repr, Value};
+use phinch_hir::{
+    BinaryOp, Block, Condition, ControlFlow, Conversion, Function, Inst, Op, Repr, Value,
+};
+
+/// What a value may turn out to be, so that most patterns are ruled out by one byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Other,
+    /// A constant, or a conversion or box of one.
+    Constant,
+    /// What may need no instruction: a `zext`, a `wrap` or a known object.
+    Alias,
+    /// An `add` or a `field` of two variables.
+    Sum,
+    /// An `add` or a `field` of a constant.
+    Offset,
+    /// A `shl` or a `mul`.
+    Scaled,
+    Load,
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Facts {
-    /// The value that this one only renames, or itself. The other facts are kept for roots.
+    /// The value that this one only renames, or itself.
     root: Value,
-    /// Stops counting at 255.
+    /// The instruction that defines the root, and its epoch; that is 0 if there is none.
+    definition: Inst,
+    epoch: u32,
+    form: Form,
+    /// Stops counting at 255. This and the rest are kept only for roots.
     uses: u8,
     is_read_wide: bool,
     is_field_base: bool,
@@ -25,6 +48,8 @@ pub(crate) struct Survey {
     /// By instruction. The epoch advances at each block and after each effect, so a load may move
     /// down to any instruction of its own epoch.
     epochs: Vec<u32>,
+    /// By instruction: whether it must run even if nothing uses its results.
+    pub(crate) must_run: Vec<bool>,
     /// By block.
     cold: Vec<bool>,
     pub(crate) edges: edges::Edges,
@@ -36,13 +61,17 @@ pub(crate) struct Survey {
 impl Survey {
     pub(crate) fn run(&mut self, func: &Function, flow: &ControlFlow) {
         self.facts.clear();
-        self.facts.extend((0..func.value_count()).map(|index| Facts {
-            root: Value::new(index),
+        self.facts.extend((0..func.value_count()).map(Value::new).map(|root| Facts {
+            root,
+            definition: Inst::new(0),
+            epoch: 0,
+            form: if func.constant(root).is_some() { Form::Constant } else { Form::Other },
             uses: 0,
             is_read_wide: false,
             is_field_base: false,
         }));
         self.epochs.resize(func.inst_count(), 0);
+        self.must_run.resize(func.inst_count(), false);
         self.cold.clear();
         self.cold.resize(func.block_count(), true);
         self.bases.clear();
@@ -51,10 +80,12 @@ impl Survey {
         let mut epoch = 0;
         for &block in flow.order() {
             epoch += 1;
-            for inst in func.insts(block) {
-                self.epochs[inst.index()] = epoch;
-                self.visit(func, inst);
-                epoch += u32::from(has_effect(func, inst));
+            for &phi in func.phis(block) {
+                self.define(func, phi, epoch, func.results(phi)[0], Form::Other);
+                self.note_merge(func, phi);
+            }
+            for &inst in func.body(block) {
+                epoch = self.dispatch(func, inst, epoch);
             }
             self.cold[block.index()] = self.looks_cold(func, flow, block);
         }
@@ -68,29 +99,52 @@ impl Survey {
         self.bases.compute(func, &self.facts);
     }
 
-    #[inline]
-    fn visit(&mut self, func: &Function, inst: Inst) {
-        let (op, operands, results) = (func.op(inst), func.operands(inst), func.results(inst));
+    /// Each common instruction gets a copy of `visit` with no loop and no second dispatch.
+    #[inline(always)]
+    fn dispatch(&mut self, func: &Function, inst: Inst, epoch: u32) -> u32 {
+        let at = (func, inst, epoch);
+        match (func.op(inst), func.operands(inst), func.results(inst)) {
+            (op @ Op::Binary(_), &[left, right], &[to]) => {
+                self.visit(at, op, &[left, right], &[to])
+            }
+            (op @ Op::Compare(_), &[left, right], &[to]) => {
+                self.visit(at, op, &[left, right], &[to])
+            }
+            (op @ Op::Convert(..), &[from], &[to]) => self.visit(at, op, &[from], &[to]),
+            (op @ Op::Load(..), &[address], &[to]) => self.visit(at, op, &[address], &[to]),
+            (op @ Op::Store(_), &[address, from], _) => self.visit(at, op, &[address, from], &[]),
+            (op @ Op::Branch(_), &[condition], _) => self.visit(at, op, &[condition], &[]),
+            (op @ Op::Jump(_), ..) => self.visit(at, op, &[], &[]),
+            (op, operands, results) => self.visit(at, op, operands, results),
+        }
+    }
+
+    /// Returns the epoch after the instruction.
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        (func, inst, epoch): (&Function, Inst, u32),
+        op: Op,
+        operands: &[Value],
+        results: &[Value],
+    ) -> u32 {
+        let (form, has_effect) = (self.form_of(op, operands), is_effect(func, inst, op));
         for &result in results {
-            self.has_bottom |= func.ty(result).is_bottom();
+            self.define(func, inst, epoch, result, form);
         }
         let mut wide_operands = 0;
+        let mut only_renames = false;
+        let mut must_run = has_effect;
         match op {
-            Op::Copy | Op::Refine(_) => return self.rename(results[0], operands[0]),
-            Op::Convert(Conversion::Bitcast, to)
-                if !to.is_float() && !func.repr(operands[0]).is_float() =>
-            {
-                return self.rename(results[0], operands[0]);
+            Op::Copy | Op::Refine(_) => only_renames = true,
+            Op::Convert(Conversion::Bitcast, to) => {
+                only_renames = !to.is_float() && !func.repr(operands[0]).is_float();
             }
-            Op::Phi(_) | Op::Select | Op::Field => {
-                if func.repr(results[0]) == Repr::Field {
-                    self.bases.add(inst);
-                }
-                match op {
-                    Op::Phi(_) => return,
-                    Op::Field => self.facts_mut(operands[0]).is_field_base = true,
-                    _ => {}
-                }
+            Op::Load(access, _) => must_run = access.may_fault(),
+            Op::Select => self.note_merge(func, inst),
+            Op::Field => {
+                self.bases.add(inst);
+                self.facts_mut(operands[0]).is_field_base = true;
             }
             Op::Guard(guard) => match func.guard(guard).condition {
                 Condition::Type(_) => self.rename(results[0], operands[0]),
@@ -103,13 +157,52 @@ impl Survey {
             | Op::Box => wide_operands = 1,
             _ => {}
         }
-        for (position, &operand) in operands.iter().enumerate() {
-            self.count(operand, position < wide_operands);
+        if only_renames {
+            self.rename(results[0], operands[0]);
+        } else {
+            for (position, &operand) in operands.iter().enumerate() {
+                self.count(operand, position < wide_operands);
+            }
+        }
+        (self.epochs[inst.index()], self.must_run[inst.index()]) = (epoch, must_run);
+        epoch + u32::from(has_effect)
+    }
+
+    #[inline(always)]
+    fn form_of(&self, op: Op, operands: &[Value]) -> Form {
+        let is_constant = |position: usize| self.form(operands[position]) == Form::Constant;
+        match op {
+            Op::Binary(BinaryOp::Add) | Op::Field if is_constant(1) => Form::Offset,
+            Op::Binary(BinaryOp::Add) | Op::Field => Form::Sum,
+            Op::Binary(BinaryOp::Shl | BinaryOp::Mul) => Form::Scaled,
+            Op::Convert(..) | Op::Box if is_constant(0) => Form::Constant,
+            Op::Convert(Conversion::ZeroExtend | Conversion::Wrap, _) | Op::Object(_) => {
+                Form::Alias
+            }
+            Op::Load(..) => Form::Load,
+            _ => Form::Other,
+        }
+    }
+
+    #[inline(always)]
+    fn define(&mut self, func: &Function, inst: Inst, epoch: u32, result: Value, form: Form) {
+        self.has_bottom |= func.ty(result).is_bottom();
+        let facts = &mut self.facts[result.index()];
+        (facts.definition, facts.epoch) = (inst, epoch);
+        if facts.form != Form::Constant {
+            facts.form = form;
+        }
+    }
+
+    #[inline]
+    fn note_merge(&mut self, func: &Function, merge: Inst) {
+        if func.repr(func.results(merge)[0]) == Repr::Field {
+            self.bases.add(merge);
         }
     }
 
     fn rename(&mut self, result: Value, operand: Value) {
-        self.facts[result.index()].root = self.root(operand);
+        self.facts[result.index()] = Facts { uses: 0, ..self.facts[operand.index()] };
     }
 
     #[inline]
@@ -136,6 +229,19 @@ impl Survey {
     #[inline]
     pub(crate) fn root(&self, value: Value) -> Value {
         self.facts[value.index()].root
+    }
+
+    #[inline]
+    pub(crate) fn form(&self, value: Value) -> Form {
+        self.facts[value.index()].form
+    }
+
+    /// The instruction that defines the value's root, if it is in this epoch or a later one.
+    /// Epochs count from 1.
+    #[inline]
+    pub(crate) fn definition_since(&self, value: Value, epoch: u32) -> Option<Inst> {
+        let facts = &self.facts[value.index()];
+        (facts.epoch >= epoch).then_some(facts.definition)
     }
 
     #[inline]
@@ -184,8 +290,15 @@ impl Survey {
 /// A load that may fault must run too, but the order of two such loads cannot be seen.
 #[inline]
 pub(crate) fn has_effect(func: &Function, inst: Inst) -> bool {
-    match func.op(inst) {
-        Op::Binary(operator) => operator.can_trap(func.repr(func.operands(inst)[0])),
+    is_effect(func, inst, func.op(inst))
+}
+
+#[inline(always)]
+fn is_effect(func: &Function, inst: Inst, op: Op) -> bool {
+    match op {
+        Op::Binary(operator) => {
+            operator.can_trap(Repr::I64) && operator.can_trap(func.repr(func.operands(inst)[0]))
+        }
         Op::Convert(how, _) => how.can_trap(),
         Op::Store(_) | Op::Call(_) | Op::CallIndirect(_) | Op::Guard(_) => true,
         Op::New(_) | Op::Poll => true,

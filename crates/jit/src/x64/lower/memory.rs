@@ -3,6 +3,7 @@
 use super::Lowering;
 use super::integers::alu;
 use super::values::Binding;
+use crate::survey::Form;
 use crate::x64::instruction::{Address, Alu, Base, Flag, Op, Question, Size, Source, Test};
 use phinch_hir::{self as hir, Access, BinaryOp, Conversion, Repr, Value};
 
@@ -21,15 +22,14 @@ impl Lowering<'_> {
     /// The addressing mode for `address + offset`.
     fn mode(&self, address: Value, offset: i32) -> Mode {
         let (base, displacement) = self.without_constants(address, 0, offset);
-        match self.nearby(base) {
-            Some((hir::Op::Binary(BinaryOp::Add) | hir::Op::Field, &[left, right])) => {
-                self.sum(left, right, displacement)
-            }
+        match self.nearby_pair(base, Form::Sum).or_else(|| self.nearby_pair(base, Form::Offset)) {
+            Some([left, right]) => self.sum(left, right, displacement),
             _ => Mode { base, index: None, displacement },
         }
     }
 
     /// The addressing mode for `left + right + displacement`, at the width of the two values.
+    #[inline(always)]
     pub(super) fn sum(&self, left: Value, right: Value, displacement: i32) -> Mode {
         if let Some(displacement) =
             self.immediate(right).and_then(|it| it.checked_add(displacement))
@@ -46,6 +46,7 @@ impl Lowering<'_> {
     }
 
     /// Moves the constant terms of `value << shift` into the displacement.
+    #[inline(always)]
     fn without_constants(
         &self,
         mut value: Value,
@@ -53,11 +54,7 @@ impl Lowering<'_> {
         mut displacement: i32,
     ) -> (Value, i32) {
         for _ in 0..CONSTANT_TERMS {
-            let Some((hir::Op::Binary(BinaryOp::Add) | hir::Op::Field, &[left, right])) =
-                self.nearby(value)
-            else {
-                break;
-            };
+            let Some([left, right]) = self.nearby_pair(value, Form::Offset) else { break };
             let term = self.immediate(right).and_then(|term| term.checked_mul(1 << shift));
             let Some(total) = term.and_then(|term| term.checked_add(displacement)) else { break };
             (value, displacement) = (left, total);
@@ -66,7 +63,11 @@ impl Lowering<'_> {
     }
 
     /// The value as another one shifted left by 1, 2 or 3.
+    #[inline]
     pub(super) fn scaled(&self, value: Value) -> Option<(Value, u8)> {
+        if self.survey.form(value) != Form::Scaled {
+            return None;
+        }
         let (hir::Op::Binary(operator @ (BinaryOp::Shl | BinaryOp::Mul)), &[index, amount]) =
             self.nearby(value)?
         else {
@@ -79,6 +80,7 @@ impl Lowering<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn use_mode(&mut self, mode: Mode) -> Address {
         self.in_register(mode.base);
         let shift = mode.index.map(|(index, shift)| {
@@ -98,10 +100,13 @@ impl Lowering<'_> {
     /// The address and access of a load that the instruction being lowered can do for itself.
     #[inline]
     pub(super) fn foldable_load(&self, value: Value) -> Option<(Value, Access)> {
-        let inst = self.definition(value)?;
+        if self.survey.form(value) != Form::Load {
+            return None;
+        }
+        let inst = self.survey.definition_since(value, self.epoch)?;
         let hir::Op::Load(access, _) = self.func.op(inst) else { return None };
         let is_ours = self.survey.has_one_use(value) && self.looks_last(value);
-        (is_ours && self.survey.epoch(inst) == self.epoch && self.func.repr(value) != Repr::Bool)
+        (is_ours && self.func.repr(value) != Repr::Bool)
             .then(|| (self.func.operands(inst)[0], access))
     }
 
@@ -120,8 +125,11 @@ impl Lowering<'_> {
 
     fn take_over(&mut self, load: Value, address: Value, access: Access) -> Address {
         self.buffers.bindings[self.survey.root(load).index()] = Binding::Folded;
-        let address = self.address(address, access);
-        Address { fault: address.fault.and(self.definition(load)), ..address }
+        let (address, inst) = (self.address(address, access), self.definition(load));
+        if let Some(inst) = inst {
+            self.buffers.is_needed[inst.index()] = false;
+        }
+        Address { fault: address.fault.and(inst), ..address }
     }
 
     /// Reads a value from wherever it is, memory included.

@@ -22,7 +22,7 @@ use super::Input;
 use super::abi::{self, Processor};
 use super::instruction::{Op, Selection};
 use crate::Error;
-use crate::survey::{Survey, has_effect};
+use crate::survey::Survey;
 use phinch_hir::{self as hir, Block, Function, Inst};
 use phinch_lir::{self as lir, Operand, RegisterSet};
 use std::ops::Range;
@@ -56,6 +56,8 @@ struct PendingBlock {
 pub(super) struct Buffers {
     /// By HIR value.
     bindings: Vec<Binding>,
+    /// By HIR instruction: whether it must run, or something has asked for a result of it.
+    is_needed: Vec<bool>,
     /// Both last first.
     pending: Vec<Pending>,
     blocks: Vec<PendingBlock>,
@@ -99,7 +101,7 @@ pub(super) fn run(
     selection: &mut Selection,
 ) -> Result<(), Error> {
     builder.reset(&processor.machine, input.name());
-    buffers.reset(input.func);
+    buffers.reset(input.func, input.survey);
     selection.reset();
     let mut lowering = Lowering {
         input,
@@ -133,7 +135,8 @@ impl Buffers {
         (0..self.bindings.len()).map(lowered).collect()
     }
 
-    fn reset(&mut self, func: &Function) {
+    fn reset(&mut self, func: &Function, survey: &Survey) {
+        self.is_needed.clone_from(&survey.must_run);
         self.bindings.clear();
         self.bindings.resize(func.value_count(), Binding::Unused);
         self.edge_to.clear();
@@ -165,7 +168,7 @@ impl Lowering<'_> {
         self.block_epoch = self.survey.epoch(body[0]);
         self.block = block;
         for (index, &inst) in body.iter().enumerate().rev() {
-            if self.must_run(inst) {
+            if self.buffers.is_needed[inst.index()] {
                 (self.epoch, self.rest) = (self.survey.epoch(inst), &body[index + 1..]);
                 self.in_order(Some(inst), |this| this.instruction(block, inst));
             }
@@ -185,16 +188,6 @@ impl Lowering<'_> {
         self.inst = source;
         select(self);
         self.buffers.pending[first..].reverse();
-    }
-
-    #[inline]
-    fn must_run(&self, inst: Inst) -> bool {
-        let results = self.func.results(inst);
-        results.iter().any(|&result| self.is_wanted(result))
-            || match self.func.op(inst) {
-                hir::Op::Load(access, _) => access.may_fault() && !self.is_folded(results[0]),
-                _ => has_effect(self.func, inst),
-            }
     }
 
     #[inline]

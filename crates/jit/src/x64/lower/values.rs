@@ -5,9 +5,10 @@
 //! A `bool` is always 0 or 1 in the whole register.
 
 use super::Lowering;
+use crate::survey::Form;
 use crate::x64::abi::{self, FLOAT, INTEGER};
 use crate::x64::instruction::{Op, Source};
-use phinch_hir::{self as hir, Conversion, Definition, Inst, Repr, Value};
+use phinch_hir::{self as hir, Conversion, Inst, Repr, Value};
 use phinch_lir::{self as lir, Constraint, Kind, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,10 +29,6 @@ impl<'a> Lowering<'a> {
         matches!(self.buffers.bindings[value.index()], Binding::Wanted(_))
     }
 
-    pub(super) fn is_folded(&self, value: Value) -> bool {
-        self.buffers.bindings[value.index()] == Binding::Folded
-    }
-
     /// Whether no later instruction has asked for the value, so that this use is likely its last.
     #[inline]
     pub(super) fn looks_last(&self, value: Value) -> bool {
@@ -40,24 +37,33 @@ impl<'a> Lowering<'a> {
 
     #[inline]
     pub(super) fn definition(&self, value: Value) -> Option<Inst> {
-        match self.func.definition(self.survey.root(value)) {
-            Definition::Result(inst) => Some(inst),
-            _ => None,
-        }
+        self.survey.definition_since(value, 1)
     }
 
     /// What defines the value, if that is in this block. Folding anything further away would keep
     /// its operands alive for longer, perhaps all through a loop.
     #[inline]
     pub(super) fn nearby(&self, value: Value) -> Option<(hir::Op, &'a [Value])> {
-        let inst =
-            self.definition(value).filter(|&it| self.survey.epoch(it) >= self.block_epoch)?;
+        let inst = self.survey.definition_since(value, self.block_epoch)?;
         Some((self.func.op(inst), self.func.operands(inst)))
+    }
+
+    /// The two operands of a [`nearby`](Self::nearby) definition of this form.
+    #[inline]
+    pub(super) fn nearby_pair(&self, value: Value, form: Form) -> Option<[Value; 2]> {
+        if self.survey.form(value) != form {
+            return None;
+        }
+        self.nearby(value)?.1.try_into().ok()
     }
 
     /// The value's bits, if they are known. An `i32` is sign-extended.
     #[inline]
     pub(super) fn constant(&self, value: Value) -> Option<u64> {
+        if self.survey.form(value) == Form::Constant { self.known_bits(value) } else { None }
+    }
+
+    fn known_bits(&self, value: Value) -> Option<u64> {
         let root = self.survey.root(value);
         if let Some(bits) = self.func.constant(root) {
             return Some(bits);
@@ -90,22 +96,30 @@ impl<'a> Lowering<'a> {
     }
 
     fn bind(&mut self, root: Value) -> lir::Value {
-        let repr = self.func.repr(root);
-        let free = match self.constant(root) {
-            Some(bits) if repr == Repr::I32 => Some(self.literal(repr, u64::from(bits as u32))),
-            Some(bits) => Some(self.literal(repr, bits)),
-            None => self.same_bits(root),
-        };
-        let value = free.unwrap_or_else(|| {
-            let kind = self.kind(root, repr);
-            self.builder.value(kind)
-        });
-        let binding = if free.is_some() { Binding::Free(value) } else { Binding::Wanted(value) };
-        self.buffers.bindings[root.index()] = binding;
+        if matches!(self.survey.form(root), Form::Constant | Form::Alias)
+            && let Some(value) = self.free_value(root)
+        {
+            self.buffers.bindings[root.index()] = Binding::Free(value);
+            return value;
+        }
+        let kind = self.kind(root, self.func.repr(root));
+        let value = self.builder.value(kind);
+        self.buffers.bindings[root.index()] = Binding::Wanted(value);
+        if let Some(inst) = self.definition(root) {
+            self.buffers.is_needed[inst.index()] = true;
+        }
         value
     }
 
+    #[inline]
+    fn free_value(&mut self, root: Value) -> Option<lir::Value> {
+        let Some(bits) = self.constant(root) else { return self.same_bits(root) };
+        let repr = self.func.repr(root);
+        Some(self.literal(repr, if repr == Repr::I32 { u64::from(bits as u32) } else { bits }))
+    }
+
     /// The recursion is shallow: what `zext` reads is read wide, so it is no free `wrap`.
+    #[inline]
     fn same_bits(&mut self, root: Value) -> Option<lir::Value> {
         let inst = self.definition(root)?;
         match self.func.op(inst) {
@@ -119,6 +133,7 @@ impl<'a> Lowering<'a> {
         Some(self.value(self.func.operands(inst)[0]))
     }
 
+    #[inline]
     fn kind(&mut self, root: Value, repr: Repr) -> Kind {
         match repr {
             Repr::Object if self.is_reference(root) => Kind::Reference,

@@ -1,0 +1,169 @@
+//! Accepts a faultless function in one pass. It finds no faults: it only gives up.
+//!
+//! In the control flow's order a definition comes before every use that it dominates, so a value's
+//! scope can be opened when the definition is met. Only the inputs of phis must wait for the end.
+
+use super::Run;
+use crate::entity::{Block, Inst, Value};
+use crate::flow::Subtree;
+use crate::ir::{Access, Conversion, Definition, Op};
+use crate::types::{Repr, Type};
+
+/// Where a value can be used, and how it is held.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scope {
+    blocks: Subtree,
+    held: Option<Repr>,
+}
+
+/// `Some` if the condition holds.
+#[inline(always)]
+fn require(holds: bool) -> Option<()> {
+    holds.then_some(())
+}
+
+impl Run<'_> {
+    /// `Some` only if the full checker would report nothing.
+    pub(super) fn accept_quickly(&mut self) -> Option<()> {
+        let (func, flow) = (self.func, self.flow);
+        self.check_signature();
+        require(flow.order().len() == func.blocks().len())?;
+        require(flow.predecessors(func.entry()).is_empty() && func.phis(func.entry()).is_empty())?;
+        self.memory.scopes.clear();
+        self.memory.scopes.items.extend(func.values.items.iter().map(|data| {
+            let is_given = matches!(data.definition, Definition::Param(_) | Definition::Literal);
+            let blocks = if is_given { Subtree::ALL } else { Subtree::EMPTY };
+            Scope { blocks, held: data.ty.repr() }
+        }));
+        for &block in flow.order() {
+            self.accept_block(block)?;
+        }
+        for &block in flow.order() {
+            self.enter(block);
+            func.phis(block).iter().try_for_each(|&phi| self.accept_phi(phi))?;
+        }
+        require(self.faults.is_empty() && self.raw_addresses.is_empty())
+    }
+
+    #[inline]
+    fn accept_block(&mut self, block: Block) -> Option<()> {
+        let (func, here) = (self.func, self.flow.subtree(block));
+        require(func.has_block(block))?;
+        self.enter(block);
+        for &phi in func.phis(block) {
+            let &[result] = func.results(phi) else { return None };
+            self.open_scope(result, phi, here)?;
+        }
+        let (&last, inner) = func.body(block).split_last()?;
+        for &inst in inner {
+            self.accept_inner(inst, here)?;
+        }
+        match (func.op(last), func.operands(last), func.results(last)) {
+            (Op::Jump(target), [], []) => require(func.has_block(target)),
+            (Op::Branch([yes, no]), &[condition], []) => {
+                require(yes != no && func.has_block(yes) && func.has_block(no))?;
+                require(self.held(condition, here)? == Repr::Bool)
+            }
+            (op, ..) => {
+                require(op.is_terminator() && !matches!(op, Op::Branch(_)))?;
+                require(func.successors(block).iter().all(|&target| func.has_block(target)))?;
+                self.accept_by_the_rules(last, here)
+            }
+        }
+    }
+
+    /// Takes the commonest instructions on primitives with one dispatch, rather than one a rule.
+    #[inline(always)]
+    fn accept_inner(&mut self, inst: Inst, here: Subtree) -> Option<()> {
+        let func = self.func;
+        let held = |value| self.held(value, here);
+        let fits = |access: Access, repr: Repr| match access.width() {
+            Some(width) => repr.is_integer() && width.bytes() < repr.bytes(),
+            None => repr != Repr::Field,
+        };
+        let (result, ty) = match (func.op(inst), func.operands(inst), func.results(inst)) {
+            (Op::Binary(operator), &[left, right], &[result])
+                if let Some(repr) = held(left)
+                    && held(right) == Some(repr.right_operand())
+                    && operator.accepts(repr) =>
+            {
+                (result, repr.ty())
+            }
+            (Op::Compare(how), &[left, right], &[result])
+                if held(left).is_some_and(|it| held(right) == Some(it) && how.accepts(it)) =>
+            {
+                (result, Type::BOOL)
+            }
+            (Op::Convert(how, to), &[operand], &[result])
+                if how != Conversion::Address
+                    && held(operand).is_some_and(|from| how.accepts(from, to)) =>
+            {
+                (result, to.ty())
+            }
+            (Op::Load(access, ty), &[address], &[result])
+                if held(address) == Some(Repr::Ptr)
+                    && func.named_type(ty).repr().is_some_and(|repr| fits(access, repr)) =>
+            {
+                (result, func.named_type(ty))
+            }
+            (Op::Store(access), &[address, value], [])
+                if held(address) == Some(Repr::Ptr)
+                    && held(value).is_some_and(|repr| fits(access, repr)) =>
+            {
+                return Some(());
+            }
+            (op, ..) if op.is_terminator() || matches!(op, Op::Phi(_)) => return None,
+            _ => return self.accept_by_the_rules(inst, here),
+        };
+        if func.ty(result) != ty {
+            return self.accept_by_the_rules(inst, here);
+        }
+        self.open_scope(result, inst, here)
+    }
+
+    #[inline(never)]
+    fn accept_by_the_rules(&mut self, inst: Inst, here: Subtree) -> Option<()> {
+        let func = self.func;
+        func.operands(inst).iter().try_for_each(|&operand| self.scope(operand, here).map(drop))?;
+        func.results(inst).iter().try_for_each(|&result| self.open_scope(result, inst, here))?;
+        self.inst = Some(inst);
+        self.check_types(inst);
+        require(self.faults.is_empty())
+    }
+
+    #[inline]
+    fn accept_phi(&mut self, phi: Inst) -> Option<()> {
+        let func = self.func;
+        let (Op::Phi(labels), result) = (func.op(phi), func.results(phi)[0]) else { return None };
+        self.inst = Some(phi);
+        self.check_phi_labels(phi);
+        require(self.faults.is_empty() && func.operands(phi).len() == labels.len as usize)?;
+        let held = func.ty(result).repr();
+        let mut is_plain = held.is_some_and(|repr| func.ty(result) == repr.ty());
+        for (source, input) in func.phi_inputs(phi) {
+            is_plain &= self.scope(input, self.flow.subtree(source))?.held == held;
+        }
+        if !is_plain {
+            self.check_types(phi);
+        }
+        Some(())
+    }
+
+    /// The scope of a value that can be used in the block at the top of `here`.
+    #[inline(always)]
+    fn scope(&self, value: Value, here: Subtree) -> Option<&Scope> {
+        self.memory.scopes.get(value).filter(|scope| scope.blocks.contains(here))
+    }
+
+    #[inline(always)]
+    fn held(&self, value: Value, here: Subtree) -> Option<Repr> {
+        self.scope(value, here)?.held
+    }
+
+    #[inline(always)]
+    fn open_scope(&mut self, result: Value, inst: Inst, here: Subtree) -> Option<()> {
+        let scope = self.memory.scopes.items.get_mut(result.index())?;
+        let is_new = std::mem::replace(&mut scope.blocks, here).is_empty();
+        require(is_new && self.func.definition(result) == Definition::Result(inst))
+    }
+}
