@@ -40,6 +40,19 @@ fn edges() {
 }
 
 #[test]
+fn a_context_notices_that_one_edge_has_changed() {
+    let mut context = Context::new();
+    for (target, is_right) in [("b", true), ("j", false), ("b", true)] {
+        let body = format!(
+            "jump a / a: / branch %c, b, k / b: / %t = not %c / branch %c, j, k / \
+             k: / jump {target} / j: / %u = not %t / return"
+        );
+        let module = parse("(%c: bool)", &body);
+        assert_eq!(context.check(&module, main(&module)).is_ok(), is_right, "{body}");
+    }
+}
+
+#[test]
 fn the_shape_of_a_block() {
     expect("jump j / j:", &[EmptyBlock]);
     expect("poll", &[MissingTerminator]);

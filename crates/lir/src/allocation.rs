@@ -1,6 +1,6 @@
 //! The answer to an allocation problem.
 
-use crate::{Edge, Function, Instruction, Location, RegisterSet, Slot, Value};
+use crate::{Edge, Function, Instruction, Location, Register, RegisterSet, Slot, Value};
 use alloc::vec::Vec;
 
 /// A copy that runs before an instruction.
@@ -208,9 +208,13 @@ impl Allocation {
 
     /// The registers that defs and moves write. A prologue saves the callee-saved ones among them.
     pub fn written_registers(&self, function: &Function) -> RegisterSet {
+        // The last entry takes all that is no register, since nothing could predict a branch.
+        let mut written = [false; Register::COUNT + 1];
+        let mut note = |to: Location, is_def: bool| written[to.index().min(Register::COUNT)] |= is_def;
         let operands = function.all_operands().iter().zip(&self.locations);
-        let defs = operands.filter(|(operand, _)| operand.is_def()).map(|(_, &location)| location);
-        defs.chain(self.copies().map(|(to, _)| to)).filter_map(Location::as_register).collect()
+        operands.for_each(|(operand, &location)| note(location, operand.is_def()));
+        self.copies().for_each(|(to, _)| note(to, true));
+        function.machine().registers().iter().filter(|it| written[it.index()]).collect()
     }
 
     /// How much code it adds.

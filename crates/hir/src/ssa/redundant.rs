@@ -40,6 +40,17 @@ impl Forwarding {
         if step(next) == next { next } else { self.follow(value) }
     }
 
+    fn resolve_all(&mut self, values: &mut [Value]) {
+        for index in 0..self.targets.len() {
+            let next = self.targets[index];
+            if self.targets.get(next.index()).is_some_and(|&further| further != next) {
+                self.targets[index] = self.follow(next);
+            }
+        }
+        let targets = &self.targets[..];
+        values.iter_mut().for_each(|it| *it = *targets.get(it.index()).unwrap_or(it));
+    }
+
     fn follow(&mut self, mut value: Value) -> Value {
         while let Some(&next) = self.targets.get(value.index())
             && next != value
@@ -86,9 +97,7 @@ impl PhiSet {
         for (block, phi) in self.candidates.drain(..) {
             func.blocks[block].phis.push(&mut func.inst_lists, phi);
         }
-        for operand in &mut func.operands {
-            *operand = self.forwarding.resolve(*operand);
-        }
+        self.forwarding.resolve_all(&mut func.operands);
     }
 
     /// One cheap pass, which only makes the graph smaller.

@@ -157,8 +157,10 @@ impl Type {
     /// An `i32` is sign-extended.
     #[inline]
     pub const fn as_constant(self) -> Option<u64> {
-        let single = (self.bits & (PRIMITIVES | NULL)).is_power_of_two();
-        if self.bits == NULL || (self.bits & TAG >= INT_TAG && single) {
+        // A number always refines some leaf. Nothing could predict a branch here.
+        let leaves = self.bits as u8;
+        let single = leaves & leaves.wrapping_sub(1) == 0;
+        if (self.bits == NULL) | ((self.bits & TAG >= INT_TAG) & single) {
             Some(self.payload)
         } else {
             None

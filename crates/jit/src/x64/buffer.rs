@@ -56,7 +56,7 @@ pub(super) struct Buffer {
     /// The targets of the operands made so far, and the fields that refer to them.
     targets: Vec<Target>,
     references: Vec<(Mark, Target)>,
-    table_entries: Vec<(Mark, Label)>,
+    table_entries: Vec<(Mark, [Label; 2])>,
 }
 
 impl Buffer {
@@ -133,9 +133,9 @@ impl Buffer {
         self.put8(bits);
     }
 
-    /// Adds a word that holds the distance from itself to `label`.
-    pub(super) fn table_entry(&mut self, label: Label) {
-        self.table_entries.push((self.mark(), label));
+    /// Adds a word that holds the distance from `table` to `target`.
+    pub(super) fn table_entry(&mut self, table: Label, target: Label) {
+        self.table_entries.push((self.mark(), [table, target]));
         self.put8(0);
     }
 
@@ -182,9 +182,9 @@ impl Buffer {
             };
             crate::code::add_to_field(&mut code, offset, added);
         }
-        for &(entry, label) in &self.table_entries {
+        for &(entry, [table, target]) in &self.table_entries {
             let offset = self.offset(entry);
-            let distance = i64::from(self.distance(offset, label));
+            let distance = i64::from(self.distance(0, target) - self.distance(0, table));
             code[offset as usize..][..8].copy_from_slice(&distance.to_le_bytes());
         }
         (code.into(), relocations.into())

@@ -5,7 +5,7 @@ use super::layout::edge;
 use super::requests::Stub;
 use crate::Piece;
 use crate::x64::abi::SCRATCH;
-use crate::x64::assembler::{Integer, at, memory};
+use crate::x64::assembler::{Integer, memory};
 use crate::x64::buffer::{Label, Target};
 use crate::x64::instruction::{Alu, Flag, Size, Test};
 use phinch_lir::{Block, Edge};
@@ -88,8 +88,8 @@ impl Emitter<'_> {
         self.code.jump_if(Flag::AboveOrEqual, default);
         let table = self.code.relative(Target::Label(table));
         self.code.lea(Size::S64, SCRATCH, table);
-        self.code.lea(Size::S64, SCRATCH, memory(SCRATCH, Some((index, 3)), 0));
-        self.code.alu(Alu::Add, Size::S64, SCRATCH, Integer::Mem(at(SCRATCH, 0)));
+        let entry = memory(SCRATCH, Some((index, 3)), 0);
+        self.code.alu(Alu::Add, Size::S64, SCRATCH, Integer::Mem(entry));
         self.code.jump_indirect(SCRATCH);
     }
 }

@@ -84,8 +84,19 @@ impl Lowering<'_> {
             && self.survey.has_one_use(left)
             && let Some((hir::Op::Binary(BinaryOp::And), &[bits, mask])) = self.nearby(left)
         {
-            self.in_register(bits);
-            let (left, right) = (Source::Operand, self.immediate_or_register(mask));
+            let load = self.foldable_load(bits).filter(|_| may_load && self.looks_last(left));
+            let left = match (load.map(|load| load.1.width()), self.immediate(mask)) {
+                (Some(Some(Width::U8)), Some(0..=255)) => {
+                    size = Size::S8;
+                    self.fold_load(bits)
+                }
+                (Some(None), _) => self.fold_load(bits),
+                _ => {
+                    self.in_register(bits);
+                    Source::Operand
+                }
+            };
+            let right = self.immediate_or_register(mask);
             let question = Question::Overlap { size, left, right };
             return Test { question, wanted: flag == Flag::NotEqual };
         }

@@ -1,10 +1,12 @@
 //! Integer arithmetic and conversions.
 
+use super::memory::Mode;
 use super::values::fixed;
 use super::{Clobbers, Lowering};
+use crate::survey::Form;
 use crate::x64::abi::{RAX, RCX, RDX};
 use crate::x64::instruction::{Address, Alu, Base, Op, Shift, Size, Source};
-use phinch_hir::{BinaryOp, CheckedOp, Conversion, Repr, UnaryOp, Value};
+use phinch_hir::{self as hir, BinaryOp, CheckedOp, Conversion, Repr, UnaryOp, Value};
 use phinch_lir::{self as lir, Constraint, Operand};
 
 pub(super) fn alu(operator: BinaryOp) -> Option<Alu> {
@@ -66,9 +68,8 @@ impl Lowering<'_> {
 
     fn add(&mut self, size: Size, left: Value, right: Value, result: Value) {
         let (left, right) = self.commute(left, right);
-        let is_scaled = |value| self.survey.has_one_use(value) && self.scaled(value).is_some();
-        if self.immediate(right).is_none() && (is_scaled(left) || is_scaled(right)) {
-            let address = self.use_mode(self.sum(left, right, 0));
+        if let Some(mode) = self.longer_sum(left, right) {
+            let address = self.use_mode(mode);
             return self.define(Op::Address(size, address), result);
         }
         self.in_register(left);
@@ -76,6 +77,20 @@ impl Lowering<'_> {
             source @ Source::Memory(_) => self.define_tied(Op::Alu(Alu::Add, size, source), result),
             source => self.define(Op::Add(size, source), result),
         }
+    }
+
+    /// The addressing mode for an `add`, if it takes in an operand that nothing else needs.
+    #[inline]
+    fn longer_sum(&self, left: Value, right: Value) -> Option<Mode> {
+        if let Some(amount) = self.immediate(right) {
+            let [first, second] = self.nearby_pair(left, Form::Sum)?;
+            let is_better = self.survey.has_one_use(left)
+                && !self.is_whole_load(first)
+                && !self.is_whole_load(second);
+            return is_better.then(|| self.sum(first, second, amount));
+        }
+        let is_scaled = |value| self.scaled(value).is_some() && self.survey.has_one_use(value);
+        (is_scaled(left) || is_scaled(right)).then(|| self.sum(left, right, 0))
     }
 
     fn subtract(&mut self, size: Size, left: Value, right: Value, result: Value) {
@@ -147,16 +162,46 @@ impl Lowering<'_> {
     fn shift(&mut self, shift: Shift, size: Size, value: Value, count: Value, result: Value) {
         let is_rotation = matches!(shift, Shift::RotateLeft | Shift::RotateRight);
         if let Some(count) = self.constant(count) {
-            self.shift_by(shift, size, value, count as u8 % size.bits(), result);
+            let count = count as u8 % size.bits();
+            match self.sign_extension(shift, size, value, count) {
+                Some((from, narrow)) => self.extend(from, size, true, narrow, result),
+                None => self.shift_by(shift, size, value, count, result),
+            }
         } else if self.processor.is_modern && !is_rotation {
             self.anywhere(value);
-            self.in_register(count);
+            self.in_register(self.unmasked(count, size));
             self.define(Op::ShiftByAny(shift, size), result);
         } else {
             self.in_register(value);
-            self.read(count, fixed(RCX));
+            self.read(self.unmasked(count, size), fixed(RCX));
             self.define_tied(Op::ShiftByCl(shift, size), result);
         }
+    }
+
+    /// A shift's count, without a mask that the shift applies anyway.
+    fn unmasked(&self, count: Value, size: Size) -> Value {
+        let needed = u64::from(size.bits() - 1);
+        match self.nearby(count) {
+            Some((hir::Op::Binary(BinaryOp::And), &[whole, mask]))
+                if self.constant(mask).is_some_and(|mask| mask & needed == needed) =>
+            {
+                whole
+            }
+            _ => count,
+        }
+    }
+
+    /// The size and the value whose sign is extended, if a shift right only undoes a shift left.
+    fn sign_extension(&self, shift: Shift, size: Size, value: Value, count: u8) -> Option<(Size, Value)> {
+        let kept = size.bits() - count;
+        if shift != Shift::SignedRight || count == 0 || !matches!(kept, 8 | 16 | 32) {
+            return None;
+        }
+        let (hir::Op::Binary(BinaryOp::Shl), &[narrow, left]) = self.nearby(value)? else {
+            return None;
+        };
+        (self.constant(left) == Some(count.into()))
+            .then(|| (Size::from_bytes(kept / 8), narrow))
     }
 
     pub(super) fn shift_by(

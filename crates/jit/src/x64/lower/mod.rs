@@ -36,11 +36,10 @@ enum Clobbers {
     CallerSaved,
 }
 
-/// An instruction that waits for those before it to be selected.
+/// An instruction that waits for those before it to be selected. Its `Op` is in the selection,
+/// at the same index.
 #[derive(Clone, Debug)]
 struct Pending {
-    op: Op,
-    source: Option<Inst>,
     operands: Range<u32>,
     clobbers: Clobbers,
     is_safepoint: bool,
@@ -121,6 +120,7 @@ pub(super) fn run(
     };
     input.flow.order().iter().rev().for_each(|&block| lowering.block(block));
     lowering.build();
+    lowering.selection.instructions.reverse();
     lowering.list_assumptions();
     lowering.error.map_or(Ok(()), Err)
 }
@@ -187,7 +187,10 @@ impl Lowering<'_> {
         let first = self.buffers.pending.len();
         self.inst = source;
         select(self);
-        self.buffers.pending[first..].reverse();
+        if self.buffers.pending.len() > first + 1 {
+            self.buffers.pending[first..].reverse();
+            self.selection.instructions[first..].reverse();
+        }
     }
 
     #[inline]
@@ -244,14 +247,9 @@ impl Lowering<'_> {
     fn push(&mut self, op: Op) -> &mut Pending {
         let end = self.buffers.operands.len() as u32;
         let operands = std::mem::replace(&mut self.first_operand, end)..end;
-        let (source, clobbers) = (self.inst, Clobbers::Nothing);
-        self.buffers.pending.push_mut(Pending {
-            op,
-            source,
-            operands,
-            clobbers,
-            is_safepoint: false,
-        })
+        self.selection.instructions.push((op, self.inst));
+        let pending = Pending { operands, clobbers: Clobbers::Nothing, is_safepoint: false };
+        self.buffers.pending.push_mut(pending)
     }
 
     #[cold]
@@ -273,7 +271,6 @@ impl Lowering<'_> {
             let pending = &buffers.blocks[buffers.blocks.len() - 1 - position];
             for index in pending.instructions.clone().rev() {
                 let it = &buffers.pending[index];
-                self.selection.instructions.push((it.op, it.source));
                 let mut instruction = self.builder.instruction();
                 let operands = it.operands.start as usize..it.operands.end as usize;
                 instruction.operands(buffers.operands[operands].iter().copied());
@@ -288,7 +285,7 @@ impl Lowering<'_> {
                     instruction.safepoint();
                 }
                 if self.input.options.name_instructions {
-                    instruction.name(&it.op.name());
+                    instruction.name(&self.selection.instructions[index].0.name());
                 }
                 if index == pending.instructions.start {
                     for (target, arguments) in &buffers.edges[pending.edges.clone()] {
