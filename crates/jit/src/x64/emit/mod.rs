@@ -292,7 +292,9 @@ impl Emitter<'_> {
         let mut start = 0;
         for &(table, end) in &*jump_tables {
             self.code.bind(table);
-            table_entries[start..end].iter().for_each(|&target| self.code.table_entry(table, target));
+            table_entries[start..end]
+                .iter()
+                .for_each(|&target| self.code.table_entry(table, target));
             start = end;
         }
     }

@@ -192,7 +192,13 @@ impl Lowering<'_> {
     }
 
     /// The size and the value whose sign is extended, if a shift right only undoes a shift left.
-    fn sign_extension(&self, shift: Shift, size: Size, value: Value, count: u8) -> Option<(Size, Value)> {
+    fn sign_extension(
+        &self,
+        shift: Shift,
+        size: Size,
+        value: Value,
+        count: u8,
+    ) -> Option<(Size, Value)> {
         let kept = size.bits() - count;
         if shift != Shift::SignedRight || count == 0 || !matches!(kept, 8 | 16 | 32) {
             return None;
@@ -200,8 +206,7 @@ impl Lowering<'_> {
         let (hir::Op::Binary(BinaryOp::Shl), &[narrow, left]) = self.nearby(value)? else {
             return None;
         };
-        (self.constant(left) == Some(count.into()))
-            .then(|| (Size::from_bytes(kept / 8), narrow))
+        (self.constant(left) == Some(count.into())).then(|| (Size::from_bytes(kept / 8), narrow))
     }
 
     pub(super) fn shift_by(
