@@ -8,7 +8,7 @@ use phinch_jit::Compiler;
 pub(crate) struct Kernel {
     pub(crate) name: &'static str,
     text: &'static str,
-    /// An argument that takes some tens of milliseconds.
+    /// An argument that takes a few milliseconds, so that some rounds escape a busy machine's noise.
     pub(crate) argument: i64,
     /// One that is small enough for the interpreter, and for a collection at every allocation.
     pub(crate) small_argument: i64,
@@ -29,15 +29,15 @@ macro_rules! kernel {
 }
 
 pub(crate) const KERNELS: [Kernel; 9] = [
-    kernel!("trees", 14, 5, "../../../examples/trees.hir"),
-    kernel!("lists", 4_000, 1),
-    kernel!("mandelbrot", 600, 12),
-    kernel!("persistent", 250_000, 300),
-    kernel!("particles", 20_000, 2),
-    kernel!("evaluator", 15_000, 5),
-    kernel!("queens", 11, 6),
-    kernel!("matrices", 1_000, 1),
-    kernel!("takeuchi", 10, 4),
+    kernel!("trees", 12, 5, "../../../examples/trees.hir"),
+    kernel!("lists", 1_000, 1),
+    kernel!("mandelbrot", 240, 12),
+    kernel!("persistent", 80_000, 300),
+    kernel!("particles", 5_000, 2),
+    kernel!("evaluator", 5_000, 5),
+    kernel!("queens", 10, 6),
+    kernel!("matrices", 200, 1),
+    kernel!("takeuchi", 8, 4),
 ];
 
 /// A kernel as a front end would hold it. Each side walks it, and calls its own builder.

@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long)]
     only: Option<Part>,
     /// How many times to measure each kernel; the best time counts.
-    #[arg(short, long, default_value_t = 15)]
+    #[arg(short, long, default_value_t = 50)]
     rounds: u32,
 }
 
@@ -34,7 +34,7 @@ enum Part {
 }
 
 /// A compile time is the mean of this many in a row.
-const COMPILATIONS: u32 = 10;
+const COMPILATIONS: u32 = 5;
 
 /// A compiler, whose contexts stay warm from one kernel to the next.
 trait Contender {
@@ -132,12 +132,13 @@ fn run_times(kernels: &[(&Kernel, Source)], rounds: u32) -> Result<Table> {
     let best = best_of(rounds, kernels.len(), contenders.len(), |job, contender| {
         let (kernel, source) = &kernels[job];
         let mut loaded = contenders[contender].compile(source, heap(source, false))?.0;
-        let mut result = 0;
+        // The first run pays for the heap's pages, which is the system's time and not the code's.
+        let (mut result, before) = (loaded.run(kernel.argument)?, loaded.heap_stats());
         let time = seconds(|| loaded.run(kernel.argument).map(|found| result = found))?;
         let stats = loaded.heap_stats();
-        let agreed = outcomes[job].get_or_insert((result, stats.collections));
+        let agreed = outcomes[job].get_or_insert((result, stats.collections - before.collections));
         ensure!(agreed.0 == result, "the results of {} differ", kernel.name);
-        collecting[job] = collecting[job].min(stats.time.as_secs_f64());
+        collecting[job] = collecting[job].min((stats.time - before.time).as_secs_f64());
         Ok(time)
     })?;
     let mut table =
@@ -145,10 +146,10 @@ fn run_times(kernels: &[(&Kernel, Source)], rounds: u32) -> Result<Table> {
     for (job, times) in best.iter().enumerate() {
         let row = vec![
             number("collections", outcomes[job].map_or(0.0, |(_, count)| count as f64), 0),
-            number("collecting", collecting[job] * 1e3, 1),
-            number("Phinch", times[0] * 1e3, 1),
-            number("Cranelift, preserve_all", times[1] * 1e3, 1),
-            number("Cranelift, system_v", times[2] * 1e3, 1),
+            number("collecting", collecting[job] * 1e3, 2),
+            number("Phinch", times[0] * 1e3, 2),
+            number("Cranelift, preserve_all", times[1] * 1e3, 2),
+            number("Cranelift, system_v", times[2] * 1e3, 2),
             ratio("time", times[0] / times[1].min(times[2])),
         ];
         table.push(kernels[job].0.name, row);

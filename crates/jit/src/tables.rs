@@ -51,6 +51,7 @@ impl Request {
         }
     }
 
+    #[inline]
     fn from_numbers([tag, first, second, result]: [usize; 4]) -> Self {
         let (kind, result) = (Kind::new(first), result as u8);
         match tag {
@@ -83,6 +84,7 @@ impl Tables {
         size_of_val(&*self.sites) + self.records.len() + self.origins.len()
     }
 
+    #[inline]
     pub(crate) fn site(&self, offset: u32) -> Option<Site<'_>> {
         let index = self.sites.binary_search_by_key(&offset, |site| site.0).ok()?;
         let (&is_lean, lists) = self.records[self.sites[index].1 as usize..].split_first()?;
@@ -131,6 +133,7 @@ impl<'a> Site<'a> {
     }
 
     /// Only a call to the service has a request. The record of any other call is its map alone.
+    #[inline]
     pub(crate) fn request(self) -> (Request, impl Iterator<Item = (Repr, Place)> + 'a) {
         let mut reader = self.lists.skip_list(2).skip_list(1);
         let request = Request::from_numbers([(); 4].map(|()| reader.number() as usize));
@@ -195,6 +198,7 @@ impl Reader<'_> {
         (0..self.number()).map(move |_| item(&mut self))
     }
 
+    #[inline]
     fn skip_list(mut self, places_per_item: u64) -> Self {
         for _ in 0..self.number() * places_per_item {
             self.place();

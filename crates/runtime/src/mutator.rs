@@ -60,10 +60,12 @@ pub trait Mutator {
 }
 
 impl Mutator for Program {
+    #[inline]
     fn buffer(&self) -> Range<u64> {
         self.allocation_buffer()
     }
 
+    #[inline]
     fn set_buffer(&self, buffer: Range<u64>) {
         self.set_allocation_buffer(buffer);
     }

@@ -187,7 +187,15 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
         };
         let (request, places) = site.request();
         // SAFETY: the places come from the record of the site where the frame waits.
-        let values = values(places.map(|(repr, place)| (repr, unsafe { words.read(place) })));
+        let mut given = places.map(|(repr, place)| (repr, unsafe { words.read(place) }));
+        let (mut operands, mut state) = ([Datum::NULL; 2], Vec::new());
+        if let Request::Deoptimize(_) = request {
+            state = frame_state(&mut given);
+        }
+        // Every object whose size is no constant comes this way, so these stay off the heap.
+        for (operand, (repr, word)) in operands.iter_mut().zip(given) {
+            *operand = Datum::from_bits(repr, word);
+        }
         let (function, frame, start) =
             (body.metadata.function, body.metadata.frame(Some(site)), body.start);
         drop(registry);
@@ -198,14 +206,14 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
                 return self.runtime.poll(program);
             }
             Request::Allocate { kind, class, result } => {
-                let (references, bytes) = (values[0].bits(), values[1].bits());
+                let (references, bytes) = (operands[0].bits(), operands[1].bits());
                 (result, self.runtime.allocate(program, kind, class, references, bytes)?)
             }
             Request::Box { kind, result } => {
-                (result, self.runtime.box_value(program, kind, values[0])?)
+                (result, self.runtime.box_value(program, kind, operands[0])?)
             }
             Request::Deoptimize(exit) => {
-                let results = self.runtime.deoptimize(program, function, exit, &values)?;
+                let results = self.runtime.deoptimize(program, function, exit, &state)?;
                 // SAFETY: the function's caller waits above its frame, for results of its signature.
                 // That frame's epilogue works from any site, and code with a frame is never freed.
                 return unsafe {
@@ -222,7 +230,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
 }
 
 /// A field address is listed after its base, which it takes in.
-fn values(words: impl Iterator<Item = (Repr, u64)>) -> Vec<Datum> {
+fn frame_state(words: impl Iterator<Item = (Repr, u64)>) -> Vec<Datum> {
     let mut values: Vec<Datum> = Vec::with_capacity(words.size_hint().0);
     for (repr, word) in words {
         let value = match values.pop_if(|_| repr == Repr::Field).map(Datum::bits) {

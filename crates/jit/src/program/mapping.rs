@@ -57,10 +57,12 @@ impl Mapping {
         self.start.expose_provenance() + offset
     }
 
+    #[inline]
     pub(super) fn offset_of(&self, address: usize) -> Option<usize> {
         address.checked_sub(self.start.addr()).filter(|&offset| offset < BYTES)
     }
 
+    #[inline]
     pub(super) fn state(&self) -> &State {
         // SAFETY: the first page is readable and writable for the mapping's life, zeros are a
         // valid state, and every field is a cell.

@@ -221,6 +221,7 @@ impl Program {
     }
 
     /// What is left of the allocation buffer.
+    #[inline]
     pub fn allocation_buffer(&self) -> Range<u64> {
         let state = self.mapping.state();
         state.heap_top.get().wrapping_sub(HEADER)..state.heap_end.get().wrapping_sub(HEADER)
@@ -229,6 +230,7 @@ impl Program {
     /// Gives compiled code memory in which to make the objects that have a
     /// [header](crate::ObjectModel::header). It is aligned to 8, and need not be zeroed. An object
     /// that does not fit comes from [`Runtime::allocate`]; at first the buffer is empty.
+    #[inline]
     pub fn set_allocation_buffer(&self, buffer: Range<u64>) {
         let state = self.mapping.state();
         state.heap_top.set(buffer.start.wrapping_add(HEADER));

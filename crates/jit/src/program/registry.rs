@@ -143,10 +143,12 @@ impl Registry {
     }
 
     /// Gives nothing for the service's link.
+    #[inline]
     pub(super) fn function_of_link(&self, link: *const Link) -> Option<FuncId> {
         self.function_of_entry(link.addr(), link_offset)
     }
 
+    #[inline]
     fn function_of_entry(&self, address: usize, offset: fn(usize) -> usize) -> Option<FuncId> {
         let distance = self.mapping.offset_of(address)?.checked_sub(offset(SERVICE + 1))?;
         let stride = offset(1) - offset(0);

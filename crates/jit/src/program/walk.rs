@@ -20,6 +20,7 @@ impl Words {
     ///
     /// # Safety
     /// The exit frame is on the stack, and stays there for as long as the result is used.
+    #[inline]
     pub(super) unsafe fn of_caller(exit: *mut ExitFrame) -> Self {
         // SAFETY: the caller says that the frame is there.
         let first = unsafe { &raw mut (*exit).registers }.cast::<u64>();
@@ -35,6 +36,7 @@ impl Words {
 
     /// # Safety
     /// The place comes from the frame's tables, or from the signature of the call that it makes.
+    #[inline]
     pub(super) unsafe fn read(&self, place: Place) -> u64 {
         match place {
             Place::Constant(bits) => bits,
@@ -45,11 +47,13 @@ impl Words {
 
     /// # Safety
     /// As for `read`, and the place is no constant.
+    #[inline]
     pub(super) unsafe fn write(&self, place: Place, word: u64) {
         // SAFETY: such a place is a word of the stack, to which Rust holds no reference.
         unsafe { self.pointer(place).write(word) }
     }
 
+    #[inline]
     fn pointer(&self, place: Place) -> *mut u64 {
         match place {
             Place::Register(index) => self.registers[usize::from(index)],
