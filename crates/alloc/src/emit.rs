@@ -147,8 +147,10 @@ impl Emitter<'_> {
         for &Pass { phi, argument, .. } in &draft.passes[connection.passes.range()] {
             let (slot, store) = slots.of(draft, phi);
             let (own_slot, own_store) = slots.of(draft, argument.value());
-            let is_lacking =
-                (own_slot != slot) | (argument.is_dirty() & (own_store == Store::WhenEvicted));
+            // A constant's home is good only for the instruction that asked for it.
+            let is_lacking = (own_slot != slot)
+                | (argument.is_dirty() & (own_store == Store::WhenEvicted))
+                | self.values[argument.value()].is_constant();
             let (is_needed, from) =
                 (store == Store::ByDefinition, slots.resolve(argument.location));
             self.sequencer.add_if(is_needed & is_lacking, slot, from, argument.value());

@@ -340,3 +340,18 @@ fn invariants_that_a_loop_evicts_before_using_are_loaded_once_a_trip() {
     let counts = answer.counts_along("b1 b1");
     assert_eq!((counts.loads, counts.stores), (3, 0), "{answer}");
 }
+
+#[test]
+fn a_constant_reaches_a_phi_that_inherits_its_slot() {
+    let body = "const v0:int = 7
+        b0:
+          branch -> b1, b2
+        b1:
+          ret use v0 stack
+        b2:
+          jump -> b3(v0, v0)
+        b3(v2:int, v3:int):
+          ret use v2 state, use v3 state";
+    let answer = solve(&registers(1), body);
+    assert_eq!(answer.counts_along("b2 b3").stores, 1, "{answer}");
+}
