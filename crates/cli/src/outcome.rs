@@ -3,6 +3,7 @@
 use crate::diagnostic::Diagnostic;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
@@ -26,6 +27,17 @@ impl Failure {
             Self::Unusable => 2,
         })
     }
+}
+
+/// Writes what was made from `input` to a file, which must be another.
+pub(crate) fn write(path: &Path, input: &Path, bytes: &[u8]) -> Outcome {
+    let refuse = |why: &dyn Display| {
+        Diagnostic::unusable(format!("cannot write {}: {why}", path.display())).emit()
+    };
+    if matches!((path.canonicalize(), input.canonicalize()), (Ok(one), Ok(other)) if one == other) {
+        return Err(refuse(&"it is the input"));
+    }
+    std::fs::write(path, bytes).map_err(|error| refuse(&error))
 }
 
 /// Writes to standard output. Unlike `print!`, it does not panic on a closed pipe or a full disk.

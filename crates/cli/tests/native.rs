@@ -189,3 +189,31 @@ fn what_cannot_be_done_is_refused() {
     fails(&["run", "--interpret", "--perf-map", "-"], "", 2, &["cannot be used with"]);
     fails(&["run", "--registers", "2", "-"], "", 2, &["--registers"]);
 }
+
+#[test]
+fn a_number_is_held_like_the_operand_beside_it() {
+    let program = "func @main(%n: i32) -> i32, f32 {
+        entry:
+          %negated = sub 0, %n
+          %is_small = gt 10, %n
+          %chosen = select %is_small, %negated, 7
+          %float = to_float f32 %n
+          %quotient = div 1, %float
+          %sum = add %chosen, 1
+          return %sum, %quotient
+        }";
+    assert_eq!(phinch(&["run", "-", "4"], program).out, "-3 0.25\n");
+    let printed = phinch(&["ssa", "-"], program).out;
+    assert_eq!(phinch(&["run", "-", "16"], &printed).out, "8 0.0625\n");
+}
+
+#[test]
+fn the_input_is_never_overwritten() {
+    let path = scratch("overwritten.hir");
+    let program = "func @main() {\nentry:\n  return\n}\n";
+    fs::write(&path, program).unwrap();
+    for command in ["compile", "view"] {
+        fails(&[command, &path, "-o", &path], "", 2, &["it is the input"]);
+    }
+    assert_eq!(fs::read_to_string(&path).unwrap(), program);
+}

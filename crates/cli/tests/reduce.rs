@@ -244,3 +244,9 @@ fn an_interrupt_prints_the_smallest_so_far() {
     assert!(!out.contains("look here"), "{out}");
     assert_all_ended(&list);
 }
+
+#[test]
+fn a_test_that_ignores_its_input_is_pointed_out() {
+    let run = phinch(&["reduce", "-", "--test", "true"], "func @main() {\nentry:\n  return\n}\n");
+    assert_fails(&run, 1, &["even on an empty input"]);
+}

@@ -66,7 +66,9 @@ impl<'a> Writer<'a> {
             return refuse("it was compiled for another environment");
         }
         if code.needs.runtime {
-            return refuse("it allocates, deoptimises or names an object, so it needs a runtime");
+            return refuse(
+                "it needs a runtime: it allocates, names an object, or has a `resume` or `deoptimize` exit",
+            );
         }
         let own = self.function(code.function())?;
         if !self.object.symbol(own).is_undefined() {

@@ -210,7 +210,8 @@ impl Allocation {
     pub fn written_registers(&self, function: &Function) -> RegisterSet {
         // The last entry takes all that is no register, since nothing could predict a branch.
         let mut written = [false; Register::COUNT + 1];
-        let mut note = |to: Location, is_def: bool| written[to.index().min(Register::COUNT)] |= is_def;
+        let mut note =
+            |to: Location, is_def: bool| written[to.index().min(Register::COUNT)] |= is_def;
         let operands = function.all_operands().iter().zip(&self.locations);
         operands.for_each(|(operand, &location)| note(location, operand.is_def()));
         self.copies().for_each(|(to, _)| note(to, true));

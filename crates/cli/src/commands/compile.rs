@@ -3,11 +3,11 @@
 use crate::diagnostic::Diagnostic;
 use crate::hir_file::HirFile;
 use crate::native::{self, CodeOptions};
-use crate::outcome::{Outcome, print};
+use crate::outcome::{Outcome, print, write};
 use crate::stats::{Stats, StatsOption};
 use phinch::jit::{Compiler, object_file};
 use phinch::runtime::{Heap, HeapOptions};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Compile a program, and print a stage or write an object file
 #[derive(Debug, clap::Args)]
@@ -68,9 +68,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         }
         (Some(path), None) => {
             let object = object_file(&file.module, &code);
-            write(path, &object.map_err(|error| native::report(&file, &error))?)?;
+            write(path, &arguments.file, &object.map_err(|error| native::report(&file, &error))?)?;
         }
-        (Some(path), Some(_)) if path != "-" => write(path, text.as_bytes())?,
+        (Some(path), Some(_)) if path != "-" => write(path, &arguments.file, text.as_bytes())?,
         _ => print(text)?,
     }
     stats.emit(arguments.stats);
@@ -87,10 +87,4 @@ fn add_lowered(parts: &mut Vec<String>, compiler: &mut Compiler, allocated: bool
         true => function.show_allocated(allocation).to_string(),
         false => function.to_string(),
     });
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Outcome {
-    std::fs::write(path, bytes).map_err(|error| {
-        Diagnostic::unusable(format!("cannot write {}: {error}", path.display())).emit()
-    })
 }

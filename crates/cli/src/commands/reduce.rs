@@ -80,6 +80,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         Ok::<_, io::Error>(is_wanted)
     });
     bar.finish_and_clear();
+    if smallest.trim().is_empty() {
+        let fault = Diagnostic::at_fault("the test succeeds even on an empty input");
+        return Err(fault.note("it should read the file `{}`, or its standard input").emit());
+    }
     print(&smallest)?;
     let verb = match ending {
         Ok(()) => "reduced",

@@ -28,7 +28,7 @@ Native code takes its addresses on trust, as C does. The interpreter checks ever
 pub(crate) struct Arguments {
     /// A .hir file, in SSA form or not, or `-` for standard input
     file: PathBuf,
-    /// The arguments of @main, such as 42, -7, 0xff, 1.5, true or null
+    /// The arguments of @main, such as 42, -7, 0xff, 1.5, true or null; write `--` before -inf or -0x10
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Use the interpreter instead of compiling

@@ -2,14 +2,13 @@
 
 use crate::diagnostic::Diagnostic;
 use crate::input::{Format, Input};
-use crate::outcome::{Failure, Outcome, print};
+use crate::outcome::{Failure, Outcome, print, write};
 use crate::parallel::Jobs;
 use crate::{hir_file, lir_files};
 use phinch::Allocator;
 use phinch::hir::Module;
 use phinch::lir::text::{self, Parsed};
 use phinch::view::{HirViewer, View, page};
-use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -49,13 +48,14 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let page = page(&input.name, &views);
     let written = match arguments.output.as_ref().filter(|&path| path != "-") {
         None => print(page),
-        Some(path) => fs::write(path, page.to_string()).map_err(|error| {
-            Diagnostic::unusable(format!("cannot write {}: {error}", path.display())).emit()
-        }),
+        Some(path) => write(path, &arguments.file, page.to_string().as_bytes()),
     };
     let faults = views.iter().filter_map(View::fault);
     let faults = faults.map(|fault| Diagnostic::at_fault(fault).note("the page shows where"));
-    written.and_then(|()| lir_files::report(faults.collect(), views.len()))
+    if written == Err(Failure::Unusable) {
+        return written;
+    }
+    lir_files::report(faults.collect(), views.len())
 }
 
 fn hir_views(arguments: &Arguments, input: &Input) -> Outcome<Vec<View>> {

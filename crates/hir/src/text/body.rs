@@ -1,7 +1,8 @@
 //! Parses a function's blocks, resolves their names, and infers the types that are not written.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::mem::replace;
 
 use super::lexer::{Cursor, Parsed, Token};
 use super::literal::{self, Literal};
@@ -108,7 +109,7 @@ impl<'s> Body<'s, '_> {
         let value = self.value(cursor)?;
         if cursor.eat_symbol(':') {
             let ty = type_syntax::parse(self.env.types(), cursor)?;
-            let pinned = std::mem::replace(self.inference.pinned.grow_to(value, false), true);
+            let pinned = replace(self.inference.pinned.grow_to(value, false), true);
             let is_param = matches!(self.func.definition(value), Definition::Param(_));
             let data = &mut self.func.values[value];
             if is_param && !self.env.types().is_subtype(ty, data.ty) {
@@ -174,8 +175,34 @@ impl<'s> Body<'s, '_> {
         }
     }
 
+    /// Settles the numbers that are held like a partner, and takes them out of `bare`. Each partner
+    /// stands in for its number while types are inferred.
+    fn settle_partnered(&mut self, source: &str, blocks: &[Block]) -> Parsed<()> {
+        let func = &mut self.func;
+        let bare: HashSet<_> = self.bare.iter().map(|&(it, at, _)| func.operands(it)[at]).collect();
+        let mut replaced = Vec::new();
+        self.bare.retain(|&(inst, index, literal)| {
+            let partner = literal::partner(func, inst, index);
+            let partner = partner.filter(|it| literal.is_number() && !bare.contains(it));
+            let slot = func.insts[inst].operands().start + index;
+            replaced
+                .extend(partner.map(|it| (slot, replace(&mut func.operands[slot], it), literal)));
+            partner.is_none()
+        });
+        if !replaced.is_empty() {
+            self.inference.run(self.env, func, blocks);
+        }
+        for (slot, value, literal) in replaced {
+            let partner = replace(&mut func.operands[slot], value);
+            func.values[value].ty =
+                literal.constant(source, literal.repr(func.ty(partner).repr()))?;
+        }
+        Ok(())
+    }
+
     fn settle_types(&mut self, source: &str) -> Parsed<()> {
         let blocks = self.func.blocks().to_vec();
+        self.settle_partnered(source, &blocks)?;
         self.inference.run(self.env, &mut self.func, &blocks);
         for &(inst, index, literal) in &self.bare {
             let repr = literal.repr(literal::wanted(self.env, &self.func, inst, index));

@@ -1,7 +1,7 @@
 //! Literals, and the rule for when one needs its type written.
 
 use super::lexer::{Cursor, Parsed};
-use crate::entity::Inst;
+use crate::entity::{Inst, Value};
 use crate::ir::{Condition, Environment, Exit, Function, Op};
 use crate::types::{Repr, Type};
 
@@ -30,6 +30,10 @@ impl<'s> Literal<'s> {
     pub(super) fn whole(text: &'s str) -> Self {
         let word = text.strip_prefix('-').unwrap_or(text);
         Self { negative: word.len() < text.len(), word, start: 0, end: text.len() }
+    }
+
+    pub(super) fn is_number(self) -> bool {
+        matches!(self.repr(None), Repr::I64 | Repr::F64)
     }
 
     /// How the literal is held in a place that wants `wanted`.
@@ -109,11 +113,24 @@ pub(super) fn number(repr: Repr, bits: u64) -> String {
     }
 }
 
-/// A literal of type `ty`, with its type unless a place that wants `wanted` implies it.
-pub(super) fn display(ty: Type, wanted: Option<Repr>) -> String {
+/// A literal of type `ty`, with its type unless each of `places` implies it.
+pub(super) fn display(ty: Type, places: &[Option<Repr>]) -> String {
     let repr = ty.repr().unwrap_or(Repr::Object);
     let text = number(repr, ty.as_constant().unwrap_or(0));
-    if Literal::whole(&text).repr(wanted) == repr { text } else { format!("{repr} {text}") }
+    let is_implied = places.iter().all(|&wanted| Literal::whole(&text).repr(wanted) == repr);
+    if is_implied { text } else { format!("{repr} {text}") }
+}
+
+/// The operand that the one at `index` is held like, where [`wanted`] cannot say because a result's
+/// type may depend on both.
+pub(super) fn partner(func: &Function, inst: Inst, index: usize) -> Option<Value> {
+    let other = match (func.op(inst), index) {
+        (Op::Binary(_) | Op::Compare(_) | Op::Overflowing(_), 0) | (Op::Select, 2) => 1,
+        (Op::Guard(it), 0) if matches!(func.guard(it).condition, Condition::NoOverflow(_)) => 1,
+        (Op::Select, 1) => 2,
+        _ => return None,
+    };
+    func.operands(inst).get(other).copied().filter(|value| value.index() < func.value_count())
 }
 
 /// How the instruction wants its operand at `index` held. It is `None` wherever a result's type

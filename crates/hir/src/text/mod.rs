@@ -78,7 +78,7 @@ pub(crate) fn block_label(func: &Function, block: Block) -> String {
 pub(crate) fn value_label(func: &Function, value: Value) -> String {
     match func.value_name(value) {
         Some(name) => format!("%{}", Quoted(name)),
-        None if func.is_literal(value) => literal::display(func.ty(value), None),
+        None if func.is_literal(value) => literal::display(func.ty(value), &[None]),
         None => format!("%{value:?}"),
     }
 }

@@ -108,7 +108,9 @@ impl Printer<'_> {
         match self.func.operands(inst).get(index) {
             Some(&value) if self.func.is_literal(value) => {
                 let wanted = literal::wanted(self.env, self.func, inst, index);
-                literal::display(self.func.ty(value), wanted)
+                let partner = literal::partner(self.func, inst, index);
+                let alike = partner.map_or(wanted, |it| self.func.ty(it).repr());
+                literal::display(self.func.ty(value), &[wanted, alike])
             }
             Some(&value) => self.value(value),
             None => "?".into(),
