@@ -28,7 +28,7 @@ fn random_programs_agree_with_the_sandbox() {
             let code = compile_module(&mut module, &options.frame_pointers(seed % 7 == 0));
             let mut code = code.expect(&setting);
             if stress && seed % 3 == 0 && seed % 2 == u64::from(registers == 3) {
-                code.retain(|code| seed / 3 >> (code.function().index() % 5) & 1 == 0);
+                code.retain(|code| (seed / 3) >> (code.function().index() % 5) & 1 == 0);
             }
             // SAFETY: the code is for this heap, and a random program keeps its promises.
             let mut instance = unsafe { Instance::new(&module, heap, code) }.unwrap();

@@ -174,7 +174,7 @@ impl Lowering<'_> {
                 }
                 // The store below wants the box, even if nothing else does.
                 let object = self.value(result);
-                let is_word = repr.bytes() == 8 && offset % 8 == 0;
+                let is_word = repr.bytes() == 8 && offset.is_multiple_of(8);
                 let written = u32::from(is_word).unbounded_shl((offset / 8).into());
                 self.allocate((kind, None), Some((0, bytes)), written, result);
                 self.operand(Operand::read(object, Constraint::Register));
