@@ -52,6 +52,8 @@ pub(crate) struct Survey {
     pub(crate) must_run: Vec<bool>,
     /// By block.
     cold: Vec<bool>,
+    /// The phis that are read wide, and whose inputs are not marked so yet.
+    wide_phis: Vec<Inst>,
     pub(crate) edges: edges::Edges,
     bases: bases::Bases,
     /// Whether some value can never exist. Such a function must be simplified first.
@@ -89,14 +91,31 @@ impl Survey {
             }
             self.cold[block.index()] = self.looks_cold(func, flow, block);
         }
-        // Only now do the inputs on back edges have their roots.
-        for &phi in flow.order().iter().flat_map(|&block| func.phis(block)) {
-            func.operands(phi).iter().for_each(|&input| self.count(input, true));
-        }
+        self.count_phi_inputs(func, flow);
         let mut edges = std::mem::take(&mut self.edges);
         edges.compute(func, flow, |phi| self.is_parameter(func, phi));
         self.edges = edges;
         self.bases.compute(func, &self.facts);
+    }
+
+    /// Only now do the inputs on back edges have their roots. An input is read wide if its phi is.
+    fn count_phi_inputs(&mut self, func: &Function, flow: &ControlFlow) {
+        for &phi in flow.order().iter().flat_map(|&block| func.phis(block)) {
+            func.operands(phi).iter().for_each(|&input| self.count(input, false));
+            if self.is_read_wide(func.results(phi)[0]) {
+                self.wide_phis.push(phi);
+            }
+        }
+        while let Some(phi) = self.wide_phis.pop() {
+            for &input in func.operands(phi) {
+                if !std::mem::replace(&mut self.facts_mut(input).is_read_wide, true)
+                    && let Some(inst) = self.definition_since(input, 1)
+                    && matches!(func.op(inst), Op::Phi(_))
+                {
+                    self.wide_phis.push(inst);
+                }
+            }
+        }
     }
 
     /// Each common instruction gets a copy of `visit` with no loop and no second dispatch.

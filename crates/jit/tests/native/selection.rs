@@ -51,6 +51,18 @@ fn phis_of_different_widths_swap_without_losing_bits() {
 }
 
 #[test]
+fn a_value_that_is_extended_after_two_phis_loses_its_upper_half() {
+    try_out(
+        Repr::I64,
+        "%v = wrap i32 %x\n%less = lt %x, %y\nbranch %less, first, middle
+         first:\n%v = wrap i32 %y\njump middle
+         middle:\n%same = eq %x, %y\nbranch %same, second, done
+         second:\n%v = call @pass(%v)\njump done
+         done:\n%r = zext i64 %v\nreturn %r",
+    );
+}
+
+#[test]
 fn a_spilled_value_with_its_top_bit_set_stays_zero_extended() {
     for narrow in ["wrap i32 %x", "call @pass(%low)", "add %low, %low", "select %c, %low, i32 -1"] {
         // More values cross the call than there are registers that it keeps.
