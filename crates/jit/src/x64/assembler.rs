@@ -270,6 +270,14 @@ impl Buffer {
         );
     }
 
+    pub(super) fn rotate_right(&mut self, size: Size, to: u8, from: Integer, count: u8) {
+        put!(self, size, rorxl_rmi | rorxq_rmi(to, from, count));
+    }
+
+    pub(super) fn and_not(&mut self, size: Size, to: u8, inverted: u8, other: Integer) {
+        put!(self, size, andnl_rvm | andnq_rvm(to, inverted, other));
+    }
+
     pub(super) fn push(&mut self, register: u8) {
         put!(self, pushq_o(register));
     }

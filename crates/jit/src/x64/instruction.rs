@@ -232,6 +232,10 @@ pub(super) enum Op {
     ShiftByCl(Shift, Size),
     /// `value, count`, with BMI2.
     ShiftByAny(Shift, Size),
+    /// `value`, rotated right, with BMI2.
+    Rotate(Size, u8),
+    /// `inverted` first, with BMI1.
+    AndNot(Size, Source),
     /// `value`, tied for `Neg` and `Not`.
     Unary(UnaryOp, Size),
     /// `tied` first, and the frame state before the result.

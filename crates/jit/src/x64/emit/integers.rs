@@ -91,11 +91,8 @@ impl Emitter<'_> {
 
     pub(super) fn shift_by(&mut self, shift: Shift, size: Size, count: u8) {
         let (value, result) = (self.register(), self.register());
-        match (shift, count) {
-            (_, 0) => self.code.mov(size, result, Integer::Gpr(value)),
-            (Shift::Left, 1) => {
-                self.code.lea(size, result, memory(value, Some((value, 0)), 0));
-            }
+        match count {
+            0 => self.code.mov(size, result, Integer::Gpr(value)),
             _ => self.code.shift_by(shift, size, result, count),
         }
     }

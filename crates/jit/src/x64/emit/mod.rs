@@ -249,6 +249,15 @@ impl Emitter<'_> {
                 let (value, count, result) = (self.anywhere(), self.register(), self.register());
                 self.code.shift_by_any(shift, size, result, value, count);
             }
+            Op::Rotate(size, count) => {
+                let (value, result) = (self.anywhere(), self.register());
+                self.code.rotate_right(size, result, value, count);
+            }
+            Op::AndNot(size, source) => {
+                let (inverted, other) = (self.register(), self.integer(source));
+                let result = self.register();
+                self.code.and_not(size, result, inverted, other);
+            }
             Op::Unary(operator, size) => self.unary(operator, size),
             Op::Checked(operator, size, source) => self.checked(operator, size, source),
             Op::Overflowing(operator, size) => self.overflowing(operator, size),

@@ -112,12 +112,31 @@ impl Lowering<'_> {
             (Alu::And, Some(0xff)) => self.extend(Size::S8, size, false, left, result),
             (Alu::And, Some(0xffff)) => self.extend(Size::S16, size, false, left, result),
             (Alu::And, Some(0xffff_ffff)) => self.extend(Size::S32, size, false, left, result),
+            (Alu::And, None) if let Some((inverted, other)) = self.inversion(left, right) => {
+                self.in_register(inverted);
+                let source = self.register_or_memory(other);
+                self.define(Op::AndNot(size, source), result);
+            }
             _ => {
                 self.in_register(left);
                 let source = self.source(right);
                 self.define_tied(Op::Alu(alu, size, source), result);
             }
         }
+    }
+
+    /// What one operand of an `and` inverts for it alone, and the other operand.
+    fn inversion(&self, left: Value, right: Value) -> Option<(Value, Value)> {
+        let inverted =
+            |value| match self.nearby(value).filter(|_| self.survey.has_one_use(value))? {
+                (hir::Op::Unary(UnaryOp::Not), &[inner]) => Some(inner),
+                (hir::Op::Binary(BinaryOp::Xor), &[inner, mask]) => {
+                    (self.immediate(mask) == Some(-1)).then_some(inner)
+                }
+                _ => None,
+            };
+        let pair = inverted(left).zip(Some(right)).or_else(|| inverted(right).zip(Some(left)));
+        pair.filter(|_| self.processor.is_modern)
     }
 
     fn multiply(&mut self, size: Size, left: Value, right: Value, result: Value) {
@@ -218,6 +237,19 @@ impl Lowering<'_> {
         result: Value,
     ) {
         self.in_register(value);
+        // The forms that leave their operand alone save a move whenever it is needed again.
+        let right_by = match shift {
+            Shift::RotateRight => Some(by),
+            Shift::RotateLeft => Some((size.bits() - by) % size.bits()),
+            _ => None,
+        };
+        if let Some(by) = right_by.filter(|_| self.processor.is_modern) {
+            return self.define(Op::Rotate(size, by), result);
+        }
+        if (shift, by) == (Shift::Left, 1) {
+            self.in_register(value);
+            return self.define(Op::Add(size, Source::Operand), result);
+        }
         self.define_tied(Op::ShiftBy(shift, size, by), result);
     }
 
