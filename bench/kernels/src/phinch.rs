@@ -46,7 +46,7 @@ impl Contender for Subject {
                 self.context.recycle(built);
             }
             // SAFETY: every kernel runs in the sandbox too, and this one is compiled for `heap`.
-            Ok(unsafe { program.install_trusted(env, all)? })
+            unsafe { program.install_trusted(env, all) }.map_err(Into::into)
         })?;
         Ok((
             Box::new(Running { program, main: source.main, heap: OnlyHeap(heap), code_bytes }),
