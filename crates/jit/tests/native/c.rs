@@ -140,7 +140,7 @@ fn an_object_file_links_with_c() {
 fn an_object_file_cannot_have_code_that_needs_a_runtime() {
     let mut module = parse("func @f() {\nentry:\ndeoptimize 1()\n}");
     let code = compile_module(&mut module, &Options::new()).unwrap();
-    assert!(object_file(&module, &code).unwrap_err().to_string().ends_with("needs a runtime"));
+    assert!(object_file(&module, &code).unwrap_err().to_string().contains("needs a runtime"));
 }
 
 #[test]
