@@ -96,6 +96,8 @@ fn time_phinch(
 ) -> Result<f64> {
     let (func, mut time) = timed_build(context, env, script);
     if checks {
+        // The context would reuse the builder's dominators, and Cranelift's verifier finds its own.
+        _ = context.check(env, &Function::new(env, func.id()));
         time = seconds(|| Ok(context.check(env, &func)?))?;
     }
     context.recycle(func);
