@@ -50,13 +50,15 @@ pub(crate) fn main(options: &Options) -> Result<()> {
     let engine = Engine::build()?;
     let images = Images::compile(&engine, &[workload.program])?;
     let profiles = &profiles(&engine, &images, &[workload])?[0];
-    options.print(&Side::BOTH.map(|side| images.get(workload, side).counted(&profiles[side as usize])))
+    options
+        .print(&Side::BOTH.map(|side| images.get(workload, side).counted(&profiles[side as usize])))
 }
 
 fn hottest(sides: &[Counted<'_>; 2], options: &Options) -> Table {
     let functions = sides[0].functions.iter().enumerate().map(|(index, function)| {
-        let executed =
-            sides.each_ref().map(|side| Executed::sum(side, side.counts_of(&side.functions[index])));
+        let executed = sides
+            .each_ref()
+            .map(|side| Executed::sum(side, side.counts_of(&side.functions[index])));
         (&function.name, executed)
     });
     let rank = |[ion, phinch]: &[Executed; 2]| {
@@ -66,7 +68,8 @@ fn hottest(sides: &[Counted<'_>; 2], options: &Options) -> Table {
     functions.sort_by(|a, b| rank(&b.1).total_cmp(&rank(&a.1)));
 
     let peer = sides[0].compiler;
-    let mut table = Table::new(format!("Thousands of instructions executed (pairs: on {peer} and on Phinch)"));
+    let mut table =
+        Table::new(format!("Thousands of instructions executed (pairs: on {peer} and on Phinch)"));
     for (name, [ion, phinch]) in functions.iter().take(options.top) {
         let mut row = vec![
             number("all", ion.instructions / 1e3, 0),

@@ -44,6 +44,11 @@ impl Image {
 
     pub(super) fn counted<'a>(&'a self, profile: &'a Profile) -> Counted<'a> {
         let compiler = if self.side == Side::Ion { "Ion" } else { "Phinch" };
-        Counted { compiler, text: self.text(), functions: self.functions(), counts: &profile.counts }
+        Counted {
+            compiler,
+            text: self.text(),
+            functions: self.functions(),
+            counts: &profile.counts,
+        }
     }
 }

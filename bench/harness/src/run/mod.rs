@@ -152,7 +152,8 @@ fn counts(engine: &Engine, images: &Images, workloads: &[&Workload]) -> Result<T
         "Executed in generated code, Phinch over Ion (pairs: per 1,000 of Ion's instructions, on Ion and on Phinch)",
     );
     for (workload, profiles) in workloads.iter().zip(profiles(engine, images, workloads)?) {
-        let sides = Side::BOTH.map(|side| images.get(workload, side).counted(&profiles[side as usize]));
+        let sides =
+            Side::BOTH.map(|side| images.get(workload, side).counted(&profiles[side as usize]));
         let row = Counted::compare(&sides);
         table.push(workload.name, row);
     }

@@ -6,7 +6,10 @@ use crate::table::{Row, number, ratio};
 use anyhow::{Context, Result, ensure};
 use bench_corpus::report::Symbol;
 use bench_corpus::{Invocation, Scale, Workload, data};
-use iced_x86::{Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
@@ -42,7 +45,8 @@ impl Profile {
 
     fn count(engine: &Engine, image: &Image, invocation: &Invocation, dump: &Path) -> Result<Self> {
         let ran = engine::run_with(callgrind(&engine.binary, dump), &image.path, invocation)?;
-        let counts = take_counts(dump, ran.text_address..ran.text_address + image.layout.text_bytes)?;
+        let counts =
+            take_counts(dump, ran.text_address..ran.text_address + image.layout.text_bytes)?;
         Ok(Self { output: ran.output, counts })
     }
 }
