@@ -61,8 +61,8 @@ pub(crate) struct Doubt {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Doubts {
-    /// There is room for every read, so that one can be written first and counted afterwards,
-    /// without a branch that nothing could predict.
+    /// Longer than `count`, so that a doubt can be written first and counted afterwards, without a
+    /// branch that nothing could predict.
     pub(crate) room: Vec<Doubt>,
     pub(crate) count: usize,
     /// By node: the count when it ends.
@@ -70,18 +70,29 @@ pub(crate) struct Doubts {
 }
 
 impl Doubts {
-    pub(crate) fn reset(&mut self, input: Input<'_>, nodes: usize) {
-        let readers = Reader::entry(input, input.allocation.map_entries.len()).0 as usize;
-        if self.room.len() < readers {
-            self.room.resize(readers, Doubt::default());
-        }
+    pub(crate) fn reset(&mut self, nodes: usize) {
         self.count = 0;
         self.ends.clear();
         self.ends.reserve(nodes);
     }
 
+    #[inline(always)]
+    pub(crate) fn make_room(&mut self, reads: usize) {
+        if self.room.len() < self.count + reads {
+            self.grow(reads);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, reads: usize) {
+        let length = self.count + reads.max(crate::growth(self.count));
+        self.room.reserve_exact(length - self.room.len());
+        self.room.resize(length, Doubt::default());
+    }
+
     #[inline]
     pub(crate) fn add_if(&mut self, is_in_doubt: bool, doubt: Doubt) {
+        self.make_room(1);
         self.room[self.count] = doubt;
         self.count += usize::from(is_in_doubt);
     }

@@ -70,6 +70,11 @@ struct Input<'a> {
     allocation: &'a Allocation,
 }
 
+/// What a full list grows by. Doubling a long one would leave a quarter of its memory unused.
+fn growth(length: usize) -> usize {
+    length.clamp(64, 8192).max(length / 32)
+}
+
 impl Verifier {
     /// A verifier with empty buffers.
     pub fn new() -> Self {

@@ -6,11 +6,13 @@
 //! target has been collapsed into by the time the search crosses it. An edge into the middle of a
 //! finished loop therefore counts as an edge to its header, and is looked at only once.
 
-use super::{Flow, Loop, LoopId, Route, moves_can_precede};
+use super::{BlockFlow, Flow, Loop, LoopId, Route, moves_can_precede};
 use crate::table::{Span, Table};
 use alloc::vec::Vec;
 use phinch_lir::{Block, Edge, Function, IndexRange};
 
+/// A function is a tangle if it has a side entry for every so many blocks.
+const TANGLE: usize = 16;
 const NO_LINK: u32 = u32::MAX;
 const NOT_COLLAPSED: Block = Block::new(u32::MAX as usize);
 
@@ -73,7 +75,23 @@ impl Flow {
     /// Leaves the number of blocks in each loop's `blocks.end`, and the number of edges into each
     /// block in its `incoming.end`.
     pub(super) fn find_loops(&mut self, function: &Function) {
+        // Last edge first, so that the first successor comes first in reverse postorder.
+        self.search(function, IndexRange::next_back);
+        // In a tangle the order is little more than the search's own path. Along the first edges
+        // that tends to be the client's layout, which every table by block or value follows.
+        if self.side_entries.len() > function.block_count() / TANGLE {
+            self.search(function, IndexRange::next);
+        }
+    }
+
+    #[inline(always)]
+    fn search(
+        &mut self,
+        function: &Function,
+        next: impl Fn(&mut IndexRange<Edge>) -> Option<Edge>,
+    ) {
         let entry = function.entry();
+        self.blocks.reset(function.block_count(), BlockFlow::default());
         self.loops.reset(1, Loop { header: entry, ..Loop::default() });
         self.side_entries.clear();
         self.passed = 0;
@@ -97,8 +115,7 @@ impl Flow {
         }
         let (mut block, mut edges) = (entry, self.open(function, entry));
         loop {
-            // Last edge first, so that the first successor comes first in reverse postorder.
-            if let Some(first_edge) = edges.next_back() {
+            if let Some(first_edge) = next(&mut edges) {
                 let Route { target, edge, .. } = self.route(function, block, first_edge);
                 self.blocks[target].incoming.end += 1;
                 self.blocks[block].has_arguments |= !function.arguments(edge).is_empty();

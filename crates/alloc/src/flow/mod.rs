@@ -116,7 +116,6 @@ pub(crate) struct Flow {
 
 impl Flow {
     pub(crate) fn compute(&mut self, function: &Function) {
-        self.blocks.reset(function.block_count(), BlockFlow::default());
         self.find_loops(function);
         self.order_blocks();
         self.number_positions(function);

@@ -38,7 +38,7 @@ fn admission(registers: u32, left: u32) -> f32 {
 }
 
 /// In a deep irreducible nest most edges lead to some header, and each would reload the invariants
-/// that its header wants. So such a loop admits only its phis.
+/// that its header wants. So such a loop admits only its phis, and does not weigh them.
 fn is_tangle(found: &Loop) -> bool {
     found.is_irreducible && found.height > WEIGHED_DEPTH
 }
@@ -62,7 +62,11 @@ impl<'a> Scan<'a> {
         self.draft.passes.truncate(passes);
         // The function's entry has no edge on which to load anything.
         if turnout.edges != 0 {
-            self.weigh_uses(found);
+            if is_tangle(found) {
+                self.weigh_phis_alike()
+            } else {
+                self.weigh_uses(found)
+            }
             self.rank_candidates(found, turnout);
             self.admit(usable);
         }
@@ -171,6 +175,13 @@ impl<'a> Scan<'a> {
         self.expected = entry.iter().filter_map(|held| held.location.as_register()).collect();
     }
 
+    fn weigh_phis_alike(&mut self) {
+        for index in 0..self.buffers.votes.entries().len() {
+            let vote = self.buffers.votes.at(index);
+            vote.benefit = if vote.is_phi { self.frequency } else { 0.0 };
+        }
+    }
+
     /// A value that is not in a register costs about one load in each block that reads it, and a phi
     /// costs a store too wherever it is given a new value. Its followers count for it.
     fn weigh_uses(&mut self, found: &Loop) {
@@ -220,8 +231,7 @@ impl<'a> Scan<'a> {
         for index in 0..self.buffers.votes.entries().len() {
             let (value, vote) = self.buffers.votes.entries()[index];
             let state = &self.values[value];
-            let is_invariant = !is_tangle(found) && state.start < found.start;
-            if state.next_use > found.end || !(vote.is_phi || is_invariant) {
+            if state.next_use > found.end || !(vote.is_phi || state.start < found.start) {
                 continue;
             }
             let mut benefit = if state.is_constant() { 0.5 * vote.benefit } else { vote.benefit };

@@ -170,11 +170,12 @@ impl Scan<'_> {
             (function.first_instruction(block).index() as u32).wrapping_sub(flow.start + 1);
         let (moves, safepoints) = (self.draft.moves.len(), self.draft.safepoints.len());
         if function.has_derived_pointers() {
-            self.skip_reads(flow.start);
+            self.skip_reads(flow.start, &mut RegisterSet::default());
         }
         self.follow_steps()?;
+        let mut spent = RegisterSet::EMPTY;
         if flow.has_arguments {
-            self.skip_reads(flow.exit);
+            self.skip_reads(flow.exit, &mut spent);
         }
 
         let first_stranded = self.draft.held.len();
@@ -184,7 +185,7 @@ impl Scan<'_> {
         }
         let stranded = Span::new(first_stranded, self.draft.held.len());
         self.draft.endings[block] =
-            Ending { rows: self.save(), within: self.current_loop, stranded };
+            Ending { rows: self.save(&spent), within: self.current_loop, stranded };
         self.loaded = Some(block);
         let (moves, safepoints) = (
             Span::new(moves, self.draft.moves.len()),
@@ -252,13 +253,18 @@ impl Scan<'_> {
         Err(Error::at(self.function, instruction, crate::Cause::SearchLimit))
     }
 
-    /// Passes the reads at a position that has no instruction.
+    /// Passes the reads at a position that has no instruction, and notes the registers that they are
+    /// the last to need.
     #[inline]
-    fn skip_reads(&mut self, position: Position) {
+    fn skip_reads(&mut self, position: Position, spent: &mut RegisterSet) {
         while let read = self.reads[self.next_read]
             && read.position == position
         {
-            self.values[read.value].next_use = read.next_use();
+            let state = &mut self.values[read.value];
+            state.next_use = read.next_use();
+            let register = state.register.unwrap_or(Register::from_index(0));
+            let bit = u64::from(read.dies() & state.register.is_some()) << register.number();
+            spent.set_mask(register.class(), spent.mask(register.class()) | bit);
             self.next_read -= 1;
         }
     }

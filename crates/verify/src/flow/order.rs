@@ -82,7 +82,7 @@ impl Order {
         self.discover(function, function.entry(), 0);
         while let Some((visit, edges)) = self.path.last_mut() {
             let visit = *visit;
-            let mut targets = edges.rev().map(|edge| function.target(edge));
+            let mut targets = edges.map(|edge| function.target(edge));
             if let Some(block) = targets.find(|block| self.numbers[block.index()] == NONE) {
                 self.discover(function, block, visit);
             } else {

@@ -61,7 +61,7 @@ impl Scan {
         self.registers.reset(input, nodes);
         self.slots.reset(input);
         self.timeline.reset(nodes);
-        self.doubts.reset(input, nodes);
+        self.doubts.reset(nodes);
         self.tied_references.clear();
         self.roots.clear();
         self.outline.draw(input.function);

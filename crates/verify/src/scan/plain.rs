@@ -84,6 +84,7 @@ impl Scanner<'_> {
         let is_first = &self.scan.outline.is_first[..range.end];
         let now = self.scan.registers.all();
         let doubts = &mut self.scan.doubts;
+        doubts.make_room(range.len());
         let (room, mut count) = (&mut doubts.room[..], doubts.count);
         let mut first = range.start;
         let classes = &self.classes;

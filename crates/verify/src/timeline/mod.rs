@@ -69,11 +69,10 @@ struct Run {
     end: u32,
 }
 
-/// Grows a long list by a little where `Vec` would double it, to save a large function's memory.
 #[inline(always)]
 fn push<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(list.len().clamp(64, 8192).max(list.len() / 32));
+        list.reserve_exact(crate::growth(list.len()));
     }
     list.push(item);
 }
