@@ -141,19 +141,21 @@ impl Emitter<'_> {
             let (to, from) = (slots.resolve(transfer.to), slots.resolve(transfer.from));
             self.sequencer.add_if(self.is_needed(transfer), to, from, transfer.value);
         }
-        if !slots.has_phis() {
+        if !slots.has_stored_phis() {
             return;
         }
         for &Pass { phi, argument, .. } in &draft.passes[connection.passes.range()] {
             let (slot, store) = slots.of(draft, phi);
+            if store != Store::ByDefinition {
+                continue;
+            }
             let (own_slot, own_store) = slots.of(draft, argument.value());
             // A constant's home is good only for the instruction that asked for it.
             let is_lacking = (own_slot != slot)
                 | (argument.is_dirty() & (own_store == Store::WhenEvicted))
                 | self.values[argument.value()].is_constant();
-            let (is_needed, from) =
-                (store == Store::ByDefinition, slots.resolve(argument.location));
-            self.sequencer.add_if(is_needed & is_lacking, slot, from, argument.value());
+            let from = slots.resolve(argument.location);
+            self.sequencer.add_if(is_lacking, slot, from, argument.value());
         }
     }
 

@@ -336,6 +336,13 @@ impl Function {
         self.has_references
     }
 
+    /// Whether any value is a constant.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_constants(&self) -> bool {
+        !self.constants.is_empty()
+    }
+
     /// Whether any value is a derived pointer.
     #[doc(hidden)]
     #[inline]

@@ -111,11 +111,11 @@ impl<'a> Writer<'a> {
         let loop_end = flow.loops[source.innermost].end;
         for &Route { target, edge, .. } in flow.leaving(source).iter().rev() {
             let destination = &flow.blocks[target];
+            let is_forward = destination.start > source.start;
             let pairs = function.arguments(edge).iter().zip(function.parameters(target));
             for (&argument, &phi) in pairs.rev() {
                 // An argument is wanted when its phi is. A loop counts it as used in any case.
-                let phi_wanted = self.values[phi].next_use;
-                let wanted = select(destination.start > source.start, phi_wanted, NEVER);
+                let wanted = if is_forward { self.values[phi].next_use } else { NEVER };
                 self.read(argument, source.exit, 0, wanted.min(loop_end) | Read::FLEXIBLE);
                 self.hints.push(Hint {
                     follower: argument,

@@ -81,7 +81,7 @@ impl Scan<'_> {
             if !arguments.is_empty() {
                 let (room, mut count) = (draft.passes.room(arguments.len()), 0);
                 for (&phi, &value) in phis.iter().zip(arguments) {
-                    let is_constant = values[value].is_constant();
+                    let is_constant = function.has_constants() && values[value].is_constant();
                     let from = select(is_constant, Location::constant(value), homes.of(value));
                     let argument = Held::new(value, from, is_constant);
                     room[count] = Pass { phi, argument, frequency };

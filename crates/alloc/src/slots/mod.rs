@@ -85,6 +85,7 @@ pub(crate) struct Slots {
     /// The final location for each of the draft's; stale for the home of a value that has none.
     finals: Vec<Location>,
     store_by_value: Table<Value, Store>,
+    has_stored_phis: bool,
     /// The class of each slot after the client's.
     classes: Vec<Class>,
     free: [Vec<Location>; CLASSES],
@@ -104,6 +105,8 @@ impl Slots {
         if !draft.homes.entries().is_empty() {
             self.settle_homes(facts, values, draft);
         }
+        let is_stored = |it: &Affinity| self.homes[it.phi()].store == Store::ByDefinition;
+        self.has_stored_phis = self.affinities.iter().any(is_stored);
         self.tabulate(facts.function, draft);
     }
 
@@ -176,10 +179,10 @@ impl Slots {
         self.store_by_value[value]
     }
 
-    /// Whether any phi has a home.
+    /// Whether any phi has a home that its edges write.
     #[inline]
-    pub(crate) fn has_phis(&self) -> bool {
-        !self.affinities.is_empty()
+    pub(crate) fn has_stored_phis(&self) -> bool {
+        self.has_stored_phis
     }
 
     /// The final location for one of the draft's.
