@@ -91,8 +91,8 @@ impl Holders {
     pub(crate) const NONE: Self = Self([[Holder(0); LANES]; GROUPS]);
 
     #[inline(always)]
-    pub(crate) fn save(&self, group: Group, lanes: u32, spent: u32) -> Row {
-        Row { holders: self.0[group.index()], lanes, spent: spent as u16, group }
+    pub(crate) fn save(&self, group: Group, lanes: u32) -> Row {
+        Row { holders: self.0[group.index()], lanes, group }
     }
 
     #[inline(always)]
@@ -161,8 +161,6 @@ pub(crate) struct Row {
     holders: [Holder; LANES],
     /// A bit for each register that holds a value.
     pub(crate) lanes: u32,
-    /// Those of them that only edge arguments read.
-    spent: u16,
     pub(crate) group: Group,
 }
 
@@ -174,12 +172,6 @@ impl Row {
     #[inline(always)]
     pub(crate) fn holder(&self, lane: u32) -> Holder {
         self.holders[lane as usize % LANES]
-    }
-
-    /// The lanes whose values a successor may need.
-    #[inline(always)]
-    pub(crate) fn lasting(&self) -> u32 {
-        self.lanes & !u32::from(self.spent)
     }
 
     /// `register` must be of its group.

@@ -72,7 +72,7 @@ impl Scan<'_> {
                 brought.push_if(is_needed, (held, frequency));
             };
             for row in rows {
-                for lane in each_lane(row.lasting() & !row.group.part_of(&settled)) {
+                for lane in each_lane(row.lanes & !row.group.part_of(&settled)) {
                     bring(held_in(row, lane));
                 }
             }

@@ -92,12 +92,12 @@ impl Scan<'_> {
 
     /// The registers, as rows in the draft.
     #[inline(always)]
-    pub(super) fn save(&mut self, spent: &RegisterSet) -> Span {
+    pub(super) fn save(&mut self) -> Span {
         let start = self.draft.rows.len();
         for &group in &self.palette.groups {
             let lanes = group.part_of(&self.occupied);
             if lanes != 0 {
-                self.draft.rows.push(self.holders.save(group, lanes, group.part_of(spent)));
+                self.draft.rows.push(self.holders.save(group, lanes));
             }
         }
         Span::new(start, self.draft.rows.len())

@@ -170,12 +170,11 @@ impl Scan<'_> {
             (function.first_instruction(block).index() as u32).wrapping_sub(flow.start + 1);
         let (moves, safepoints) = (self.draft.moves.len(), self.draft.safepoints.len());
         if function.has_derived_pointers() {
-            self.skip_reads(flow.start, &mut RegisterSet::default());
+            self.skip_reads(flow.start);
         }
         self.follow_steps()?;
-        let mut spent = RegisterSet::EMPTY;
         if flow.has_arguments {
-            self.skip_reads(flow.exit, &mut spent);
+            self.skip_reads(flow.exit);
         }
 
         let first_stranded = self.draft.held.len();
@@ -185,7 +184,7 @@ impl Scan<'_> {
         }
         let stranded = Span::new(first_stranded, self.draft.held.len());
         self.draft.endings[block] =
-            Ending { rows: self.save(&spent), within: self.current_loop, stranded };
+            Ending { rows: self.save(), within: self.current_loop, stranded };
         self.loaded = Some(block);
         let (moves, safepoints) = (
             Span::new(moves, self.draft.moves.len()),
@@ -253,18 +252,13 @@ impl Scan<'_> {
         Err(Error::at(self.function, instruction, crate::Cause::SearchLimit))
     }
 
-    /// Passes the reads at a position that has no instruction, and notes the registers that they are
-    /// the last to need.
+    /// Passes the reads at a position that has no instruction.
     #[inline]
-    fn skip_reads(&mut self, position: Position, spent: &mut RegisterSet) {
+    fn skip_reads(&mut self, position: Position) {
         while let read = self.reads[self.next_read]
             && read.position == position
         {
-            let state = &mut self.values[read.value];
-            state.next_use = read.next_use();
-            let register = state.register.unwrap_or(Register::from_index(0));
-            let bit = u64::from(read.dies() & state.register.is_some()) << register.number();
-            spent.set_mask(register.class(), spent.mask(register.class()) | bit);
+            self.values[read.value].next_use = read.next_use();
             self.next_read -= 1;
         }
     }
