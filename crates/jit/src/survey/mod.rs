@@ -48,6 +48,8 @@ pub(crate) struct Survey {
     /// By instruction. The epoch advances at each block and after each effect, so a load may move
     /// down to any instruction of its own epoch.
     epochs: Vec<u32>,
+    /// The epoch of the last load that may fault. The next load ends it.
+    fault_epoch: u32,
     /// By instruction: whether it must run even if nothing uses its results.
     pub(crate) must_run: Vec<bool>,
     /// By block.
@@ -79,6 +81,7 @@ impl Survey {
         self.bases.clear();
         self.has_bottom = func.params().iter().any(|&param| func.ty(param).is_bottom());
 
+        self.fault_epoch = 0;
         let mut epoch = 0;
         for &block in flow.order() {
             epoch += 1;
@@ -142,11 +145,18 @@ impl Survey {
     #[inline(always)]
     fn visit(
         &mut self,
-        (func, inst, epoch): (&Function, Inst, u32),
+        (func, inst, mut epoch): (&Function, Inst, u32),
         op: Op,
         operands: &[Value],
         results: &[Value],
     ) -> u32 {
+        if let Op::Load(access, _) = op {
+            // A load that may fault guards the loads after it, and its trap comes before theirs.
+            epoch += u32::from(self.fault_epoch == epoch);
+            if access.may_fault() {
+                self.fault_epoch = epoch;
+            }
+        }
         let (form, has_effect) = (self.form_of(op, operands), is_effect(func, inst, op));
         for &result in results {
             self.define(func, inst, epoch, result, form);
@@ -306,7 +316,7 @@ impl Survey {
 }
 
 /// Whether an instruction must run even if nothing uses its results, and loads must not pass it.
-/// A load that may fault must run too, but the order of two such loads cannot be seen.
+/// A load that may fault must run too, but earlier loads that cannot fault may pass it.
 #[inline]
 pub(crate) fn has_effect(func: &Function, inst: Inst) -> bool {
     is_effect(func, inst, func.op(inst))

@@ -123,6 +123,8 @@ fn an_access_to_a_guard_page_traps() {
         "%x = load i64 [%p] faulting at 5\n%n = add %n, %x at 6",
         "%x = load i64 [%p] faulting at 5\n%y = add %x, 1\nstore [%p], %y faulting at 6",
         "%x = load i64 [%p] faulting at 5\n%y = and %x, 1\n%c = eq %y, 0\nguard %c else trap 1",
+        "%x = load i64 [%p] faulting at 5\n%y = load i64 [%p]\n%n = add %y, %x",
+        "%x = load i64 [%p] faulting at 5\n%y = load i64 [%p] faulting at 6\n%n = add %y, %x",
         "%x = load i64 [%p] faulting at 5\n%y = wrap i32 %x\n%n = zext i64 %y",
     ] {
         let mut module =
