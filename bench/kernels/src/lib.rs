@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long)]
     only: Option<Part>,
     /// How many times to measure each kernel; the best time counts.
-    #[arg(short, long, default_value_t = 50)]
+    #[arg(short, long, default_value_t = 150)]
     rounds: u32,
 }
 
