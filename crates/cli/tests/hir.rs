@@ -1,18 +1,13 @@
 //! `phinch check`, `phinch ssa` and `phinch run --interpret`, as a user runs them.
 
-use std::io::Write;
+mod common;
+
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 /// The exit status, standard output and standard error.
 fn phinch(arguments: &[&str], input: &str) -> (i32, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_phinch"));
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    let run = common::phinch(arguments, input);
+    (run.status, run.out, run.errors)
 }
 
 fn case(name: &str) -> PathBuf {

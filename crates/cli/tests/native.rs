@@ -1,32 +1,20 @@
 //! `phinch run` and `phinch compile`, as a user runs them.
 
-use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+mod common;
 
-#[derive(Debug)]
-struct Run {
-    id: u32,
-    status: i32,
-    out: String,
-    errors: String,
-}
+use common::Run;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+    common::in_repository("").into()
 }
 
 fn phinch(arguments: &[&str], input: &str) -> Run {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_phinch"));
-    command.args(arguments).current_dir(root()).env_remove("CLICOLOR_FORCE");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    // Bad usage ends the command before it reads.
-    _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-    let (id, output) = (child.id(), child.wait_with_output().unwrap());
-    let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    Run { id, status: output.status.code().expect("no signal"), out, errors }
+    let mut command = common::command(arguments);
+    command.current_dir(root());
+    common::run(command, input.as_bytes())
 }
 
 #[track_caller]
@@ -136,8 +124,10 @@ fn a_bad_address_is_reported() {
 
 #[test]
 fn the_perf_map_names_each_function() {
-    let run = phinch(&["run", "--perf-map", "examples/trees.hir", "0"], "");
-    let path = format!("/tmp/perf-{}.map", run.id);
+    let trees = common::in_repository("examples/trees.hir");
+    let child = common::command(&["run", "--perf-map", &trees, "0"]).spawn().unwrap();
+    let path = format!("/tmp/perf-{}.map", child.id());
+    common::finish(child, b"");
     let map = fs::read_to_string(&path).unwrap();
     fs::remove_file(path).unwrap();
     for name in ["main", "build", "count"] {

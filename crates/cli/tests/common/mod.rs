@@ -5,7 +5,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Run {
@@ -22,7 +22,10 @@ pub(crate) fn command(arguments: &[&str]) -> Command {
 }
 
 pub(crate) fn run(mut command: Command, input: &[u8]) -> Run {
-    let mut child = command.spawn().unwrap();
+    finish(command.spawn().unwrap(), input)
+}
+
+pub(crate) fn finish(mut child: Child, input: &[u8]) -> Run {
     // A command that has no use for its input may be gone already.
     _ = child.stdin.take().unwrap().write_all(input);
     let output = child.wait_with_output().unwrap();
