@@ -5,8 +5,11 @@ use crate::input::{Format, Input};
 use crate::outcome::Outcome;
 use crate::stats::{Stats, plural};
 use phinch::hir::{Context, Environment, Fault, Faults, Function, Module, ParseError};
+use phinch::jit::{Compiler, Options};
+use std::mem;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Instant;
 
 /// Faults past this many get one line each, since an excerpt costs a pass over the whole text.
 const MAX_EXCERPTS: usize = 100;
@@ -48,6 +51,18 @@ impl HirFile {
         self.each_function(|context, env, func| {
             stats.time("simplify", || context.simplify(env, func));
             stats.time("check", || context.check(env, func))
+        })
+    }
+
+    /// Takes every function through the passes that come before lowering. They are the compiler's
+    /// own list, which `phinch view` draws too.
+    pub(crate) fn prepare(&mut self, options: &Options, stats: &mut Stats) -> Outcome {
+        let mut compiler = Compiler::new(options);
+        self.each_function(|_, env, func| {
+            let mut clock = Instant::now();
+            compiler.prepare_observed(env, func, &mut |pass, _| {
+                stats.add_time(pass, mem::replace(&mut clock, Instant::now()).elapsed());
+            })
         })
     }
 

@@ -1,12 +1,12 @@
-//! Compiling a `.hir` file to native code, for `run` and `compile`.
+//! Compiling a `.hir` file to native code, for `run`, `compile` and `view`.
 
 use crate::diagnostic::Diagnostic;
 use crate::hir_file::HirFile;
 use crate::outcome::{Failure, Outcome};
 use crate::stats::Stats;
-use phinch::hir::{FuncId, Inst};
+use phinch::hir::{FuncId, Inst, Module};
 use phinch::jit::{Code, Compiler, Error, Options};
-use phinch::runtime::Heap;
+use phinch::runtime::{Heap, HeapOptions};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -24,6 +24,11 @@ pub(crate) struct CodeOptions {
 }
 
 impl CodeOptions {
+    /// The options for code that is shown or written, and not run: as `phinch run` would have them.
+    pub(crate) fn for_module(self, module: &Module) -> Options {
+        self.for_heap(&Heap::new(module.types(), &HeapOptions::new()))
+    }
+
     /// The options for code whose objects are in `heap`.
     pub(crate) fn for_heap(self, heap: &Heap) -> Options {
         Options::new()

@@ -63,13 +63,28 @@ impl Compiler {
     /// Puts any function into SSA form, checks it, and removes what its types prove redundant.
     /// A function from a [`Builder`](phinch_hir::Builder) can be compiled without this.
     pub fn prepare(&mut self, env: &Environment, func: &mut Function) -> Result<(), Error> {
+        Ok(self.prepare_observed(env, func, &mut |_, _| {})?)
+    }
+
+    /// As [`prepare`](Self::prepare), and shows `after` each pass's name and what it leaves. The
+    /// command times passes by these names, and the page makes a stage of each but `check`.
+    #[doc(hidden)]
+    pub fn prepare_observed(
+        &mut self,
+        env: &Environment,
+        func: &mut Function,
+        after: &mut dyn FnMut(&'static str, &Function),
+    ) -> Result<(), phinch_hir::Faults> {
         let mut clock = Instant::now();
         self.context.construct_ssa(env, func)?;
         lap(&mut clock, &mut self.times.prepare);
+        after("ssa", func);
         self.context.check(env, func)?;
         lap(&mut clock, &mut self.times.check);
+        after("check", func);
         self.context.simplify(env, func);
         lap(&mut clock, &mut self.times.prepare);
+        after("simplify", func);
         Ok(())
     }
 

@@ -6,7 +6,6 @@ use crate::native::{self, CodeOptions};
 use crate::outcome::{Outcome, print, write};
 use crate::stats::{Stats, StatsOption};
 use phinch::jit::{Compiler, object_file};
-use phinch::runtime::{Heap, HeapOptions};
 use std::path::PathBuf;
 
 /// Compile a program, and print a stage or write an object file
@@ -46,13 +45,11 @@ enum Stage {
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut stats = Stats::default();
     let mut file = HirFile::read(&arguments.file, &mut stats)?;
-    file.construct_ssa(&mut stats)?;
-    file.simplify(&mut stats)?;
-
     let stage = arguments.emit.or(arguments.output.is_none().then_some(Stage::Asm));
-    let heap = Heap::new(file.module.types(), &HeapOptions::new());
     let shows_lir = matches!(stage, Some(Stage::Lir | Stage::Alloc));
-    let options = arguments.code.for_heap(&heap).name_instructions(shows_lir);
+    let options = arguments.code.for_module(&file.module).name_instructions(shows_lir);
+    file.prepare(&options, &mut stats)?;
+
     let mut parts = Vec::new();
     let code = native::compile(&file, &options, &mut stats, |compiler, code| match stage {
         Some(Stage::Lir) => add_lowered(&mut parts, compiler, false),

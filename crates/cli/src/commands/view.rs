@@ -2,6 +2,7 @@
 
 use crate::diagnostic::Diagnostic;
 use crate::input::{Format, Input};
+use crate::native::CodeOptions;
 use crate::outcome::{Failure, Outcome, print, write};
 use crate::parallel::Jobs;
 use crate::{hir_file, lir_files};
@@ -33,6 +34,8 @@ pub(crate) struct Arguments {
     functions: Vec<String>,
     #[command(flatten)]
     jobs: Jobs,
+    #[command(flatten)]
+    code: CodeOptions,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
@@ -63,7 +66,7 @@ fn hir_views(arguments: &Arguments, input: &Input) -> Outcome<Vec<View>> {
         Module::parse(&input.text).map_err(|it| hir_file::parse_error(input, it).emit())?;
     let all = module.functions().map(|func| (module.function_name(func.id()), func));
     let wanted = wanted(arguments, input, all)?;
-    let viewer = HirViewer::new(&module, &phinch::jit::Options::new()).source(&input.text);
+    let viewer = HirViewer::new(&module, &arguments.code.for_module(&module)).source(&input.text);
     Ok(arguments.jobs.map("drawing", &wanted, |(), func| viewer.view(func)))
 }
 
