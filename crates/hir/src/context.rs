@@ -6,7 +6,7 @@ use crate::entity::{Block, FuncId, Value};
 use crate::fault::{Fault, FaultKind, Faults};
 use crate::flow::ControlFlow;
 use crate::infer::Inference;
-use crate::ir::{Environment, Function, Op};
+use crate::ir::{Environment, Function, Known, Op};
 use crate::simplify::Simplifier;
 use crate::ssa::{Construction, add_preheader};
 
@@ -56,7 +56,27 @@ impl Context {
         self.flow.compute(func, func.entry());
         self.checker.check_phis(env, func, &self.flow)?;
         self.tidy_blocks(func);
-        self.construct(env, func)
+        self.construct(env, func)?;
+        func.known = Known::Ssa;
+        Ok(())
+    }
+
+    /// Puts any function into SSA form and checks it, but skips what the function is known to have
+    /// been through. It then remembers that it passes, until it or `env` is changed, so that
+    /// [`check`](Self::check) costs nothing, and nor does a needless [`simplify`](Self::simplify).
+    pub fn prepare(&mut self, env: &Environment, func: &mut Function) -> Result<(), Faults> {
+        if func.is_checked(env) {
+            self.flow.refresh(func);
+            return Ok(());
+        }
+        // A builder's client may use a value where only a variable would do; construction mends that.
+        if !func.is_known_ssa() || self.check(env, func).is_err() {
+            self.construct_ssa(env, func)?;
+            self.check(env, func)?;
+        }
+        let known = if self.checker.found_simple { Known::Simplified } else { Known::Checked };
+        func.known = known(env.stamp);
+        Ok(())
     }
 
     /// As [`construct_ssa`](Self::construct_ssa), for the blocks that `start` reaches, such as an
@@ -91,6 +111,7 @@ impl Context {
 
     fn construct(&mut self, env: &Environment, func: &mut Function) -> Result<(), Faults> {
         let mut faults = Vec::new();
+        func.forget();
         self.ssa.rename(func, &self.flow);
         self.ssa.seal(env, func, &self.flow, &mut faults);
         self.inference.run(env, func, self.flow.order());
@@ -118,6 +139,9 @@ impl Context {
     /// Checks strict SSA form and types, and reports every fault.
     pub fn check(&mut self, env: &Environment, func: &Function) -> Result<(), Faults> {
         self.flow.refresh(func);
+        if func.is_checked(env) {
+            return Ok(());
+        }
         self.checker.check(env, func, &self.flow)
     }
 
@@ -129,6 +153,7 @@ impl Context {
     /// As [`infer_types`](Self::infer_types), for the blocks that `start` reaches.
     /// Values from other blocks keep their types.
     pub fn infer_types_from(&mut self, env: &Environment, func: &mut Function, start: Block) {
+        func.forget();
         self.flow.compute(func, start);
         self.inference.run(env, func, self.flow.order());
     }
@@ -139,7 +164,22 @@ impl Context {
     /// fail becomes an exit, a branch on a constant becomes a jump, and code after a bottom-typed
     /// value goes. No instruction is left with a bottom-typed operand.
     pub fn simplify(&mut self, env: &Environment, func: &mut Function) {
+        self.flow.refresh(func);
+        if func.known == Known::Simplified(env.stamp) {
+            return;
+        }
+        let known = if func.is_checked(env) { Known::Checked(env.stamp) } else { Known::Nothing };
+        func.forget();
         self.simplifier.run(env, func, &mut self.flow, &mut self.inference, &mut self.ssa.phis);
+        debug_assert!(known == Known::Nothing || self.check(env, func).is_ok());
+        func.known = known;
+    }
+
+    /// The function's control flow, which is worked out again only if an edge has changed since
+    /// this context last saw it.
+    pub fn flow(&mut self, func: &Function) -> &ControlFlow {
+        self.flow.refresh(func);
+        &self.flow
     }
 
     /// The control flow of the function last built, checked or changed, which saves computing it

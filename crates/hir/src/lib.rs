@@ -72,8 +72,8 @@ pub use fault::{Fault, FaultKind, Faults};
 pub use flow::ControlFlow;
 pub use interpret::{Datum, Host, Interpreter, Roots, RunError, Sandbox, Stop};
 pub use ir::{
-    Access, BinaryOp, BlockList, CheckedOp, Comparison, Condition, Conversion, Definition,
-    Environment, Exit, FrameState, Function, Guard, Module, Op, Signature, SourcePosition,
+    Access, BinaryOp, BlockList, CheckedOp, Comparison, Condition, Conversion, Definition, Effects,
+    Environment, Exit, FrameState, Function, Guard, Module, Op, Seal, Signature, SourcePosition,
     TrapCode, UnaryOp, Width,
 };
 pub use text::{ParseError, Printer};

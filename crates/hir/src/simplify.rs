@@ -1,6 +1,6 @@
 //! Puts types to work.
 //!
-//! Needs: a function that passes the checker.
+//! Needs: a function that passes the checker, and its control flow.
 //! Gives: one that still does, with no copy, no guard or refinement that types decide, no branch on
 //! a constant, and no code after a bottom-typed value.
 //!
@@ -44,7 +44,6 @@ impl Simplifier {
         inference: &mut Inference,
         phis: &mut PhiSet,
     ) {
-        flow.compute(func, func.entry());
         for _ in 0..MAX_ROUNDS {
             inference.run(env, func, flow.order());
             phis.clear();
@@ -157,6 +156,12 @@ impl Simplifier {
 
 fn has_bottom(func: &Function, values: &[Value]) -> bool {
     values.iter().any(|&value| func.ty(value).is_bottom())
+}
+
+/// Whether simplifying leaves a well-formed instruction as it is.
+#[inline]
+pub(crate) fn is_simple(env: &Environment, func: &Function, inst: Inst) -> bool {
+    matches!(fate(env, func, inst), Fate::Stays)
 }
 
 #[inline]

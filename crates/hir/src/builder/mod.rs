@@ -11,7 +11,7 @@ use operand::Sealed;
 use crate::context::Context;
 use crate::entity::{Block, Inst, Value, Variable};
 use crate::fault::{Fault, FaultKind, Faults};
-use crate::ir::{Definition, Environment, Function, Op, SourcePosition};
+use crate::ir::{Definition, Environment, Function, Known, Op, SourcePosition};
 use crate::types::{Repr, Type};
 
 /// Writes one function, an instruction at a time. [`Context::build`] makes one.
@@ -54,6 +54,7 @@ impl<'a> Builder<'a> {
         if context.ssa.looked_up_objects() {
             context.inference.run(env, &mut func, context.flow.order());
         }
+        func.known = Known::Ssa;
         Faults::into_result(faults).map(|()| func)
     }
 

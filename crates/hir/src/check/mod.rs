@@ -37,6 +37,9 @@ pub(crate) struct Checker {
     /// For each block, the last list of phi labels that named it.
     label_marks: Table<Block, u32>,
     mark: u32,
+    stretches: quick::Stretches,
+    /// Whether the last function was accepted quickly, and had nothing to simplify.
+    pub(crate) found_simple: bool,
 }
 
 /// One run of the checker.
@@ -89,6 +92,7 @@ impl Checker {
         flow: &ControlFlow,
     ) -> Result<(), Faults> {
         let is_accepted = self.start(env, func, flow).accept_quickly().is_some();
+        self.found_simple &= is_accepted;
         // Debug builds take the long way too, which shows that the short one accepts no more.
         if is_accepted && !cfg!(debug_assertions) {
             return Ok(());

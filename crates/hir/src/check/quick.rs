@@ -2,11 +2,13 @@
 //!
 //! In the control flow's order a definition comes before every use that it dominates, so a value's
 //! scope can be opened when the definition is met. Only the inputs of phis must wait for the end.
+//! On the way it notes whether there is anything to simplify.
 
 use super::Run;
-use crate::entity::{Block, Inst, Value};
+use crate::entity::{Block, Inst, NONE, Table, Value};
 use crate::flow::Subtree;
 use crate::ir::{Access, Conversion, Definition, Op};
+use crate::simplify::is_simple;
 use crate::types::{Repr, Type};
 
 /// Where a value can be used, and how it is held.
@@ -14,6 +16,14 @@ use crate::types::{Repr, Type};
 pub(super) struct Scope {
     blocks: Subtree,
     held: Option<Repr>,
+}
+
+/// A stretch of code is entered only at its top, and has no safepoint. Each has a number.
+#[derive(Debug, Default)]
+pub(super) struct Stretches {
+    at_end: Table<Block, u32>,
+    /// Where each raw word is made; `NONE` for any other value.
+    of_word: Table<Value, u32>,
 }
 
 /// `Some` if the condition holds.
@@ -26,6 +36,7 @@ impl Run<'_> {
     /// `Some` only if the full checker would report nothing.
     pub(super) fn accept_quickly(&mut self) -> Option<()> {
         let (func, flow) = (self.func, self.flow);
+        self.memory.found_simple = true;
         self.check_signature();
         require(flow.order().len() == func.blocks().len())?;
         require(flow.predecessors(func.entry()).is_empty() && func.phis(func.entry()).is_empty())?;
@@ -42,7 +53,48 @@ impl Run<'_> {
             self.enter(block);
             func.phis(block).iter().try_for_each(|&phi| self.accept_phi(phi))?;
         }
-        require(self.faults.is_empty() && self.raw_addresses.is_empty())
+        require(self.faults.is_empty())?;
+        if !self.raw_addresses.is_empty() && self.accept_raw_words().is_none() {
+            self.find_definitions();
+            self.check_raw_pointers();
+        }
+        require(self.faults.is_empty())
+    }
+
+    /// Most raw words are used only in the stretch that makes them, which needs no search.
+    fn accept_raw_words(&mut self) -> Option<()> {
+        let (env, func, flow) = (self.env, self.func, self.flow);
+        let Stretches { at_end, of_word } = &mut self.memory.stretches;
+        at_end.reset(func.block_count(), NONE);
+        of_word.reset(func.value_count(), NONE);
+        let mut fresh = 0..;
+        for &block in flow.order() {
+            let mut stretch = match *flow.predecessors(block) {
+                [only] => at_end[only],
+                _ => fresh.next()?,
+            };
+            for &inst in func.body(block) {
+                if func.is_safepoint(env, inst) {
+                    stretch = fresh.next()?;
+                }
+                let (op, operands) = (func.op(inst), func.operands(inst));
+                let mut is_raw = matches!(op, Op::Convert(Conversion::Address, _))
+                    && func.ty(operands[0]).is_traced();
+                for (index, &operand) in operands.iter().enumerate() {
+                    if of_word[operand] != NONE {
+                        let state = func.frame_state(inst).map_or(0, |state| state.values.len());
+                        require(of_word[operand] == stretch && index + state < operands.len())?;
+                        is_raw |= !matches!(op, Op::Load(..) | Op::Compare(_));
+                    }
+                }
+                if is_raw {
+                    func.results(inst).iter().for_each(|&result| of_word[result] = stretch);
+                }
+            }
+            at_end[block] = stretch;
+        }
+        let phis = flow.order().iter().flat_map(|&block| func.phis(block));
+        require(phis.flat_map(|&phi| func.operands(phi)).all(|&input| of_word[input] == NONE))
     }
 
     #[inline]
@@ -62,6 +114,7 @@ impl Run<'_> {
             (Op::Jump(target), [], []) => require(func.has_block(target)),
             (Op::Branch([yes, no]), &[condition], []) => {
                 require(yes != no && func.has_block(yes) && func.has_block(no))?;
+                self.memory.found_simple &= func.constant(condition).is_none();
                 require(self.held(condition, here)? == Repr::Bool)
             }
             (op, ..) => {
@@ -128,7 +181,9 @@ impl Run<'_> {
         func.results(inst).iter().try_for_each(|&result| self.open_scope(result, inst, here))?;
         self.inst = Some(inst);
         self.check_types(inst);
-        require(self.faults.is_empty())
+        require(self.faults.is_empty())?;
+        self.memory.found_simple &= is_simple(self.env, func, inst);
+        Some(())
     }
 
     #[inline]
@@ -144,6 +199,7 @@ impl Run<'_> {
             is_plain &= self.scope(input, self.flow.subtree(source))?.held == held;
         }
         if !is_plain {
+            self.memory.found_simple &= held.is_some();
             self.check_types(phi);
         }
         Some(())

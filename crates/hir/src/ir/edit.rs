@@ -25,6 +25,7 @@ impl Function {
             named_types: Vec::new(),
             guards: Default::default(),
             annotations: Default::default(),
+            known: Default::default(),
         };
         func.reset(env, id);
         func
@@ -54,6 +55,7 @@ impl Function {
 
     /// Adds an empty block after the others.
     pub fn add_block(&mut self) -> Block {
+        self.forget();
         let block = self.reserve_block();
         self.place(block);
         block
@@ -74,6 +76,7 @@ impl Function {
 
     /// Removes the blocks, other than the entry, for which `keep` is false.
     pub fn retain_blocks(&mut self, mut keep: impl FnMut(Block) -> bool) {
+        self.forget();
         let entry = self.entry();
         self.order.retain(|&block| {
             self.blocks[block].placed = block == entry || keep(block);
@@ -89,12 +92,14 @@ impl Function {
     /// Adds a value for instructions to assign: once in SSA form, or any number of times before.
     #[inline]
     pub fn add_value(&mut self, ty: Type) -> Value {
+        self.forget();
         self.define_value(ty, Definition::None)
     }
 
     /// Adds a literal: see [`Type::constant`].
     #[inline]
     pub fn add_literal(&mut self, repr: Repr, bits: u64) -> Value {
+        self.forget();
         self.define_value(Type::constant(repr, bits), Definition::Literal)
     }
 
@@ -106,6 +111,7 @@ impl Function {
     /// Lets an operation name `ty`.
     #[inline]
     pub fn add_named_type(&mut self, ty: Type) -> TypeRef {
+        self.forget();
         match ty.repr() {
             Some(repr) if repr.ty() == ty => TypeRef(repr as u32),
             _ => {
@@ -117,11 +123,13 @@ impl Function {
 
     /// Lets an [`Op::Guard`] name this condition and exit.
     pub fn add_guard(&mut self, condition: Condition, exit: Exit) -> GuardRef {
+        self.forget();
         GuardRef(self.guards.push(Guard { condition, exit }))
     }
 
     /// Lets an [`Op::Phi`] or an [`Op::Switch`] name these blocks.
     pub fn add_block_list(&mut self, blocks: impl IntoIterator<Item = Block>) -> BlockList {
+        self.forget();
         let start = self.block_lists.len() as u32;
         self.block_lists.extend(blocks);
         BlockList { start, len: self.block_lists.len() as u32 - start }
@@ -129,15 +137,50 @@ impl Function {
 
     /// Adds an instruction at the end of `block`.
     pub fn append(&mut self, block: Block, op: Op, operands: &[Value], results: &[Value]) -> Inst {
-        let inst = self.start_inst(op, operands, results.len(), SourcePosition::MAX);
-        self.operands.extend_from_slice(results);
-        for &result in results {
-            self.link(result, inst);
-        }
+        let inst = self.add_inst(op, operands, results, SourcePosition::MAX);
         let data = &mut self.blocks[block];
         let opens_block = matches!(op, Op::Phi(_)) && data.body.range().is_empty();
         let list = if opens_block { &mut data.phis } else { &mut data.body };
         list.push(&mut self.inst_lists, inst);
+        inst
+    }
+
+    /// Adds an instruction before the one at `index` in the block's [`body`](Self::body), whose
+    /// source position it takes. It costs time in proportion to what follows in the block.
+    ///
+    /// # Panics
+    /// If `index` is past the end of the body.
+    pub fn insert(
+        &mut self,
+        block: Block,
+        index: usize,
+        op: Op,
+        operands: &[Value],
+        results: &[Value],
+    ) -> Inst {
+        let next = self.body(block)[index..].first().copied();
+        let position = next.and_then(|next| self.position(next)).unwrap_or(SourcePosition::MAX);
+        let inst = self.add_inst(op, operands, results, position);
+        let body = &mut self.blocks[block].body;
+        body.push(&mut self.inst_lists, inst);
+        self.inst_lists[body.range()][index..].rotate_right(1);
+        inst
+    }
+
+    /// Records an instruction that is in no block yet.
+    pub(crate) fn add_inst(
+        &mut self,
+        op: Op,
+        operands: &[Value],
+        results: &[Value],
+        position: SourcePosition,
+    ) -> Inst {
+        self.forget();
+        let inst = self.start_inst(op, operands, results.len(), position);
+        self.operands.extend_from_slice(results);
+        for &result in results {
+            self.link(result, inst);
+        }
         inst
     }
 
@@ -167,6 +210,7 @@ impl Function {
 
     /// Changes what an instruction does and reads. Its results stay.
     pub fn replace(&mut self, inst: Inst, op: Op, operands: &[Value]) {
+        self.forget();
         let data = &mut self.insts[inst];
         let results = data.results();
         data.op = op;
@@ -179,11 +223,13 @@ impl Function {
     /// The instruction's operands, to change them.
     #[inline]
     pub fn operands_mut(&mut self, inst: Inst) -> &mut [Value] {
+        self.forget();
         &mut self.operands[self.insts[inst].operands()]
     }
 
     /// Removes the block's phis and other instructions for which `keep` is false.
     pub fn retain_insts(&mut self, block: Block, mut keep: impl FnMut(&Self, Inst) -> bool) {
+        self.forget();
         let mut data = self.blocks[block];
         for list in [&mut data.phis, &mut data.body] {
             let mut kept = 0;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::names::Annotations;
-use super::{BlockList, Condition, Environment, Exit, Guard, Op, Signature};
+use super::{BlockList, Environment, Exit, Guard, Known, Op, Signature};
 use crate::entity::{Block, FuncId, GuardRef, Inst, List, Table, TypeRef, Value};
 use crate::types::{Repr, Type};
 
@@ -94,6 +94,7 @@ pub struct Function {
     pub(crate) named_types: Vec<Type>,
     pub(crate) guards: Table<GuardRef, Guard>,
     pub(crate) annotations: Annotations,
+    pub(crate) known: Known,
 }
 
 impl Function {
@@ -231,31 +232,6 @@ impl Function {
             Op::Call(callee) => Some(env.signature_of(callee)),
             Op::CallIndirect(signature) => Some(env.signature(signature)),
             _ => None,
-        }
-    }
-
-    /// How many results an instruction with this operation has.
-    #[inline]
-    pub(crate) fn result_count(&self, env: &Environment, op: Op) -> usize {
-        match op {
-            Op::Call(callee) => env.signature_of(callee).results().len(),
-            Op::CallIndirect(signature) => env.signature(signature).results().len(),
-            Op::Guard(guard) => {
-                !matches!(self.guard(guard).condition, Condition::Equals(_)) as usize
-            }
-            Op::Overflowing(_) => 2,
-            Op::Store(_) | Op::Poll => 0,
-            _ => usize::from(!op.is_terminator()),
-        }
-    }
-
-    /// Whether the collector can run during the instruction, with this frame still in use.
-    #[inline]
-    pub fn is_safepoint(&self, env: &Environment, inst: Inst) -> bool {
-        match self.op(inst) {
-            Op::Poll | Op::New(_) => true,
-            Op::Box => self.results(inst).iter().any(|&boxed| self.ty(boxed).may_be_mortal()),
-            _ => self.call_signature(env, inst).is_some_and(Signature::can_collect),
         }
     }
 

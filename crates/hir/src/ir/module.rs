@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
-use super::Function;
+use super::{Function, Stamp};
 use crate::entity::{FuncId, SignatureId, Table};
 use crate::types::{DeclareError, Type, Types};
 
@@ -63,6 +63,8 @@ pub struct Environment {
     signatures: Table<SignatureId, Signature>,
     function_ids: HashMap<String, FuncId>,
     signature_ids: HashMap<Signature, SignatureId>,
+    /// Renewed by every change.
+    pub(crate) stamp: Stamp,
 }
 
 impl Environment {
@@ -74,6 +76,7 @@ impl Environment {
 
     /// The declared types, to declare more.
     pub fn types_mut(&mut self) -> &mut Types {
+        self.stamp = Stamp::fresh();
         &mut self.types
     }
 
@@ -113,6 +116,7 @@ impl Environment {
 
     /// Declares a signature for indirect calls. Equal signatures get the same id.
     pub fn declare_signature(&mut self, signature: Signature) -> SignatureId {
+        self.stamp = Stamp::fresh();
         let entry = self.signature_ids.entry(signature);
         *entry.or_insert_with_key(|signature| SignatureId(self.signatures.push(signature.clone())))
     }

@@ -71,34 +71,6 @@ pub enum Op {
     Exit(Exit),
 }
 
-impl Op {
-    /// Whether this ends a block.
-    #[inline]
-    pub const fn is_terminator(self) -> bool {
-        matches!(
-            self,
-            Self::Jump(_) | Self::Branch(_) | Self::Switch(_) | Self::Return | Self::Exit(_)
-        )
-    }
-
-    /// How many operands the operation takes, if that depends on nothing else.
-    #[inline]
-    pub(crate) const fn fixed_operand_count(self) -> Option<usize> {
-        Some(match self {
-            Self::StackSlot(_) | Self::Object(_) | Self::FunctionAddress(_) => 0,
-            Self::Poll | Self::Jump(_) => 0,
-            Self::Copy | Self::Unary(_) | Self::Convert(..) | Self::Load(..) | Self::Box => 1,
-            Self::Unbox(_) | Self::Is(_) | Self::Refine(_) | Self::Branch(_) | Self::Switch(_) => 1,
-            Self::Binary(_) | Self::Overflowing(_) | Self::Compare(_) => 2,
-            Self::Store(_) | Self::Field | Self::New(_) => 2,
-            Self::Select => 3,
-            Self::Phi(labels) => labels.len as usize,
-            Self::Guard(_) | Self::Call(_) | Self::CallIndirect(_) => return None,
-            Self::Return | Self::Exit(_) => return None,
-        })
-    }
-}
-
 /// The blocks of a phi or a switch: see [`Function::block_list`](crate::Function::block_list).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BlockList {

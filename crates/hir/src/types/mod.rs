@@ -99,6 +99,10 @@ const TAG_SHIFT: u32 = 60;
 const TAG: u64 = 7 << TAG_SHIFT;
 const INT_TAG: u64 = 4 << TAG_SHIFT;
 const FLOAT_TAG: u64 = 5 << TAG_SHIFT;
+/// Kept for an extension: when it is set, the payload will describe what the other bits have no
+/// room for, such as a vector's lanes. No new leaf, lifetime or tag may take it.
+const EXTENSION: u64 = 1 << 63;
+const _: () = assert!(PRIMITIVES ^ NULL ^ KINDS ^ LIFETIMES ^ TAG == !EXTENSION);
 
 /// A set of run-time values.
 ///
@@ -266,7 +270,7 @@ impl Type {
     /// The refinement, if there is one.
     pub const fn refinement(self) -> Option<Refinement> {
         let index = self.payload as u32;
-        Some(match self.bits >> TAG_SHIFT {
+        Some(match (self.bits & TAG) >> TAG_SHIFT {
             1 => Refinement::Class(Class(index)),
             2 => Refinement::ExactClass(Class(index)),
             3 => Refinement::Object(ObjectId(index)),
