@@ -3,7 +3,9 @@
 mod common;
 
 use common::{main, parse, run};
-use phinch_hir::{Datum, Exit, FuncId, Host, Interpreter, Module, Roots, Stop, TrapCode};
+use phinch_hir::{
+    Datum, Exit, FuncId, Host, Interpreter, Module, Repr, Roots, Sandbox, Stop, TrapCode,
+};
 
 /// Each line is an instruction, and its result's type and value, or its trap.
 const MEANINGS: &str = "
@@ -95,6 +97,31 @@ fn a_field_address_keeps_its_object_alive_and_follows_it() {
         |address| run(&parse("() -> i64", &format!("{start} [{address}] / return %r")), &[]);
     assert_eq!(through("%f"), Ok(vec![Datum::I64(7)]));
     assert!(matches!(through("%p"), Err(Stop::Invalid(_))), "the raw pointer is stale");
+}
+
+#[test]
+fn immortal_boxes_take_no_memory_or_count_against_the_heap() {
+    let heap_after = |repr: Repr, first: &str, step: &str| {
+        let source = format!(
+            "kind Small immortal boxes {repr}\nfunc @main() -> {repr} {{\nentry:
+             %x = const {repr} {first}\n%trips = const 1000\njump top\ntop:
+             %a = box %x\n%b = box %x\n%same = eq %a, %b\nguard %same else trap 0
+             %x = unbox {repr} %a\n%loaded = load {repr} [%b]\n%x = add %x, {step}
+             %trips = sub %trips, 1\n%more = gt %trips, 0\nbranch %more, top, done
+             done:\nreturn %loaded\n}}"
+        );
+        let module = Module::parse(&source).unwrap();
+        let mut host = Sandbox::new(&module);
+        let last = Interpreter::new(&module).run(&mut host, main(&module).id(), &[]).unwrap()[0];
+        (last.to_string(), !format!("{host:?}").contains("heap_bytes: 0"))
+    };
+    assert_eq!(heap_after(Repr::I32, "-500", "1"), ("499".into(), false));
+    assert_eq!(heap_after(Repr::I64, "500", "-1"), ("-499".into(), false));
+    assert_eq!(heap_after(Repr::F64, "-1", "0.25"), ("248.75".into(), false));
+    assert_eq!(
+        heap_after(Repr::I64, "0x4000000000000000", "1"),
+        (((1_i64 << 62) + 999).to_string(), true)
+    );
 }
 
 #[test]

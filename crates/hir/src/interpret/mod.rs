@@ -8,6 +8,7 @@ mod datum;
 mod host;
 mod machine;
 mod operations;
+mod packed;
 mod sandbox;
 
 use std::fmt;

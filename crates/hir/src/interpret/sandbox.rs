@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::machine::invalid;
-use super::{Datum, Host, Roots, Stop};
+use super::{Datum, Host, Roots, Stop, packed};
 use crate::entity::{Class, FuncId, Kind, ObjectId};
 use crate::ir::{Environment, TrapCode};
 use crate::types::{Repr, Type};
@@ -18,6 +18,8 @@ const NUMBERS: u64 = (1 << 30) - 1;
 const STACK: u64 = 1 << 16;
 const STACK_LIMIT: usize = 64 << 20;
 const HEAP_LIMIT: usize = 1 << 30;
+/// What an immortal box that cannot be packed costs, with its entry in the table of them.
+const INTERNED_BYTES: usize = 192;
 const FIRST_COLLECTION: usize = 1 << 20;
 
 #[derive(Debug)]
@@ -38,7 +40,8 @@ type RuntimeFunction<'a> = Box<dyn FnMut(&[Datum]) -> Result<Vec<Datum>, Stop> +
 /// A [`Host`] with a moving heap and checked memory, all in safe code.
 ///
 /// An access outside an object or the stack slots traps, and a stale reference stops the run.
-/// The heap holds up to 1 GiB.
+/// The heap holds up to 1 GiB. An immortal box takes none of it, unless its primitive needs more
+/// than 56 bits; such a box is never freed.
 pub struct Sandbox<'a> {
     env: &'a Environment,
     stack: Vec<u8>,
@@ -47,7 +50,7 @@ pub struct Sandbox<'a> {
     first_number: u64,
     heap_bytes: usize,
     next_collection: usize,
-    /// The known objects, and then the boxes of immortal kinds.
+    /// The known objects, and then the boxes of immortal kinds that cannot be packed.
     immortal: Vec<Object>,
     interned: HashMap<(Kind, u64), u64>,
     functions: HashMap<FuncId, RuntimeFunction<'a>>,
@@ -128,10 +131,12 @@ impl<'a> Sandbox<'a> {
         // Each old object, until it is replaced by its new address.
         let mut old: Vec<Result<Object, u64>> = self.mortal.drain(..).map(Ok).collect();
         self.first_number += old.len() as u64;
-        self.heap_bytes = 0;
+        self.heap_bytes = self.interned.len() * INTERNED_BYTES;
         let mut evacuate = |heap: &mut Self, address: u64| {
             let index = ((address >> 32).wrapping_sub(old_first) & NUMBERS) as usize;
-            let Some(entry) = old.get_mut(index).filter(|_| address & MORTAL != 0) else {
+            let Some(entry) =
+                old.get_mut(index).filter(|_| address & (MORTAL | IMMORTAL) == MORTAL)
+            else {
                 return address;
             };
             let moved =
@@ -159,6 +164,13 @@ impl<'a> Sandbox<'a> {
 
 impl Host for Sandbox<'_> {
     fn load(&mut self, base: Option<u64>, address: u64, bytes: u8) -> Result<u64, Stop> {
+        let object = base.unwrap_or(address & !packed::OFFSET_MASK);
+        if let Some(value) = packed::unpack(object) {
+            let offset = address.wrapping_sub(object);
+            let fits = offset <= 8 - u64::from(bytes);
+            let bits = fits.then(|| value.bits() >> (8 * offset) & u64::MAX >> (64 - 8 * bytes));
+            return bits.ok_or(TrapCode::OutOfBounds.into());
+        }
         let mut word = [0; 8];
         word[..bytes.into()].copy_from_slice(self.memory(base, address, bytes)?);
         Ok(u64::from_le_bytes(word))
@@ -171,6 +183,9 @@ impl Host for Sandbox<'_> {
         bytes: u8,
         value: Datum,
     ) -> Result<(), Stop> {
+        if packed::unpack(base.unwrap_or(address)).is_some() {
+            return invalid("an immortal box cannot be changed");
+        }
         self.memory(base, address, bytes)?
             .copy_from_slice(&value.bits().to_le_bytes()[..bytes.into()]);
         Ok(())
@@ -220,14 +235,18 @@ impl Host for Sandbox<'_> {
             return self.store(Some(object), object, 8, value).map(|()| object);
         }
         // Equal values are one object, as they are when tagged.
-        Ok(*self.interned.entry((kind, value.bits())).or_insert_with(|| {
-            self.immortal.push(Object {
-                ty,
-                references: 0,
-                bytes: value.bits().to_le_bytes().into(),
-            });
-            IMMORTAL | (self.immortal.len() as u64 - 1) << 32
-        }))
+        let known = || self.interned.get(&(kind, value.bits())).copied();
+        if let Some(object) = packed::pack(value).or_else(known) {
+            return Ok(object);
+        }
+        if self.heap_bytes + INTERNED_BYTES >= HEAP_LIMIT {
+            return Err(TrapCode::OutOfMemory.into());
+        }
+        self.heap_bytes += INTERNED_BYTES;
+        let object = IMMORTAL | (self.immortal.len() as u64) << 32;
+        self.immortal.push(Object { ty, references: 0, bytes: value.bits().to_le_bytes().into() });
+        self.interned.insert((kind, value.bits()), object);
+        Ok(object)
     }
 
     fn unbox(&mut self, repr: Repr, object: u64) -> Result<Datum, Stop> {
@@ -239,7 +258,11 @@ impl Host for Sandbox<'_> {
     }
 
     fn type_of(&mut self, object: u64) -> Result<Type, Stop> {
-        self.object_at(object).map(|object| object.ty)
+        let types = self.env.types();
+        match packed::unpack(object).and_then(|value| types.box_kind(value.repr())) {
+            Some(kind) => Ok(types.kind_type(kind)),
+            None => self.object_at(object).map(|object| object.ty),
+        }
     }
 
     fn object(&mut self, object: ObjectId) -> Result<u64, Stop> {
