@@ -1,6 +1,7 @@
 //! Subtyping, join, meet and difference.
 
 use super::{KINDS, LIFETIMES, NULL, PRIMITIVES, Refinement, TAG, Type, Types};
+use crate::entity::Class;
 
 impl Types {
     /// Whether every member of `a` is a member of `b`.
@@ -28,26 +29,20 @@ impl Types {
         if a.without_null().is_bottom() {
             return Type { bits: a.bits | b.bits, ..b };
         }
-        let common = self.common_ancestor(a.refinement(), b.refinement());
+        let common =
+            a.refinement().zip(b.refinement()).and_then(|(a, b)| self.common_ancestor(a, b));
         Type::from_bits((a.bits | b.bits) & !TAG).refined(common)
     }
 
-    fn common_ancestor(
-        &self,
-        mut a: Option<Refinement>,
-        mut b: Option<Refinement>,
-    ) -> Option<Refinement> {
-        // Less for an ancestor than for its descendants, as a class is declared after its parent.
-        let rank = |refinement| match refinement {
-            Refinement::Class(class) => (0, class.index()),
-            Refinement::ExactClass(_) => (1, 0),
-            _ => (2, 0),
-        };
-        while a != b {
-            let deeper = if rank(a?) > rank(b?) { &mut a } else { &mut b };
-            *deeper = self.widen((*deeper)?);
+    fn common_ancestor(&self, a: Refinement, b: Refinement) -> Option<Refinement> {
+        if a == b {
+            return Some(a);
         }
-        a
+        let ((first, is_exact), second) = (self.class_of(a)?, self.class_of(b)?);
+        if is_exact && second == (first, true) {
+            return Some(Refinement::ExactClass(first));
+        }
+        self.hierarchy.common_ancestor(first, second.0).map(Refinement::Class)
     }
 
     /// The greatest type whose members are in both.
@@ -78,19 +73,25 @@ impl Types {
         a.with_bits(a.bits & !(b.bits & removed))
     }
 
-    /// Refinements form a tree; this asks whether `wide` is `narrow` or an ancestor of it.
+    /// Whether `wide` is `narrow` or an ancestor of it. Refinements form a tree: an object is under
+    /// its exact class, that is under the class, and a class is under its parent.
     fn implies(&self, narrow: Option<Refinement>, wide: Option<Refinement>) -> bool {
-        wide.is_none_or(|wide| {
-            std::iter::successors(narrow, |&step| self.widen(step)).any(|step| step == wide)
-        })
+        if wide.is_none() || wide == narrow {
+            return true;
+        }
+        match (narrow.and_then(|narrow| self.class_of(narrow)), wide) {
+            (Some((class, _)), Some(Refinement::Class(wide))) => self.is_subclass(class, wide),
+            (Some(found), Some(Refinement::ExactClass(wide))) => found == (wide, true),
+            _ => false,
+        }
     }
 
-    /// The parent in the tree of refinements.
-    fn widen(&self, refinement: Refinement) -> Option<Refinement> {
+    /// The class of a refinement's members, and whether they have exactly that one.
+    fn class_of(&self, refinement: Refinement) -> Option<(Class, bool)> {
         match refinement {
-            Refinement::Object(object) => self.object_class(object).map(Refinement::ExactClass),
-            Refinement::ExactClass(class) => Some(Refinement::Class(class)),
-            Refinement::Class(class) => self.parent(class).map(Refinement::Class),
+            Refinement::Object(object) => Some((self.object_class(object)?, true)),
+            Refinement::ExactClass(class) => Some((class, true)),
+            Refinement::Class(class) => Some((class, false)),
             Refinement::Int(_) | Refinement::Float(_) => None,
         }
     }

@@ -3,6 +3,7 @@
 //! A type is a set of leaves, the lifetimes that its objects may have, and at most one
 //! refinement, which narrows every member but null. Each part is a lattice, so types are one too.
 
+mod hierarchy;
 mod lattice;
 mod table;
 

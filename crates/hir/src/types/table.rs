@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use super::hierarchy::Hierarchy;
 use super::{Refinement, Repr, Type};
 use crate::entity::{Class, Kind, ObjectId, Table};
 
@@ -89,6 +90,7 @@ pub struct Types {
     pub(crate) classes: Table<Class, Declared>,
     pub(crate) objects: Table<ObjectId, Declared>,
     pub(crate) unions: Vec<Declared>,
+    pub(super) hierarchy: Hierarchy,
     boxes: [Option<Kind>; Repr::ALL.len()],
     by_name: HashMap<String, Type>,
 }
@@ -146,6 +148,7 @@ impl Types {
         let ty = base.refined(Some(Refinement::Class(Class::new(self.classes.len()))));
         let declared = self.claim(name, ty, parent)?;
         self.classes.push(declared);
+        self.hierarchy.push(parent);
         Ok(ty)
     }
 
@@ -251,7 +254,7 @@ impl Types {
 
     /// Whether `class` is `ancestor` or inherits from it.
     pub fn is_subclass(&self, class: Class, ancestor: Class) -> bool {
-        std::iter::successors(Some(class), |&step| self.parent(step)).any(|step| step == ancestor)
+        self.hierarchy.is_subclass(class, ancestor)
     }
 
     /// The type whose only member is `object`.
