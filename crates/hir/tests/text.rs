@@ -32,6 +32,32 @@ fn errors_name_the_line_and_the_cause() {
 }
 
 #[test]
+fn attributes_may_stand_anywhere_in_a_join() {
+    let ty = |text: &str| {
+        let source = format!("kind A\nkind B\nkind C\nclass Q: A\nunion It = {text}");
+        Module::parse(&source).unwrap().types().named("It").unwrap()
+    };
+    assert_eq!(ty("A<class Q>|null"), ty("Q").or_null());
+    assert_eq!(ty("A<mortal>|null"), ty("A").mortal().or_null());
+    assert_eq!(ty("A<mortal>|B<mortal>"), ty("A|B").mortal());
+    assert_eq!(ty("A|B<immortal>|null"), ty("A|B|null").immortal());
+    assert_eq!(ty("A<mortal>|B"), ty("A|B"));
+    assert_eq!(ty("object<mortal>~C"), ty("object~C").mortal());
+    assert_eq!(ty("i64<1>|i64<2>"), Type::I64);
+}
+
+#[test]
+fn a_constant_needs_no_type_that_its_literal_shows() {
+    let printed = |literal: &str| {
+        let source = format!("func @f() {{\nentry:\n%x = const {literal}\n}}");
+        Module::parse(&source).unwrap().to_string()
+    };
+    for (short, ty) in [("true", "bool"), ("-5", "i64"), ("1.5", "f64"), ("null", "object")] {
+        assert_eq!(printed(short), printed(&format!("{ty} {short}")));
+    }
+}
+
+#[test]
 fn every_prefix_parses_or_fails_cleanly() {
     for end in 0..LIST.len() {
         if let Err(error) = Module::parse(&LIST[..end]) {

@@ -156,10 +156,11 @@ impl<'s> Body<'s, '_> {
         Ok(())
     }
 
+    /// A literal that nothing else says how to hold: `i32 5`, or else `5`, `1.5`, `true` or `null`.
     pub(super) fn typed_literal(&mut self, cursor: &mut Cursor<'s>) -> Parsed<Value> {
-        let repr = match cursor.token {
-            Token::Word("null") => Repr::Object,
-            _ => cursor.word("a type, such as `i64`", Repr::from_name)?,
+        let repr = match Literal::parse(&mut { *cursor }) {
+            Ok(literal) => literal.repr(None),
+            Err(_) => cursor.word("a literal, such as `i32 5` or `true`", Repr::from_name)?,
         };
         let ty = Literal::parse(cursor)?.constant(cursor.source, repr)?;
         Ok(self.func.define_value(ty, Definition::Literal))

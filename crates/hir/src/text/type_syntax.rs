@@ -1,6 +1,7 @@
-//! Types in text: names joined by `|`, then any attributes in angle brackets.
+//! Types in text: names joined by `|`, with attributes in angle brackets.
 //!
 //! `Pair|null`, `object~Pair` (every kind but that one), `i64<5>`, `Shape<immortal exact Circle>`.
+//! Attributes describe all the names since the last ones, so `A|B<mortal>|C` has mortal `A`s.
 
 use std::fmt;
 
@@ -11,27 +12,37 @@ use crate::entity::Kind;
 use crate::types::{Refinement, Repr, Type, Types};
 
 pub(super) fn parse(types: &Types, cursor: &mut Cursor<'_>) -> Parsed<Type> {
-    let mut ty = Type::BOTTOM;
+    let (mut described, mut open) = (Type::BOTTOM, Type::BOTTOM);
     loop {
-        let mut member = named(types, cursor)?;
-        while cursor.eat_symbol('~') {
-            let excluded = Type::from_kind_mask(named(types, cursor)?.kind_mask());
-            member = types.difference(member, excluded);
+        let member = named(types, cursor)?;
+        open = types.join(open, exclusions(types, cursor, member)?);
+        if cursor.eat_symbol('<') {
+            let group = attributes(types, cursor, std::mem::replace(&mut open, Type::BOTTOM))?;
+            described = types.join(described, exclusions(types, cursor, group)?);
         }
-        ty = types.join(ty, member);
         if !cursor.eat_symbol('|') {
-            break;
+            return Ok(types.join(described, open));
         }
     }
-    if cursor.eat_symbol('<') {
-        let (mortal, immortal) = (cursor.eat_word("mortal"), cursor.eat_word("immortal"));
-        if mortal || immortal {
-            ty = ty.with_lifetimes(mortal, immortal);
-        }
-        if !cursor.eat_symbol('>') {
-            ty = ty.refined(refinement(types, cursor, ty)?);
-            cursor.symbol('>')?;
-        }
+}
+
+/// `ty` without each kind that follows a `~`.
+fn exclusions(types: &Types, cursor: &mut Cursor<'_>, mut ty: Type) -> Parsed<Type> {
+    while cursor.eat_symbol('~') {
+        ty = types.difference(ty, Type::from_kind_mask(named(types, cursor)?.kind_mask()));
+    }
+    Ok(ty)
+}
+
+/// `ty` with the attributes that follow a `<`.
+fn attributes(types: &Types, cursor: &mut Cursor<'_>, mut ty: Type) -> Parsed<Type> {
+    let (mortal, immortal) = (cursor.eat_word("mortal"), cursor.eat_word("immortal"));
+    if mortal || immortal {
+        ty = ty.with_lifetimes(mortal, immortal);
+    }
+    if !cursor.eat_symbol('>') {
+        ty = ty.refined(refinement(types, cursor, ty)?);
+        cursor.symbol('>')?;
     }
     Ok(ty)
 }
