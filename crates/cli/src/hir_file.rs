@@ -73,10 +73,19 @@ impl HirFile {
     ) -> Outcome {
         let (env, functions) = self.module.functions_mut();
         let failures = functions.filter_map(|func| pass(&mut self.context, env, func).err());
-        let faults: Vec<Fault> = failures.flatten().collect();
-        let shown = faults.iter().enumerate().map(|(index, fault)| match index {
-            ..MAX_EXCERPTS => self.excerpt(fault),
-            _ => Diagnostic::at_fault(fault.to_string()),
+        // What could not be checked is said once, under a function's last fault.
+        let faults: Vec<(Fault, Option<&str>)> = (failures)
+            .flat_map(|faults| {
+                let notes = std::iter::repeat_n(None, faults.len() - 1).chain([faults.unchecked()]);
+                faults.into_iter().zip(notes)
+            })
+            .collect();
+        let shown = faults.iter().enumerate().map(|(index, (fault, note))| {
+            let diagnostic = match index {
+                ..MAX_EXCERPTS => self.excerpt(fault),
+                _ => Diagnostic::at_fault(fault.to_string()),
+            };
+            note.iter().fold(diagnostic, |diagnostic, &note| diagnostic.note(note))
         });
         let total = format!("{} has {}", self.input.name, plural(faults.len() as u64, "fault"));
         emit_all(shown.chain((faults.len() > 1).then(|| Diagnostic::at_fault(total))))

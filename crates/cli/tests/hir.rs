@@ -34,6 +34,16 @@ fn check_reports_every_fault_with_its_line() {
 }
 
 #[test]
+fn one_mistake_hides_no_other_and_a_cut_short_check_says_so() {
+    let source = "func @main(%n: i64, %f: f64) -> i64 {\nentry:\n%u = add %t, 1\n%w = add %n, %f";
+    for (ending, count, stops) in [("return %u", 2, false), ("jump nowhere", 3, true)] {
+        let (status, _, errors) = phinch(&["ssa", "-"], &format!("{source}\n{ending}\n}}"));
+        assert!(status == 1 && errors.contains(&format!("has {count} faults")), "{errors}");
+        assert_eq!(errors.contains("checking stopped"), stops, "{errors}");
+    }
+}
+
+#[test]
 fn what_ssa_prints_passes_the_checker_and_gives_the_stated_results() {
     for entry in std::fs::read_dir(case("run")).unwrap() {
         let source = std::fs::read_to_string(entry.unwrap().path()).unwrap();

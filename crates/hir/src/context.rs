@@ -17,7 +17,7 @@ pub struct Context {
     pub(crate) flow: ControlFlow,
     pub(crate) ssa: Construction,
     pub(crate) inference: Inference,
-    checker: Checker,
+    pub(crate) checker: Checker,
     simplifier: Simplifier,
     pub(crate) operands: Vec<Value>,
     spare: Option<Function>,
@@ -51,12 +51,21 @@ impl Context {
     ///
     /// It may have phis already. Unreachable blocks and redundant phis go. An object that is read
     /// before it is assigned is null; for a primitive that is a fault, and the function is then
-    /// left half rewritten.
+    /// left half rewritten. On failure it reports what [`check`](Self::check) would too.
     pub fn construct_ssa(&mut self, env: &Environment, func: &mut Function) -> Result<(), Faults> {
         self.flow.compute(func, func.entry());
-        self.checker.check_phis(env, func, &self.flow)?;
+        let broken = self.checker.check_phis(env, func, &self.flow).err();
+        if broken.is_some() || self.would_lose_blocks(func) {
+            let found = broken.into_iter().flatten().collect();
+            return Err(self.diagnose_broken_flow(env, func.clone(), found, |it, func, faults| {
+                it.ssa.rename(func, &it.flow);
+                it.ssa.seal(env, func, &it.flow, faults);
+            }));
+        }
         self.tidy_blocks(func);
-        self.construct(env, func)?;
+        if let Err(found) = self.construct(env, func) {
+            return Err(self.add_checkers_faults(env, func, found.into_iter().collect()));
+        }
         func.known = Known::Ssa;
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::entity::{Block, Inst, Value};
-use crate::ir::{Environment, Function};
-use crate::text::{block_label, function_label};
+use crate::ir::{Environment, Function, SourcePosition};
+use crate::text::{block_label, function_label, quote};
 
 /// The rule that a function breaks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub enum FaultKind {
     PhiLabel,
     /// A phi has no input for a predecessor.
     PhiOmitsPredecessor,
-    /// A terminator is not last in its block.
+    /// A terminator is not last in its block, or a variable is set after it.
     EarlyTerminator,
     /// The block does not end with a terminator.
     MissingTerminator,
@@ -74,7 +74,8 @@ pub enum FaultKind {
 pub struct Fault {
     /// The rule that is broken.
     pub kind: FaultKind,
-    /// The function and block, in words: ``@main, block `join` ``.
+    /// The function and block, in words: ``@main, block `join` ``. Where there is no text to point
+    /// at, the instruction and its source position follow.
     pub location: String,
     /// The cause, in words.
     pub message: String,
@@ -82,6 +83,8 @@ pub struct Fault {
     pub block: Option<Block>,
     /// The instruction at fault.
     pub inst: Option<Inst>,
+    /// The source position of that instruction, or the builder's when it met the fault.
+    pub position: Option<SourcePosition>,
     /// The value at fault.
     pub value: Option<Value>,
     /// The bytes of the text at fault, if the function was parsed.
@@ -105,6 +108,7 @@ impl Fault {
             message,
             block: None,
             inst: None,
+            position: None,
             value: None,
             span: func.annotations.header_span.clone(),
             related: None,
@@ -116,6 +120,23 @@ impl Fault {
         self.location = format!("{}, block `{}`", self.location, block_label(func, block));
         let span = inst.and_then(|inst| func.inst_span(inst)).or_else(|| func.block_span(block));
         Self { block: Some(block), inst, span: span.or(self.span), ..self }
+    }
+
+    /// Adds what is known of the instruction at fault, which may be all that its author can go by.
+    pub(crate) fn quoting(mut self, env: &Environment, func: &Function) -> Self {
+        let Some(inst) = self.inst else { return self };
+        if func.inst_span(inst).is_some() {
+            return Self { position: func.position(inst), ..self };
+        }
+        self.location = format!("{}, `{}`", self.location, quote(env, func, inst));
+        self.at_position(func.position(inst))
+    }
+
+    pub(crate) fn at_position(mut self, position: Option<SourcePosition>) -> Self {
+        if let Some(position) = position {
+            self.location = format!("{}, position {position}", self.location);
+        }
+        Self { position, ..self }
     }
 }
 
@@ -129,11 +150,28 @@ impl std::error::Error for Fault {}
 
 /// Every fault that one run found; at least one. It dereferences to a slice.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Faults(Vec<Fault>);
+pub struct Faults {
+    found: Vec<Fault>,
+    is_complete: bool,
+}
 
 impl Faults {
     pub(crate) fn into_result(faults: Vec<Fault>) -> Result<(), Self> {
-        if faults.is_empty() { Ok(()) } else { Err(Self(faults)) }
+        if faults.is_empty() { Ok(()) } else { Err(Self::new(faults, true)) }
+    }
+
+    /// Faults in a text are put in its order.
+    pub(crate) fn new(mut found: Vec<Fault>, is_complete: bool) -> Self {
+        found.sort_by_key(|fault| fault.span.as_ref().map(|span| span.start));
+        Self { found, is_complete }
+    }
+
+    /// What could not be checked because of these faults, in words, if anything.
+    pub fn unchecked(&self) -> Option<&'static str> {
+        (!self.is_complete).then_some(
+            "checking stopped early, since the control flow is broken: \
+             mending that may show more faults",
+        )
     }
 }
 
@@ -141,7 +179,7 @@ impl std::ops::Deref for Faults {
     type Target = [Fault];
 
     fn deref(&self) -> &[Fault] {
-        &self.0
+        &self.found
     }
 }
 
@@ -150,13 +188,14 @@ impl IntoIterator for Faults {
     type IntoIter = std::vec::IntoIter<Fault>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        self.found.into_iter()
     }
 }
 
 impl fmt::Display for Faults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.iter().map(Fault::to_string).collect();
+        let mut lines: Vec<_> = self.iter().map(Fault::to_string).collect();
+        lines.extend(self.unchecked().map(String::from));
         f.write_str(&lines.join("\n"))
     }
 }

@@ -50,6 +50,7 @@
 mod builder;
 mod check;
 mod context;
+mod diagnose;
 mod entity;
 mod facts;
 mod fault;
@@ -62,7 +63,7 @@ mod ssa;
 mod text;
 mod types;
 
-pub use builder::{Builder, Operand};
+pub use builder::{Builder, Operand, Operands};
 pub use context::Context;
 pub use entity::{
     Block, Class, FuncId, GuardRef, Inst, Kind, ObjectId, SignatureId, TypeRef, Value, Variable,

@@ -27,7 +27,7 @@ enum Fate {
     Diverges,
 }
 
-const UNREACHABLE: Op = Op::Exit(Exit::Trap(TrapCode::Unreachable));
+pub(crate) const UNREACHABLE: Op = Op::Exit(Exit::Trap(TrapCode::Unreachable));
 
 #[derive(Debug, Default)]
 pub(crate) struct Simplifier {

@@ -125,6 +125,10 @@ fn operand_types() {
         "%u = box %c",
         "%u = unbox i64 %any",
         "%u = is %n, Pair",
+        "%u = refine %n, Pair",
+        "%u: Pair = refine %n, Pair",
+        "%u: i64 = refine %o, i64",
+        "%u = refine %n, i32",
         "%u = checked_add %c, %c else trap overflow",
         "%u = guard_not_null %n else trap 0",
         "guard %n else trap 0",
@@ -147,6 +151,10 @@ fn result_types() {
     );
     expect("%u = copy %n / %u = copy %c / return", &[Redefined]);
     expect("%u: Pair = copy %any / return", &[ResultType]);
+    expect("%u: f64 = guard_type %o, Long else trap 0 / return", &[ResultType]);
+    expect("%u: Pair = refine %n, never / return", &[ResultType]);
+    expect("%u: f64 = call @fail() / return", &[ResultType]);
+    expect("%u: Long = refine %o, Long / return", &[]);
     expect("%u = new Small, 0, 0 / return", &[ResultType]);
     expect(&format!("{DIAMOND} / %p = phi a: %n, b: %o / %q = add %p, 1 / return"), &[ResultType]);
 }

@@ -1,15 +1,21 @@
 //! The builder's calls, guards and terminators.
 
-use super::{Builder, Operand};
+use super::{Builder, Operand, Operands};
 use crate::entity::{Block, FuncId, Inst, ObjectId, SignatureId, Value};
 use crate::ir::{CheckedOp, Condition, Exit, Op, Signature, TrapCode};
 use crate::types::{Repr, Type};
 
 /// Each guard takes the [`Exit`] for when it fails, and the values of its frame state.
+/// [`values`](Self::values) makes those of variables.
 impl Builder<'_> {
     /// Calls a function of the module or of the runtime, and returns its results.
     pub fn call(&mut self, callee: FuncId, arguments: &[Value]) -> &[Value] {
-        self.emit_call(Op::Call(callee), &[], self.env.signature_of(callee), arguments)
+        self.call_with(callee, arguments)
+    }
+
+    /// As [`call`](Self::call), with variables and numbers too: `b.call_with(f, (sum, x, 1))`.
+    pub fn call_with(&mut self, callee: FuncId, arguments: impl Operands) -> &[Value] {
+        self.emit_call(Op::Call(callee), None, self.env.signature_of(callee), arguments)
     }
 
     /// Calls the function at the `ptr` `target`, and returns its results.
@@ -19,19 +25,34 @@ impl Builder<'_> {
         target: impl Operand,
         arguments: &[Value],
     ) -> &[Value] {
+        self.call_indirect_with(signature, target, arguments)
+    }
+
+    /// As [`call_indirect`](Self::call_indirect), with variables and numbers too.
+    pub fn call_indirect_with(
+        &mut self,
+        signature: SignatureId,
+        target: impl Operand,
+        arguments: impl Operands,
+    ) -> &[Value] {
         let target = target.into_value(self, |_| Some(Repr::Ptr));
         let op = Op::CallIndirect(signature);
-        self.emit_call(op, &[target], self.env.signature(signature), arguments)
+        self.emit_call(op, Some(target), self.env.signature(signature), arguments)
     }
 
     fn emit_call(
         &mut self,
         op: Op,
-        target: &[Value],
+        target: Option<Value>,
         signature: &Signature,
-        arguments: &[Value],
+        arguments: impl Operands,
     ) -> &[Value] {
-        let inst = self.emit_list(op, target, arguments, &[], signature.results().len());
+        let mut operands = std::mem::take(&mut self.context.operands);
+        operands.clear();
+        operands.extend(target);
+        arguments.push_to(self, signature.params(), &mut operands);
+        let inst = self.emit(op, &operands, signature.results().len());
+        self.context.operands = operands;
         for &ty in signature.results() {
             self.add_result(inst, ty);
         }

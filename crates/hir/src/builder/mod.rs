@@ -2,15 +2,16 @@
 
 mod arithmetic;
 mod control;
+mod mistakes;
 mod objects;
 mod operand;
 
-pub use operand::Operand;
 use operand::Sealed;
+pub use operand::{Operand, Operands};
 
 use crate::context::Context;
 use crate::entity::{Block, Inst, Value, Variable};
-use crate::fault::{Fault, FaultKind, Faults};
+use crate::fault::{Fault, Faults};
 use crate::ir::{Definition, Environment, Function, Known, Op, SourcePosition};
 use crate::types::{Repr, Type};
 
@@ -29,33 +30,53 @@ pub struct Builder<'a> {
     func: Function,
     block: Block,
     position: SourcePosition,
+    /// Whether the block being written has its terminator.
+    is_terminated: bool,
     faults: Vec<Fault>,
+    /// The blocks that were added to after their terminators, each with the fault if that was by a
+    /// `set`. It is none if nothing reaches the block.
+    overruns: Vec<(Block, Option<Fault>)>,
 }
 
 impl<'a> Builder<'a> {
     pub(crate) fn new(env: &'a Environment, context: &'a mut Context, func: Function) -> Self {
         let block = func.entry();
-        Self { env, context, func, block, position: SourcePosition::MAX, faults: Vec::new() }
+        let (position, faults, overruns) = (SourcePosition::MAX, Vec::new(), Vec::new());
+        Self { env, context, func, block, position, is_terminated: false, faults, overruns }
     }
 
     /// Places the phis and returns the function, without the blocks that nothing reaches.
     ///
-    /// It fails if a primitive variable can be read before it is assigned, or if a variable was
-    /// set to a value that is held another way.
+    /// It fails if a primitive variable can be read before it is assigned, if a variable was set to
+    /// a value that is held another way, or if a block that can be reached lacks its terminator or
+    /// goes on after it. It then reports what [`Context::check`] would too.
     pub fn finish(self) -> Result<Function, Faults> {
-        let Self { env, context, mut func, mut faults, .. } = self;
+        let Self { env, context, mut func, mut faults, overruns, .. } = self;
         context.flow.compute(&func, func.entry());
-        // A block that is jumped to but never written is the checker's to report, as empty.
+        let mut ends_well = true;
+        // A block that is jumped to but never written is reported as empty.
         for &block in context.flow.order() {
             func.place(block);
+            ends_well &= has_terminator(&func, block);
+        }
+        for (_, fault) in overruns.into_iter().filter(|it| context.flow.is_reachable(it.0)) {
+            ends_well &= fault.is_some();
+            faults.extend(fault);
+        }
+        let seal = |context: &mut Context, func: &mut Function, faults: &mut Vec<Fault>| {
+            context.ssa.seal(env, func, &context.flow, faults);
+        };
+        if !ends_well && context.would_lose_blocks(&func) {
+            return Err(context.diagnose_broken_flow(env, func, faults, seal));
         }
         context.tidy_blocks(&mut func);
-        context.ssa.seal(env, &mut func, &context.flow, &mut faults);
-        if context.ssa.looked_up_objects() {
+        seal(context, &mut func, &mut faults);
+        let is_sound = ends_well && faults.is_empty();
+        if context.ssa.looked_up_objects() || !is_sound {
             context.inference.run(env, &mut func, context.flow.order());
         }
         func.known = Known::Ssa;
-        Faults::into_result(faults).map(|()| func)
+        if is_sound { Ok(func) } else { Err(context.add_checkers_faults(env, &func, faults)) }
     }
 
     /// The environment that the function is built in.
@@ -101,6 +122,7 @@ impl<'a> Builder<'a> {
     pub fn switch_to(&mut self, block: Block) {
         self.func.place(block);
         self.block = block;
+        self.is_terminated = has_terminator(&self.func, block);
     }
 
     /// The block being written.
@@ -111,7 +133,7 @@ impl<'a> Builder<'a> {
 
     /// Whether the block being written has its terminator.
     pub fn is_terminated(&self) -> bool {
-        self.func.body(self.block).last().is_some_and(|&last| self.func.op(last).is_terminator())
+        self.is_terminated
     }
 
     /// Gives the instructions that follow this source position.
@@ -157,27 +179,18 @@ impl<'a> Builder<'a> {
         self.context.ssa.read(&mut self.func, self.block, variable)
     }
 
-    /// Assigns the variable.
+    /// Assigns the variable, which must be done before the block's terminator.
     #[inline]
     pub fn set(&mut self, variable: Variable, value: impl Operand) {
         let repr = self.context.ssa.repr(variable);
-        let value = value.into_value(self, |_| Some(repr));
+        let mut value = value.into_value(self, |_| Some(repr));
         if self.func.ty(value).repr_set() & !(1 << repr as u8) != 0 {
-            self.wrong_assignment(variable, value);
+            value = self.wrong_assignment(variable, value);
+        }
+        if self.is_terminated {
+            self.late_assignment(variable);
         }
         self.context.ssa.write(self.block, variable, value);
-    }
-
-    #[cold]
-    fn wrong_assignment(&mut self, variable: Variable, value: Value) {
-        let message = format!(
-            "{} holds `{}`, but is set to `{}`",
-            self.context.ssa.describe(&self.func, variable),
-            self.context.ssa.repr(variable),
-            self.env.types().display(self.func.ty(value)),
-        );
-        let fault = Fault::new(self.env, &self.func, FaultKind::OperandType, message);
-        self.faults.push(Fault { value: Some(value), ..fault.at(&self.func, self.block, None) });
     }
 
     /// Any operand as a value: `b.value(true)`, `b.value(1.5)`.
@@ -186,9 +199,23 @@ impl<'a> Builder<'a> {
         operand.into_value(self, |_| None)
     }
 
+    /// Any operands as values, such as the variables of a frame state: `b.values(&locals)`,
+    /// `b.values((sum, b.param(0), 1))`.
+    pub fn values(&mut self, operands: impl Operands) -> Vec<Value> {
+        let mut values = Vec::new();
+        operands.push_to(self, &[], &mut values);
+        values
+    }
+
     /// The literal with these bits. A literal costs no instruction, and any block can use it.
+    ///
+    /// The only literal object is null, and there is no literal `field`: any other is a fault.
+    /// [`object`](Self::object) gives a known object.
     #[inline]
     pub fn literal(&mut self, repr: Repr, bits: u64) -> Value {
+        if repr == Repr::Field || repr == Repr::Object && bits != 0 {
+            return self.wrong_literal(repr, bits);
+        }
         self.func.add_literal(repr, bits)
     }
 
@@ -231,6 +258,9 @@ impl<'a> Builder<'a> {
     /// Adds an instruction to the current block. The caller adds its results next.
     #[inline(always)]
     fn emit(&mut self, op: Op, operands: &[Value], result_count: usize) -> Inst {
+        if std::mem::replace(&mut self.is_terminated, op.is_terminator()) {
+            self.late_instruction();
+        }
         let func = &mut self.func;
         let inst = func.start_inst(op, operands, result_count, self.position);
         func.blocks[self.block].body.push(&mut func.inst_lists, inst);
@@ -282,4 +312,9 @@ impl<'a> Builder<'a> {
         self.context.operands = operands;
         inst
     }
+}
+
+#[inline]
+fn has_terminator(func: &Function, block: Block) -> bool {
+    func.body(block).last().is_some_and(|&last| func.op(last).is_terminator())
 }

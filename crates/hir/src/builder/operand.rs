@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::entity::{Value, Variable};
 use crate::ir::Function;
-use crate::types::Repr;
+use crate::types::{Repr, Type};
 
 /// A [`Value`], a [`Variable`], which is read on the spot, or a Rust `i64`, `f64` or `bool`.
 ///
@@ -13,8 +13,18 @@ pub trait Operand: sealed::Sealed {}
 
 impl<T: sealed::Sealed> Operand for T {}
 
+/// Several [`Operand`]s: an array, a slice or a vector of one sort, or a tuple of up to twelve of any.
+pub trait Operands: sealed::SealedList {}
+
+impl<T: sealed::SealedList> Operands for T {}
+
 mod sealed {
-    use super::{Builder, Function, Repr, Value};
+    use super::{Builder, Function, Repr, Type, Value};
+
+    pub trait SealedList {
+        /// Adds the operands to `values`. Numbers are held as `types` says.
+        fn push_to(&self, builder: &mut Builder<'_>, types: &[Type], values: &mut Vec<Value>);
+    }
 
     /// Says how the operand's place wants a number held. Other operands never ask.
     pub trait Place: FnOnce(&Function) -> Option<Repr> {}
@@ -29,8 +39,8 @@ mod sealed {
     }
 }
 
-use sealed::Place;
 pub(super) use sealed::Sealed;
+use sealed::{Place, SealedList};
 
 impl Sealed for Value {
     #[inline]
@@ -87,6 +97,48 @@ impl<T: Sealed> Sealed for &T {
         (*self).into_value(b, wanted)
     }
 }
+
+impl<T: Sealed> SealedList for [T] {
+    fn push_to(&self, b: &mut Builder<'_>, types: &[Type], values: &mut Vec<Value>) {
+        let operands = self.iter().enumerate();
+        values.extend(operands.map(|(at, it)| it.into_value(b, |_| types.get(at)?.repr())));
+    }
+}
+
+impl<T: Sealed, const N: usize> SealedList for [T; N] {
+    fn push_to(&self, b: &mut Builder<'_>, types: &[Type], values: &mut Vec<Value>) {
+        self.as_slice().push_to(b, types, values);
+    }
+}
+
+impl<T: Sealed> SealedList for Vec<T> {
+    fn push_to(&self, b: &mut Builder<'_>, types: &[Type], values: &mut Vec<Value>) {
+        self.as_slice().push_to(b, types, values);
+    }
+}
+
+impl<T: SealedList + ?Sized> SealedList for &T {
+    fn push_to(&self, b: &mut Builder<'_>, types: &[Type], values: &mut Vec<Value>) {
+        (**self).push_to(b, types, values);
+    }
+}
+
+/// The tuple of the members in brackets, and each longer one.
+macro_rules! tuples {
+    ([$($done:tt)*] $next:ident $next_at:tt $($rest:tt)*) => {
+        tuples!([$($done)*]);
+        tuples!([$($done)* $next $next_at] $($rest)*);
+    };
+    ([$($member:ident $at:tt)*]) => {
+        impl<$($member: Sealed),*> SealedList for ($($member,)*) {
+            fn push_to(&self, b: &mut Builder<'_>, types: &[Type], values: &mut Vec<Value>) {
+                $(values.push(self.$at.into_value(b, |_| types.get($at)?.repr()));)*
+            }
+        }
+    };
+}
+
+tuples!([A 0] B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
 
 impl Builder<'_> {
     /// Two operands that are held alike, whichever of them is a number.

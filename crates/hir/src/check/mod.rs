@@ -4,6 +4,7 @@
 //! Gives: on success, all that lowering relies on.
 
 mod definitions;
+mod loose;
 mod operands;
 mod quick;
 mod raw_pointers;
@@ -14,8 +15,8 @@ use std::collections::BTreeSet;
 use crate::entity::{Block, Inst, NONE, Table, Value};
 use crate::fault::{Fault, FaultKind, Faults};
 use crate::flow::ControlFlow;
-use crate::ir::{BlockList, Environment, Function, Op};
-use crate::text::{block_label, value_label};
+use crate::ir::{BlockList, Definition, Environment, Function, Op};
+use crate::text::{block_label, mnemonic, value_label};
 
 /// A point in the function. Steps count instructions through the whole of it, from 1.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +59,8 @@ struct Run<'a> {
     redefined: BTreeSet<Value>,
     /// Results that turn a reference into a raw word.
     raw_addresses: Vec<Value>,
+    /// Whether values may be assigned many times, so that a type says less than is known at a use.
+    is_loose: bool,
 }
 
 impl Checker {
@@ -82,6 +85,7 @@ impl Checker {
             good_labels: None,
             redefined,
             raw_addresses,
+            is_loose: false,
         }
     }
 
@@ -167,8 +171,7 @@ impl Run<'_> {
         (self.block, self.inst, self.good_labels) = (block, None, None);
     }
 
-    fn finish(mut self) -> Result<(), Faults> {
-        self.faults.sort_by_key(|fault| fault.span.as_ref().map(|span| span.start));
+    fn finish(self) -> Result<(), Faults> {
         Faults::into_result(self.faults)
     }
 
@@ -177,11 +180,22 @@ impl Run<'_> {
     fn report(&mut self, kind: FaultKind, value: Option<Value>, message: String) -> &mut Fault {
         let fault =
             Fault::new(self.env, self.func, kind, message).at(self.func, self.block, self.inst);
-        self.faults.push_mut(Fault { value, ..fault })
+        self.faults.push_mut(Fault { value, ..fault.quoting(self.env, self.func) })
     }
 
+    /// A value with no name is also told by where it comes from.
     fn value(&self, value: Value) -> String {
-        format!("`{}`", value_label(self.func, value))
+        let (func, label) = (self.func, format!("`{}`", value_label(self.func, value)));
+        match func.definition(value) {
+            _ if func.value_name(value).is_some() => label,
+            Definition::Param(index) => format!("{label} (parameter {index})"),
+            Definition::Result(inst) if Some(inst) != self.inst => {
+                let position = func.position(inst).map(|it| format!(" at position {it}"));
+                let word = mnemonic(func, func.op(inst));
+                format!("{label} (from the `{word}`{})", position.unwrap_or_default())
+            }
+            _ => label,
+        }
     }
 
     fn label(&self, block: Block) -> String {

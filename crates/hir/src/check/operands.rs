@@ -29,7 +29,9 @@ impl Run<'_> {
     pub(super) fn check_types(&mut self, inst: Inst) {
         if self.check_arity(inst) {
             self.check_operands(inst);
-            self.check_results(inst);
+            if !self.is_loose {
+                self.check_results(inst);
+            }
         }
     }
 
@@ -63,7 +65,9 @@ impl Run<'_> {
             Op::Compare(how) => self.expect_pair(operands, |repr| how.accepts(repr), |repr| repr),
             Op::Overflowing(_) => self.expect_pair(operands, Repr::is_integer, |repr| repr),
             Op::Convert(how, to) => {
-                self.expect_any(operands[0], |from| how.accepts(from, to));
+                if func.ty(operands[0]).repr().is_some_and(|from| !how.accepts(from, to)) {
+                    self.wrong_conversion(operands[0], how, to);
+                }
                 if how == Conversion::Address && func.ty(operands[0]).is_traced() {
                     self.raw_addresses.push(func.results(inst)[0]);
                 }
@@ -120,6 +124,7 @@ impl Run<'_> {
                 )),
             },
             Op::Is(_) => self.expect(operands[0], Repr::Object.ty()),
+            Op::Refine(ty) => self.check_refinement(operands[0], func.named_type(ty)),
             Op::Guard(guard) => {
                 let guard = func.guard(guard);
                 match guard.condition {
@@ -135,6 +140,17 @@ impl Run<'_> {
         }
         if func.is_safepoint(self.env, inst) {
             self.may_collect();
+        }
+    }
+
+    fn check_refinement(&mut self, value: Value, to: Type) {
+        let from = self.func.ty(value);
+        if from.repr().is_some_and(|repr| !to.has(repr)) && !to.is_bottom() {
+            let (name, from, to) = (self.value(value), self.ty(from), self.ty(to));
+            let message = format!(
+                "{name} is {from}, and cannot be refined to {to}, which is held another way"
+            );
+            self.report(FaultKind::OperandType, Some(value), message);
         }
     }
 
@@ -202,7 +218,29 @@ impl Run<'_> {
                 || ty.repr_set() & ty.repr_set().wrapping_sub(1) != 0
             {
                 self.wrong_result(inst, result, proved);
+            } else if proved.is_bottom() && !ty.is_bottom() {
+                self.check_impossible_result(inst, result);
             }
+        }
+    }
+
+    /// Any type covers a result that never exists. But code is made for it, which must hold it as
+    /// the instruction would.
+    #[cold]
+    fn check_impossible_result(&mut self, inst: Inst, result: Value) {
+        let (func, ty) = (self.func, self.func.ty(result));
+        let fits = match func.op(inst) {
+            Op::Refine(_) | Op::Guard(_) => {
+                func.ty(func.operands(inst)[0]).repr().is_none_or(|repr| ty.has(repr))
+            }
+            _ => func.call_signature(self.env, inst).is_none() || !func.repr(result).is_float(),
+        };
+        let is_reported = self.faults.last().is_some_and(|fault| fault.inst == Some(inst));
+        if !fits && !is_reported {
+            let (name, word) = (self.value(result), self.word());
+            let message =
+                format!("{name} is said to be {}, which this {word} cannot give", self.ty(ty));
+            self.report(FaultKind::ResultType, Some(result), message);
         }
     }
 
@@ -235,9 +273,15 @@ impl Run<'_> {
 
     #[inline]
     fn expect(&mut self, value: Value, wanted: Type) {
-        if !self.env.types().is_subtype(self.func.ty(value), wanted) {
+        if !self.fits(value, wanted) {
             self.wrong_operand(value, FaultKind::OperandType, &self.ty(wanted));
         }
+    }
+
+    #[inline]
+    fn fits(&self, value: Value, wanted: Type) -> bool {
+        let (types, ty) = (self.env.types(), self.func.ty(value));
+        types.is_subtype(ty, wanted) || self.is_loose && !types.meet(ty, wanted).is_bottom()
     }
 
     #[inline]
@@ -275,7 +319,7 @@ impl Run<'_> {
             return;
         }
         for (&value, &wanted) in values.iter().zip(types) {
-            if !self.env.types().is_subtype(self.func.ty(value), wanted) {
+            if !self.fits(value, wanted) {
                 self.wrong_operand(value, kind.clone(), &self.ty(wanted));
             }
         }
@@ -289,12 +333,18 @@ impl Run<'_> {
     }
 
     #[cold]
+    fn wrong_conversion(&mut self, value: Value, how: Conversion, to: Repr) {
+        let gives = |to| Repr::ALL.iter().any(|&from| how.accepts(from, to));
+        if gives(to) {
+            return self.wrong_repr(value, &|from| how.accepts(from, to));
+        }
+        let message = format!("`{how}` gives {}, not `{to}`", alternatives(&gives));
+        self.report(FaultKind::OperandType, None, message);
+    }
+
+    #[cold]
     fn wrong_repr(&mut self, value: Value, accepts: &dyn Fn(Repr) -> bool) {
-        let taken = Repr::ALL.iter().filter(|&&repr| accepts(repr));
-        let names: Vec<_> = taken.map(|repr| format!("`{repr}`")).collect();
-        let wanted =
-            if names.is_empty() { "another result type".into() } else { names.join(" or ") };
-        self.wrong_operand(value, FaultKind::OperandType, &wanted);
+        self.wrong_operand(value, FaultKind::OperandType, &alternatives(accepts));
     }
 
     #[cold]
@@ -320,6 +370,11 @@ impl Run<'_> {
     fn ty(&self, ty: Type) -> String {
         format!("`{}`", self.env.types().display(ty))
     }
+}
+
+fn alternatives(accepts: &dyn Fn(Repr) -> bool) -> String {
+    let taken = Repr::ALL.iter().filter(|&&repr| accepts(repr));
+    taken.map(|repr| format!("`{repr}`")).collect::<Vec<_>>().join(" or ")
 }
 
 fn count(number: usize, noun: &str) -> String {

@@ -11,33 +11,10 @@ impl Run<'_> {
         if !self.flow.is_reachable(block) {
             self.unreachable_block();
         }
-        let Some(last) = func.insts(block).next_back() else {
-            self.report(FaultKind::EmptyBlock, None, "the block is empty".into());
-            return;
-        };
-        let is_plain = |op: Op| !op.is_terminator() && !matches!(op, Op::Phi(_));
-        let inner = func.body(block).split_last().map_or(&[][..], |split| split.1);
-        let ends_well = func.op(last).is_terminator();
-        if !ends_well || block == func.entry() || !inner.iter().all(|&inst| is_plain(func.op(inst)))
-        {
-            self.check_phi_places();
-            for &inst in inner.iter().filter(|&&inst| func.op(inst).is_terminator()) {
-                self.inst = Some(inst);
-                self.report(
-                    FaultKind::EarlyTerminator,
-                    None,
-                    "a terminator must be last in its block".into(),
-                );
-            }
-        }
+        self.check_phi_places();
+        self.check_terminators();
+        let Some(last) = func.insts(block).next_back() else { return };
         self.inst = Some(last);
-        if !ends_well {
-            self.report(
-                FaultKind::MissingTerminator,
-                None,
-                "the block does not end with a terminator".into(),
-            );
-        }
         self.check_targets();
         if func.successors(block).contains(&func.entry()) {
             let message =
@@ -49,6 +26,26 @@ impl Run<'_> {
         {
             let message = format!("both sides of the branch lead to {}", self.label(first));
             self.report(FaultKind::DoubledEdge, None, message);
+        }
+    }
+
+    pub(super) fn check_terminators(&mut self) {
+        let func = self.func;
+        self.inst = func.insts(self.block).next_back();
+        let Some(last) = self.inst else {
+            self.report(FaultKind::EmptyBlock, None, "the block is empty".into());
+            return;
+        };
+        if !func.op(last).is_terminator() {
+            let message = "the block does not end with a terminator".into();
+            self.report(FaultKind::MissingTerminator, None, message);
+        }
+        for &inst in func.body(self.block) {
+            if inst != last && func.op(inst).is_terminator() {
+                self.inst = Some(inst);
+                let message = "a terminator must be last in its block".into();
+                self.report(FaultKind::EarlyTerminator, None, message);
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use super::{Event, PhiSet, VariableData};
 use crate::entity::{Block, Inst, NONE, Table, Value};
 use crate::flow::ControlFlow;
 use crate::ir::{BlockList, Definition, Function, Op, SourcePosition};
-use crate::types::Repr;
+use crate::types::{Repr, Type};
 
 /// What is known of the current variable in one block. A value counts if its turn is current.
 #[derive(Clone, Copy, Debug)]
@@ -146,7 +146,9 @@ impl Lookup {
     fn initial_value(&mut self, scope: &mut Scope<'_>) -> Value {
         scope.variable.initial.unwrap_or_else(|| {
             self.found_nothing = scope.variable.repr != Repr::Object;
-            scope.func.add_literal(scope.variable.repr, 0)
+            // What is missing fits anywhere, so the checker finds no consequences of this fault.
+            let ty = if self.found_nothing { Type::BOTTOM } else { Type::NULL };
+            scope.func.define_value(ty, Definition::Literal)
         })
     }
 

@@ -125,6 +125,7 @@ impl Construction {
             self.lookup.prepare(flow);
         }
         self.phis.forwarding.reset(func.value_count());
+        let mut unassigned_reads = Vec::new();
         for variable in (0..self.variables.len()).map(Variable::new) {
             let data = self.variables[variable];
             if !data.crosses_blocks {
@@ -141,11 +142,18 @@ impl Construction {
             self.history.reverse();
             let unassigned = self.lookup.complete(func, flow, &mut self.phis, &data, &self.history);
             if let Some(read) = unassigned {
-                let with_path = faults.len() < MAX_PATHS;
+                let with_path = unassigned_reads.len() < MAX_PATHS;
                 let path = with_path.then(|| self.lookup.unassigned_path(flow, read.block));
-                faults.push(self.unassigned(env, func, variable, read, path.unwrap_or_default()));
+                unassigned_reads.push(self.unassigned(
+                    env,
+                    func,
+                    variable,
+                    read,
+                    path.unwrap_or_default(),
+                ));
             }
         }
+        faults.extend(unassigned_reads.into_iter().map(|fault| fault.quoting(env, func)));
         self.phis.install(func);
     }
 
@@ -170,7 +178,8 @@ impl Construction {
         // A phi reads at the end of a predecessor, but stands in that block's successor.
         let mut own = func.body(read.block).iter().copied().take_while(|_| !path.is_empty());
         let user = own.find(|&inst| func.operands(inst).contains(&read.value));
-        Fault::new(env, func, FaultKind::Unassigned { path }, message).at(func, read.block, user)
+        let fault = Fault::new(env, func, FaultKind::Unassigned { path }, message);
+        fault.at(func, read.block, user)
     }
 
     pub(crate) fn describe(&self, func: &Function, variable: Variable) -> String {

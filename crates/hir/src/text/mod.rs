@@ -13,6 +13,7 @@ use std::ops::Range;
 
 pub(crate) use literal::parse_bits;
 pub use printer::Printer;
+pub(crate) use printer::quote;
 
 use crate::entity::{Block, FuncId, Value};
 use crate::ir::{Condition, Environment, Exit, Function, Op};

@@ -58,6 +58,19 @@ impl Function {
     }
 }
 
+/// The instruction for a message. Its cost does not depend on the size of the function.
+pub(crate) fn quote(env: &Environment, func: &Function, inst: Inst) -> String {
+    const MAX_LISTED: usize = 12;
+    let cases = if let Op::Switch(targets) = func.op(inst) { targets.range().len() } else { 0 };
+    if func.operands(inst).len() + func.results(inst).len() + cases > MAX_LISTED {
+        return format!("{} …", mnemonic(func, func.op(inst)));
+    }
+    let printer = Printer { env, func, values: HashMap::new(), blocks: HashMap::new() };
+    let results = join(func.results(inst).iter().map(|&result| printer.value(result)));
+    let equals = if results.is_empty() { "" } else { " = " };
+    format!("{results}{equals}{}", printer.operation(inst).trim_end())
+}
+
 fn join<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
@@ -84,7 +97,7 @@ impl Printer<'_> {
 
     /// The block's label.
     pub fn block(&self, block: Block) -> String {
-        self.blocks.get(&block).cloned().unwrap_or_else(|| format!("{block:?}"))
+        self.blocks.get(&block).cloned().unwrap_or_else(|| super::block_label(self.func, block))
     }
 
     /// The instruction's line, without indentation.
