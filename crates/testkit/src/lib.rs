@@ -4,6 +4,7 @@
 
 pub mod hir;
 pub mod lir;
+pub mod target;
 
 /// The seeds that a property test runs: `quick` of them, or as many as `PHINCH_SEEDS` says.
 ///
