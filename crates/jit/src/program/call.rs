@@ -3,7 +3,7 @@
 //! A trap, an error or a panic *abandons* the call: the stack pointer goes back to where `enter`
 //! left it. Only compiled frames are skipped, since `dispatch` has returned by then.
 
-use super::signals::RUNNING;
+use super::signals::{RUNNING, Watch};
 use super::walk::Words;
 use super::{Program, stack};
 use crate::code::reprs;
@@ -13,6 +13,7 @@ use crate::target::{self, CallLayout, Registers};
 use crate::{CallError, Runtime};
 use phinch_hir::{Datum, FuncId, Repr, Signature, Stop, TrapCode, Type};
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::Arc;
@@ -30,7 +31,20 @@ enum Failure {
     Panic(Box<dyn Any + Send>),
 }
 
-pub(super) fn call<R: Runtime + ?Sized>(
+impl Program {
+    /// Calls a function. Arguments that do not fit its signature are refused. An object's kind and
+    /// class are not looked at.
+    pub fn call<R: Runtime + ?Sized>(
+        &self,
+        runtime: &mut R,
+        function: FuncId,
+        arguments: &[Datum],
+    ) -> Result<Vec<Datum>, CallError> {
+        call(self, runtime, function, arguments)
+    }
+}
+
+fn call<R: Runtime + ?Sized>(
     program: &Program,
     runtime: &mut R,
     function: FuncId,
@@ -40,6 +54,7 @@ pub(super) fn call<R: Runtime + ?Sized>(
     let signature = program.registry.borrow().signature(function).cloned();
     let signature = signature.ok_or_else(|| fail(Stop::Invalid("it is not declared".into()), 0))?;
     check(arguments, signature.params(), "arguments").map_err(|stop| fail(stop, 0))?;
+    check_runnable(program).map_err(|stop| fail(stop, 0))?;
     let layout = CallLayout(&signature);
     let mut registers = Registers::default();
     let mut words = vec![0; layout.stack_words() as usize];
@@ -57,18 +72,22 @@ pub(super) fn call<R: Runtime + ?Sized>(
     let mut own = Activation { program, runtime: ptr::from_mut(runtime), failure: None };
     let activation = (&raw mut own).cast();
     state.call.set(CallState { stack_limit, dispatch: Some(dispatch::<R>), activation, ..outer });
-    let outer_program = RUNNING.replace(program);
+    let entrance = program.entrance.replace(program.entrance.get().inner(&outer));
+    let watch =
+        Watch { mapping: &program.mapping, registry: &program.registry, fault: Cell::new(0) };
+    let outer_watch = RUNNING.replace(ptr::from_ref(&watch).cast());
     // SAFETY: the stub leads to something of the declared signature, which the arguments fit, and
     // the state is set up. Code that could break Rust's rules was installed by an unsafe method.
     let abandoned =
         unsafe { target::enter(state, stub, &raw mut registers, words.as_mut_ptr(), words.len()) };
-    RUNNING.set(outer_program);
+    RUNNING.set(outer_watch);
+    program.entrance.set(entrance);
     state.call.set(outer);
 
     let outcome = match own.failure {
         Some(Failure::Panic(payload)) => panic::resume_unwind(payload),
         Some(Failure::Stop(stop, address)) => Err(fail(stop, address)),
-        None if abandoned => Err(fail(TrapCode::OutOfBounds.into(), program.fault.get())),
+        None if abandoned => Err(fail(TrapCode::OutOfBounds.into(), watch.fault.get())),
         None => {
             let read = |(repr, at)| Datum::from_bits(repr, *word(&mut registers, &mut words, at));
             Ok(layout.results().map(read).collect())
@@ -91,11 +110,39 @@ fn word<'a>(registers: &'a mut Registers, stack: &'a mut [u64], place: Place) ->
 fn check(values: &[Datum], types: &[Type], what: &str) -> Result<(), Stop> {
     let given = || values.iter().map(|value| value.repr());
     if given().eq(reprs(types)) {
-        return Ok(());
+        let misfit = values.iter().zip(types).find(|&(&value, &ty)| !is_member(value, ty));
+        return misfit.map_or(Ok(()), |(&value, &ty)| Err(misfit_error(what, value, ty)));
     }
     let [given, wanted] = [given().collect(), reprs(types).collect()]
         .map(|list: Vec<Repr>| list.into_iter().map(Repr::name).collect::<Vec<_>>().join(", "));
     Err(Stop::Invalid(format!("the {what} are ({given}), but the signature has ({wanted})")))
+}
+
+/// As far as can be told without reading an object. The value is held as the type says.
+fn is_member(value: Datum, ty: Type) -> bool {
+    match value {
+        Datum::Object(0) => ty.may_be_null(),
+        Datum::Object(_) => ty.kind_mask() != 0,
+        _ if ty.as_constant().is_some() => ty == Type::constant(value.repr(), value.bits()),
+        _ => !ty.is_bottom(),
+    }
+}
+
+#[cold]
+fn misfit_error(what: &str, value: Datum, ty: Type) -> Stop {
+    let allowed = match ty.as_constant() {
+        Some(bits) => format!("only {}", Datum::from_bits(value.repr(), bits)),
+        None if ty.is_bottom() => "no value".into(),
+        None => "only an object".into(),
+    };
+    Stop::Invalid(format!("the {what} have {value} where the signature allows {allowed}"))
+}
+
+fn check_runnable(program: &Program) -> Result<(), Stop> {
+    match program.mapping.is_damaged() {
+        true => Err(Stop::Invalid("the system has left the program's code unable to run".into())),
+        false => Ok(()),
+    }
 }
 
 #[cold]
@@ -133,9 +180,10 @@ unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
     let served = panic::catch_unwind(AssertUnwindSafe(|| {
         let callee = server.program.registry.borrow().function_of_link(link);
         match callee {
-            Some(callee) => server.call(callee),
-            None => server.request(address),
+            Some(callee) => server.call(callee)?,
+            None => server.request(address)?,
         }
+        check_runnable(server.program)
     }));
     RUNNING.set(running);
     // No frame can be unwound from here, so this ends the process.

@@ -1,13 +1,15 @@
 //! The address space of one program, in which no page is ever writable and executable at once.
 //!
 //! It is reserved whole, so that a 32-bit distance reaches from any part to any other. It holds the
-//! [`State`], a [`Link`] and a stub for the service and for each function, and then the code.
+//! [`State`], a [`Link`] and a stub for the service and for each function, the code, and a
+//! spare page.
 
 use crate::limits;
 use crate::state::{Link, State};
 use crate::target::STUB_BYTES;
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, ptr, slice};
 
 /// A multiple of the size of a page, on any target.
@@ -15,7 +17,8 @@ const STATE_BYTES: usize = 1 << 16;
 const ENTRIES: usize = limits::FUNCTIONS + 1;
 const STUBS: usize = STATE_BYTES + ENTRIES * size_of::<Link>();
 pub(super) const CODE: usize = STUBS + ENTRIES * STUB_BYTES;
-const BYTES: usize = CODE + limits::CODE_BYTES;
+const SPARE: usize = CODE + limits::CODE_BYTES;
+const BYTES: usize = SPARE + STATE_BYTES;
 
 pub(super) const STATE: usize = 0;
 
@@ -31,6 +34,7 @@ pub(super) const fn stub_offset(entry: usize) -> usize {
 pub(super) struct Mapping {
     start: *mut u8,
     page: usize,
+    is_damaged: AtomicBool,
 }
 
 // SAFETY: a mapping belongs to no thread.
@@ -48,7 +52,7 @@ impl Mapping {
         }
         // SAFETY: `sysconf` has no preconditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let mapping = Self { start: start.cast(), page };
+        let mapping = Self { start: start.cast(), page, is_damaged: AtomicBool::new(false) };
         mapping.protect(&(STATE..STUBS), PROT_READ | PROT_WRITE)?;
         Ok(mapping)
     }
@@ -81,12 +85,27 @@ impl Mapping {
         range: Range<usize>,
         change: impl FnOnce(&mut [u8]),
     ) -> io::Result<()> {
-        assert!(STUBS <= range.start && range.start <= range.end && range.end <= BYTES);
-        self.protect(&range, PROT_READ | PROT_WRITE)?;
-        // SAFETY: the range is in the mapping and now writable. Only this method makes a reference
-        // to it, and no caller's `change` writes again.
-        change(unsafe { slice::from_raw_parts_mut(self.start.add(range.start), range.len()) });
-        self.protect(&range, PROT_READ | PROT_EXEC)
+        assert!(STUBS <= range.start && range.start <= range.end && range.end <= SPARE);
+        // A process can give up making pages executable at any time, as with `PR_SET_MDWE`. Learn
+        // that from the spare page, before one that holds code has lost the right.
+        self.protect(&(SPARE..SPARE + 1), PROT_READ | PROT_EXEC)?;
+        self.protect(&(SPARE..SPARE + 1), PROT_NONE)?;
+        let opened = self.protect(&range, PROT_READ | PROT_WRITE);
+        if opened.is_ok() {
+            // SAFETY: the range is in the mapping and now writable. Only this method makes a
+            // reference to it, and no caller's `change` writes again.
+            change(unsafe { slice::from_raw_parts_mut(self.start.add(range.start), range.len()) });
+        }
+        // A call that failed may still have changed some of the pages.
+        let closed = self.protect(&range, PROT_READ | PROT_EXEC);
+        self.is_damaged.fetch_or(closed.is_err(), Ordering::Relaxed);
+        opened.and(closed)
+    }
+
+    /// Whether a [`write`](Self::write) has left code that cannot run.
+    #[inline]
+    pub(super) fn is_damaged(&self) -> bool {
+        self.is_damaged.load(Ordering::Relaxed)
     }
 
     /// Gives the system the pages that touch `freed` and lie wholly in `unused`.

@@ -11,10 +11,9 @@ mod walk;
 
 use crate::code::Assumptions;
 use crate::state::HEADER;
-use crate::{CallError, Code, Error, Runtime, target};
+use crate::{Code, Error, target};
 use mapping::Mapping;
-use perf_map::PerfMap;
-use phinch_hir::{Datum, Environment, FuncId};
+use phinch_hir::{Environment, FuncId};
 use registry::{Definition, Registry};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
@@ -26,7 +25,7 @@ use std::{fmt, io};
 /// The functions of one [`Environment`], ready to be called.
 ///
 /// A program runs on one thread at a time. To run on several, install clones of the same [`Code`]
-/// in a program for each. Every method can be used by a [`Runtime`] in the middle of a call.
+/// in a program for each. Every method can be used by a [`Runtime`](crate::Runtime) in the middle of a call.
 /// Its memory is freed once it and its [interrupters](Self::interrupter) are dropped.
 ///
 /// Calls nest. If a runtime switches between coroutines, and goes on with one call while a later
@@ -40,8 +39,8 @@ pub struct Program {
     mapping: Arc<Mapping>,
     registry: RefCell<Registry>,
     stack_budget: Cell<Option<usize>>,
-    /// The address of the last access that faulted.
-    fault: Cell<usize>,
+    entrance: Cell<walk::Entrance>,
+    frames_visited: Cell<u64>,
 }
 
 impl Program {
@@ -52,8 +51,8 @@ impl Program {
         }
         let mapping = Arc::new(Mapping::new()?);
         let registry = RefCell::new(Registry::new(mapping.clone())?);
-        let program =
-            Self { mapping, registry, stack_budget: Cell::new(None), fault: Cell::new(0) };
+        let (stack_budget, entrance, frames_visited) = Default::default();
+        let program = Self { mapping, registry, stack_budget, entrance, frames_visited };
         program.set_allocation_buffer(0..0);
         Ok(program)
     }
@@ -63,6 +62,9 @@ impl Program {
     ///
     /// Code that [needs trust](Code::needs_trust) is refused, and so is code that was compiled
     /// against other signatures than the program has. Then none of `code` is installed.
+    ///
+    /// If the system refuses executable memory, the older code stays. Should it begin to refuse
+    /// halfway, either some calls reach the new code, or every call gives an error from then on.
     pub fn install(
         &self,
         env: &Environment,
@@ -85,12 +87,13 @@ impl Program {
     /// Nothing checks these, so you vouch for every later run of the code:
     /// - Each access is to memory that it may use, or is `faulting` and hits a guard page.
     /// - Each indirect call is to a live function of its signature: one of this program, or a C
-    ///   function that neither unwinds nor uses the program.
+    ///   function that neither unwinds nor uses the program. A helper that collects or calls back
+    ///   is [installed](Self::install_native), and called through its [`address`](Self::address).
     /// - Each type that a load or a `refine` promises is true, and so is the object model. The class
     ///   of each object is in the environment.
     ///
     /// That takes in all that can reach the code through safe methods: the arguments of calls, the
-    /// results of other functions and of the [`Runtime`], the allocation buffer, and updated roots.
+    /// results of other functions and of the [`Runtime`](crate::Runtime), the allocation buffer, and updated roots.
     /// So keep the program from code that you do not trust to get those right.
     pub unsafe fn install_trusted(
         &self,
@@ -148,7 +151,7 @@ impl Program {
     }
 
     /// Takes away a function's code, which is freed once it has no frame. Later calls go to
-    /// [`Runtime::call`]. Returns whether it had any.
+    /// [`Runtime::call`](crate::Runtime::call). Returns whether it had any.
     pub fn remove(&self, function: FuncId) -> Result<bool, Error> {
         Ok(self.is_installed(function) && self.define(function, Definition::Missing)?)
     }
@@ -200,24 +203,31 @@ impl Program {
         Some(self.mapping.address(start) as u64)
     }
 
-    /// Calls a function. Arguments that do not fit its signature are refused.
-    pub fn call<R: Runtime + ?Sized>(
-        &self,
-        runtime: &mut R,
-        function: FuncId,
-        arguments: &[Datum],
-    ) -> Result<Vec<Datum>, CallError> {
-        call::call(self, runtime, function, arguments)
-    }
-
     /// Lets a collector read and update every reference but null in the compiled frames of every
     /// call in progress. Tagged and immortal ones may be among them, and several may be equal.
     /// Field addresses follow their objects.
     ///
+    /// Frames can be found only if control left them for a [`Runtime`](crate::Runtime) or for an
+    /// [installed](Self::install_native) C function. So a C helper that collects must not be
+    /// reached by a `call_indirect` of its own address: use that of `function_address`.
+    ///
     /// # Panics
-    /// If a frame with references is in a `nocollect` call, or `visit` installs or removes code.
+    /// If a frame with references is in a `nocollect` call, if compiled code was left in a way that
+    /// hides its frames, or if `visit` installs or removes code.
     pub fn visit_roots(&self, visit: impl FnMut(&mut u64)) {
-        walk::roots(&self.registry.borrow(), visit);
+        assert!(
+            !self.entrance.get().hides_frames(&self.mapping.state().call.get()),
+            "roots were asked for under a C function that is `nocollect`, or that was called by \
+             its own address; give it to `install_native`, and call that function instead",
+        );
+        let frames = walk::roots(&self.registry.borrow(), visit);
+        self.frames_visited.set(self.frames_visited.get() + frames);
+    }
+
+    /// How many frames [`visit_roots`](Self::visit_roots) has walked so far, with or without roots.
+    /// A collector that counts them as work stays linear under deep recursion.
+    pub fn frames_visited(&self) -> u64 {
+        self.frames_visited.get()
     }
 
     /// What is left of the allocation buffer.
@@ -229,7 +239,7 @@ impl Program {
 
     /// Gives compiled code memory in which to make the objects that have a
     /// [header](crate::ObjectModel::header). It is aligned to 8, and need not be zeroed. An object
-    /// that does not fit comes from [`Runtime::allocate`]; at first the buffer is empty.
+    /// that does not fit comes from [`Runtime::allocate`](crate::Runtime::allocate); at first the buffer is empty.
     #[inline]
     pub fn set_allocation_buffer(&self, buffer: Range<u64>) {
         let state = self.mapping.state();
@@ -249,14 +259,11 @@ impl Program {
     }
 
     /// Names this program's code, present and future, in `/tmp/perf-PID.map`, where profilers look.
+    ///
+    /// The first use in a process empties the file. The child of a `fork` starts its own file when
+    /// it next installs code or calls this.
     pub fn write_perf_map(&self) -> Result<(), Error> {
-        let mut registry = self.registry.borrow_mut();
-        if registry.perf_map.is_none() {
-            let perf_map = PerfMap::open()?;
-            registry.bodies.values().try_for_each(|body| perf_map.add(&registry, body))?;
-            registry.perf_map = Some(perf_map);
-        }
-        Ok(())
+        Ok(self.registry.borrow_mut().open_perf_map()?)
     }
 
     /// The size of all the code that is installed, or waits to be freed.
@@ -280,7 +287,7 @@ impl fmt::Debug for Program {
 pub struct Interrupter(Arc<Mapping>);
 
 impl Interrupter {
-    /// Makes the program's next `poll` call [`Runtime::poll`], once.
+    /// Makes the program's next `poll` call [`Runtime::poll`](crate::Runtime::poll), once.
     pub fn interrupt(&self) {
         self.0.state().interrupted.store(true, Ordering::Release);
     }

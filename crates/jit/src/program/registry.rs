@@ -1,7 +1,7 @@
 //! A program's functions and their code: declaring, placing, linking and freeing.
 //!
 //! A call goes straight to its callee's code, or to the callee's stub while there is none. Whenever
-//! that changes, the callers are patched.
+//! that changes, the calls to that function are patched, and no others.
 
 use super::mapping::{self, Mapping, link_offset, stub_offset};
 use super::perf_map::PerfMap;
@@ -14,12 +14,13 @@ use crate::{Code, Error, limits};
 use phinch_hir::{Environment, FuncId, Signature};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The link and stub of the service. Those of the functions follow.
 const SERVICE: usize = 0;
-/// Callers that are closer together than this are patched with one change of protection.
-const NEARBY_BYTES: usize = 1 << 20;
+/// Calls that are closer together than this are patched with one change of protection.
+const NEARBY_BYTES: usize = 1 << 16;
 
 fn entry(function: FuncId) -> usize {
     SERVICE + 1 + function.index()
@@ -49,7 +50,27 @@ pub(super) struct Body {
     pub(super) bytes: usize,
     pub(super) metadata: Metadata,
     callees: Vec<FuncId>,
+    /// Whether its relocations are in order of callee. Most bodies are never patched.
+    is_sorted: bool,
 }
+
+impl Body {
+    fn calls_to(&mut self, callee: FuncId) -> &[Relocation] {
+        let key = |call: &Relocation| match call.symbol {
+            Symbol::Callee(function) => Some(function),
+            _ => None,
+        };
+        let calls = &mut self.metadata.relocations;
+        if !std::mem::replace(&mut self.is_sorted, true) {
+            calls.sort_unstable_by_key(key);
+        }
+        let rest = &calls[calls.partition_point(|call| key(call) < Some(callee))..];
+        &rest[..rest.partition_point(|call| key(call) == Some(callee))]
+    }
+}
+
+/// A relocation, after the start of its body.
+type Call = (usize, Relocation);
 
 #[derive(Debug)]
 pub(super) struct Registry {
@@ -63,7 +84,7 @@ pub(super) struct Registry {
     pub(super) retired: Vec<usize>,
     space: Space,
     class_parents: Vec<u32>,
-    pub(super) perf_map: Option<PerfMap>,
+    perf_map: Option<PerfMap>,
 }
 
 impl Registry {
@@ -181,7 +202,7 @@ impl Registry {
             self.space.give(range);
             return Err(error.into());
         }
-        let stale_callers = self.callers_of(&replaced);
+        let stale_calls = self.calls_to(&replaced);
         let mut start = range.start;
         let mut callers = Vec::new();
         for Code { bytes, assumed, mut metadata, .. } in batch {
@@ -190,11 +211,7 @@ impl Registry {
             metadata.relocations = calls.copied().collect();
             let callees = assumed.into_functions();
             callers.extend(callees.iter().map(|&callee| (callee, start as u32)));
-            let body = Body { start, bytes: bytes.len(), metadata, callees };
-            if let Some(perf_map) = &self.perf_map {
-                // A profiler's file is no reason to fail.
-                _ = perf_map.add(self, &body);
-            }
+            let body = Body { start, bytes: bytes.len(), metadata, callees, is_sorted: false };
             self.bodies.insert(start, body);
             start += room(bytes.len());
         }
@@ -202,7 +219,31 @@ impl Registry {
             true => self.callers = callers.into_iter().collect(),
             false => self.callers.extend(callers),
         }
-        self.relink(&replaced, &stale_callers)
+        if let Some(perf_map) = &self.perf_map {
+            // A profiler's file is no reason to fail.
+            _ = match perf_map.is_ours() {
+                true => self.name_bodies(perf_map, range),
+                false => self.open_perf_map(),
+            };
+        }
+        self.relink(&replaced, &stale_calls)
+    }
+
+    /// Names present and future code in the perf map of this process.
+    pub(super) fn open_perf_map(&mut self) -> io::Result<()> {
+        if !self.perf_map.as_ref().is_some_and(PerfMap::is_ours) {
+            let perf_map = PerfMap::open()?;
+            self.name_bodies(&perf_map, 0..usize::MAX)?;
+            self.perf_map = Some(perf_map);
+        }
+        Ok(())
+    }
+
+    fn name_bodies(&self, perf_map: &PerfMap, starts: Range<usize>) -> io::Result<()> {
+        self.bodies.range(starts).try_for_each(|(&start, body)| {
+            let name = self.label(body.metadata.function);
+            perf_map.add(self.mapping.address(start), body.bytes, &name)
+        })
     }
 
     fn copy(&self, batch: &[Code], mut start: usize, mut free: &mut [u8]) {
@@ -225,8 +266,10 @@ impl Registry {
         new: Definition,
     ) -> Result<Definition, Error> {
         let replaced = [(function, self.swap(function, new))];
-        self.relink(&replaced, &self.callers_of(&replaced))?;
-        Ok(replaced[0].1)
+        let (old, calls) = (replaced[0].1, self.calls_to(&replaced));
+        // A call that was patched before a failure leads to the stub, and so to the old code.
+        self.relink(&replaced, &calls).inspect_err(|_| _ = self.swap(function, old))?;
+        Ok(old)
     }
 
     /// Changes a function's definition and its link. Returns the old definition.
@@ -246,28 +289,27 @@ impl Registry {
         std::mem::replace(&mut self.functions[function.index()].definition, new)
     }
 
-    fn callers_of(&self, functions: &[(FuncId, Definition)]) -> Vec<usize> {
-        let each = |&(function, _): &_| self.callers.range((function, 0)..=(function, u32::MAX));
-        let mut starts: Vec<_> = functions.iter().flat_map(each).map(|it| it.1 as usize).collect();
-        starts.sort_unstable();
-        starts.dedup();
-        starts
+    /// The calls to these functions, in order of address.
+    fn calls_to(&mut self, functions: &[(FuncId, Definition)]) -> Vec<Call> {
+        let mut calls = Vec::new();
+        for &(function, _) in functions {
+            for &(_, start) in self.callers.range((function, 0)..=(function, u32::MAX)) {
+                let body = self.bodies.get_mut(&(start as usize)).expect("callers are bodies");
+                calls.extend(body.calls_to(function).iter().map(|&call| (start as usize, call)));
+            }
+        }
+        calls.sort_unstable_by_key(field);
+        calls
     }
 
-    /// Patches the callers of replaced functions. Only if that works may the old code be freed.
-    fn relink(
-        &mut self,
-        replaced: &[(FuncId, Definition)],
-        callers: &[usize],
-    ) -> Result<(), Error> {
-        for starts in callers.chunk_by(|left, right| right - left < NEARBY_BYTES) {
-            let (first, last) = (starts[0], &self.bodies[&starts[starts.len() - 1]]);
-            self.mapping.write(first..last.start + last.bytes, |bytes| {
-                for &start in starts {
-                    for call in &self.bodies[&start].metadata.relocations {
-                        let field = &mut bytes[start - first + call.offset as usize..][..4];
-                        field.copy_from_slice(&self.distance(start, call).to_le_bytes());
-                    }
+    /// Patches the calls to replaced functions. Only if that works may the old code be freed.
+    fn relink(&mut self, replaced: &[(FuncId, Definition)], calls: &[Call]) -> Result<(), Error> {
+        for calls in calls.chunk_by(|left, right| field(right) - field(left) < NEARBY_BYTES) {
+            let first = field(&calls[0]);
+            self.mapping.write(first..field(&calls[calls.len() - 1]) + 4, |bytes| {
+                for call in calls {
+                    let distance = self.distance(call.0, &call.1);
+                    bytes[field(call) - first..][..4].copy_from_slice(&distance.to_le_bytes());
                 }
             })?;
         }
@@ -308,4 +350,32 @@ impl Registry {
 
 fn room(bytes: usize) -> usize {
     bytes.next_multiple_of(FUNCTION_ALIGNMENT)
+}
+
+fn field(&(start, relocation): &Call) -> usize {
+    start + relocation.offset as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Options, compile_module};
+    use phinch_hir::Module;
+
+    #[test]
+    fn replacing_a_function_patches_only_the_calls_to_it() {
+        let externs: String = (0..500).map(|it| format!("extern @f{it}()\n")).collect();
+        let calls: String = (0..1000).map(|it| format!("call @f{}()\n", it % 500)).collect();
+        let source = format!("{externs}func @main() {{\nentry:\n{calls}return\n}}");
+        let mut module = Module::parse(&source).unwrap();
+        let code = compile_module(&mut module, &Options::new()).unwrap();
+        let mut registry = Registry::new(Arc::new(Mapping::new().unwrap())).unwrap();
+        registry.declare(&module).unwrap();
+        registry.install(code).unwrap();
+        for callee in (0..500).map(FuncId::new) {
+            let calls = registry.calls_to(&[(callee, Definition::Missing)]);
+            let symbols: Vec<_> = calls.iter().map(|call| call.1.symbol).collect();
+            assert_eq!(symbols, [Symbol::Callee(callee); 2]);
+        }
+    }
 }

@@ -5,9 +5,29 @@
 //! program's, noting where each frame keeps its caller's registers.
 
 use super::registry::{Body, Registry};
-use crate::state::ExitFrame;
+use crate::state::{CallState, ExitFrame};
 use crate::tables::{Place, Site};
 use crate::target::{Registers, saved_registers};
+
+/// How things stood when the innermost call began.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Entrance {
+    last_exit: usize,
+    hid_frames: bool,
+}
+
+impl Entrance {
+    /// That of a call which begins now, inside the one that `self` and `outer` describe.
+    pub(super) fn inner(self, outer: &CallState) -> Self {
+        Self { last_exit: outer.last_exit.addr(), hid_frames: self.hides_frames(outer) }
+    }
+
+    /// Whether control has left some call's compiled code with no exit frame, so that no walk can
+    /// find that code's frames.
+    pub(super) fn hides_frames(self, call: &CallState) -> bool {
+        self.hid_frames || call.dispatch.is_some() && call.last_exit.addr() == self.last_exit
+    }
+}
 
 /// Where the values of one suspended frame are.
 pub(super) struct Words {
@@ -90,8 +110,11 @@ pub(super) fn frames(registry: &Registry, mut visit: impl FnMut(&Body, Option<Si
     }
 }
 
-pub(super) fn roots(registry: &Registry, mut visit: impl FnMut(&mut u64)) {
+/// Returns how many frames it walked.
+pub(super) fn roots(registry: &Registry, mut visit: impl FnMut(&mut u64)) -> u64 {
+    let mut count = 0;
     frames(registry, |body, site, words| {
+        count += 1;
         if !body.metadata.has_references {
             return;
         }
@@ -102,6 +125,7 @@ pub(super) fn roots(registry: &Registry, mut visit: impl FnMut(&mut u64)) {
         // SAFETY: the site is that of the frame.
         unsafe { update(site, words, &mut visit) };
     });
+    count
 }
 
 /// While the references change, each derived pointer holds its distance from its base.
