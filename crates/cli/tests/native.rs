@@ -123,6 +123,31 @@ fn a_bad_address_is_reported() {
 }
 
 #[test]
+fn objects_are_printed_by_name_and_a_declared_one_has_no_fields() {
+    let source = "kind Small immortal boxes i32\nkind Real boxes f64\nkind Text\nkind Instance
+        class Circle: Instance\nobject origin: Circle\nobject unit: Circle
+        func @main() -> (object, object, object, object, object, object|null) {
+        entry:
+          %a = object origin\n%b = box i32 -5\n%c = box 1.5
+          %d = new Text, 0, 0\n%e = new Circle, 0, 0
+          return %a, %b, %c, %d, %e, null
+        }";
+    for mode in ["--gc-stress", "--interpret"] {
+        let printed = succeeds(&["run", mode, "-"], source);
+        assert_eq!(printed, "origin Small(-5) Real(1.5) <Text> <Circle> null\n");
+    }
+    for access in [
+        "store [%a], 0",
+        "store [%a + 4096], 0",
+        "%n = load i64 [%a]\n%x = to_float f64 %n\n%c = box %x",
+    ] {
+        let source = source.replace("return", &format!("{access}\nreturn"));
+        fails(&["run", "-"], &source, 1, &["bad address"]);
+        fails(&["run", "--interpret", "-"], &source, 1, &["out of bounds"]);
+    }
+}
+
+#[test]
 fn the_perf_map_names_each_function() {
     let trees = common::in_repository("examples/trees.hir");
     let child = common::command(&["run", "--perf-map", &trees, "0"]).spawn().unwrap();

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 
 /// A collection leaves the heap this many times as large as what it had to look at.
 const GROWTH: u64 = 4;
+/// Walking a frame takes about as long as copying this many bytes.
+const FRAME_BYTES: u64 = 32;
 /// What an interned box costs, with its entry in the table.
 const INTERNED_BYTES: u64 = 64;
 /// Larger sizes mean this one, which no machine has, so that sums of sizes cannot overflow.
@@ -276,6 +278,7 @@ impl Heap {
             false => self.spare.reset(),
         }
 
+        let earlier_frames = mutator.frames_visited();
         let (mut copier, mut root_bytes) = (Copier::new(&self.space, &self.spare), 0);
         // SAFETY: every root and every reference in a live object is current, and each is replaced
         // by its object's new address.
@@ -295,7 +298,9 @@ impl Heap {
         std::mem::swap(&mut self.space, &mut self.spare);
 
         let live = self.space.used();
-        self.budget = self.options.budget(live + request + root_bytes).min(capacity);
+        let searched = FRAME_BYTES * (mutator.frames_visited() - earlier_frames)
+            + root_bytes.max(WORD * roots.values_searched());
+        self.budget = self.options.budget(live + request + searched).min(capacity);
         self.stats.collections += 1;
         self.stats.copied_bytes += live;
         self.stats.peak_live_bytes = self.stats.peak_live_bytes.max(live);

@@ -25,7 +25,8 @@ impl<'a> Instance<'a> {
     ///   `code` was compiled from it with the heap's [layout](Heap::layout).
     /// - The module keeps its promises, as it does if it runs in a [`Sandbox`](phinch_hir::Sandbox)
     ///   and no access traps: each load and store is in bounds, and a reference field holds only
-    ///   references. The interpreter survives a `faulting` access only within 64 KiB of null.
+    ///   references. The interpreter survives a `faulting` access only within 64 KiB of null
+    ///   or of a known object.
     /// - Each object or `ptr` that goes into the instance, as an argument or as a closure's result,
     ///   came out of it since it last collected.
     pub unsafe fn new(module: &Module, heap: Heap, code: Vec<Code>) -> Result<Self, Error> {

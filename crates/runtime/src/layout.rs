@@ -1,6 +1,7 @@
 //! What a reference looks like: the object model.
 
 use crate::header::{self, Counts, Header, WORD, word_at};
+use crate::known::KnownObjects;
 use phinch_hir::{Access, Class, Datum, Kind, ObjectId, Repr, Type, Types};
 use phinch_jit::{ObjectModel, Tag};
 use std::sync::Arc;
@@ -9,12 +10,12 @@ use std::sync::Arc;
 /// [object model](phinch_jit::Options::object_model).
 ///
 /// An object has a header of one word, then its references, then its bytes. An immortal kind that
-/// boxes an `i32`, a `bool` or an `f32` is tagged. Known objects have no fields.
+/// boxes an `i32`, a `bool` or an `f32` is tagged. Known objects have no fields, and an access to
+/// one faults.
 #[derive(Clone, Debug)]
 pub struct Layout {
     tags: Vec<(Kind, Tag)>,
-    /// The header of each known object, whose address is just past it.
-    known: Arc<[u64]>,
+    known: Arc<KnownObjects>,
 }
 
 impl Layout {
@@ -29,13 +30,13 @@ impl Layout {
         });
         let known = types.objects().map(|object| {
             let kind = types.object_type(object).kind_mask().trailing_zeros();
-            Header::immortal(Kind::new(kind as usize), types.object_class(object), 0).0
+            Header::immortal(Kind::new(kind as usize), types.object_class(object), 0)
         });
-        Self { tags: tags.collect(), known: known.collect() }
+        Self { tags: tags.collect(), known: Arc::new(KnownObjects::new(known)) }
     }
 
-    fn first_known(&self) -> u64 {
-        self.known.as_ptr().expose_provenance() as u64 + WORD
+    pub(crate) fn known(&self) -> &KnownObjects {
+        &self.known
     }
 
     fn tag_of(&self, reference: u64) -> Option<(Kind, Tag)> {
@@ -47,13 +48,12 @@ impl Layout {
     /// # Safety
     /// It is a [current](crate::Heap#references) reference of this layout's heap.
     pub unsafe fn type_of(&self, types: &Types, reference: u64) -> Type {
-        let known = reference.wrapping_sub(self.first_known()) / WORD;
         if reference == 0 {
             Type::NULL
         } else if let Some((kind, _)) = self.tag_of(reference) {
             types.instance_type(kind, None, false)
-        } else if known < self.known.len() as u64 {
-            types.object_type(ObjectId::new(known as usize))
+        } else if let Some(object) = self.known.object_at(reference) {
+            types.object_type(object)
         } else {
             // SAFETY: any other current reference is the address of an object, past its header.
             let header = Header(unsafe { *word_at(reference - WORD) });
@@ -93,8 +93,7 @@ impl ObjectModel for Layout {
     }
 
     fn object(&self, object: ObjectId) -> Option<u64> {
-        let index = object.index();
-        (index < self.known.len()).then(|| self.first_known() + WORD * index as u64)
+        self.known.address(object)
     }
 
     fn header(&self, kind: Kind, class: Option<Class>, references: u64, bytes: u64) -> Option<u64> {

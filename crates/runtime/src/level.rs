@@ -85,6 +85,13 @@ impl<'l, 'a> Level<'l, 'a> {
         Ok(())
     }
 
+    fn bytes_at(&self, address: u64) -> Result<*mut u8, Stop> {
+        match address < NULL_PAGES || self.shared.heap.layout().known().covers(address) {
+            true => Err(TrapCode::OutOfBounds.into()),
+            false => Ok(word_at(address).cast()),
+        }
+    }
+
     fn interpret(&mut self, function: FuncId, arguments: &[Datum]) -> Results {
         Interpreter::new(self.module).run(self, function, arguments).map_err(|error| {
             let place = (error.function, error.location, error.inst, error.position);
@@ -174,26 +181,18 @@ impl Runtime for Level<'_, '_> {
     }
 }
 
-fn bytes_at(address: u64) -> Result<*mut u8, Stop> {
-    if address < NULL_PAGES {
-        Err(TrapCode::OutOfBounds.into())
-    } else {
-        Ok(word_at(address).cast())
-    }
-}
-
 impl Host for Level<'_, '_> {
     fn load(&mut self, _: Option<u64>, address: u64, bytes: u8) -> Result<u64, Stop> {
         let mut word = [0; 8];
         // SAFETY: the module's accesses are in bounds, and none is wider than a word.
-        unsafe { bytes_at(address)?.copy_to_nonoverlapping(word.as_mut_ptr(), bytes.into()) };
+        unsafe { self.bytes_at(address)?.copy_to_nonoverlapping(word.as_mut_ptr(), bytes.into()) };
         Ok(u64::from_le_bytes(word))
     }
 
     fn store(&mut self, _: Option<u64>, address: u64, bytes: u8, value: Datum) -> Result<(), Stop> {
         let word = value.bits().to_le_bytes();
         // SAFETY: the module's accesses are in bounds, and none is wider than a word.
-        unsafe { bytes_at(address)?.copy_from_nonoverlapping(word.as_ptr(), bytes.into()) };
+        unsafe { self.bytes_at(address)?.copy_from_nonoverlapping(word.as_ptr(), bytes.into()) };
         Ok(())
     }
 

@@ -35,6 +35,7 @@
 mod header;
 mod heap;
 mod instance;
+mod known;
 mod layout;
 mod level;
 mod mutator;

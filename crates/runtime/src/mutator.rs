@@ -10,6 +10,12 @@ use std::ops::Range;
 pub trait RootSet {
     /// Shows `visit` each reference. Null, tagged and immortal ones may be among them.
     fn visit(&mut self, visit: &mut dyn FnMut(&mut u64));
+
+    /// About how many values a visit searches, if far from all are references. The heap counts
+    /// them as work, and so collects less often.
+    fn values_searched(&mut self) -> u64 {
+        0
+    }
 }
 
 impl RootSet for () {
@@ -26,11 +32,19 @@ impl RootSet for [Datum] {
     fn visit(&mut self, visit: &mut dyn FnMut(&mut u64)) {
         self.iter_mut().filter_map(Datum::root_mut).for_each(visit);
     }
+
+    fn values_searched(&mut self) -> u64 {
+        self.len() as u64
+    }
 }
 
 impl RootSet for Roots<'_> {
     fn visit(&mut self, visit: &mut dyn FnMut(&mut u64)) {
         self.iter_mut().for_each(visit);
+    }
+
+    fn values_searched(&mut self) -> u64 {
+        self.iter_mut().size_hint().1.unwrap_or(0) as u64
     }
 }
 
@@ -38,12 +52,20 @@ impl<R: RootSet + ?Sized> RootSet for &mut R {
     fn visit(&mut self, visit: &mut dyn FnMut(&mut u64)) {
         (**self).visit(visit);
     }
+
+    fn values_searched(&mut self) -> u64 {
+        (**self).values_searched()
+    }
 }
 
 impl<A: RootSet, B: RootSet> RootSet for (A, B) {
     fn visit(&mut self, visit: &mut dyn FnMut(&mut u64)) {
         self.0.visit(visit);
         self.1.visit(visit);
+    }
+
+    fn values_searched(&mut self) -> u64 {
+        self.0.values_searched() + self.1.values_searched()
     }
 }
 
@@ -57,6 +79,12 @@ pub trait Mutator {
 
     /// Shows `visit` each reference in the code's frames.
     fn visit_frames(&self, visit: &mut dyn FnMut(&mut u64));
+
+    /// How many frames all visits so far have walked. The heap counts them as work, and so collects
+    /// less often under a deep stack.
+    fn frames_visited(&self) -> u64 {
+        0
+    }
 }
 
 impl Mutator for Program {
@@ -72,5 +100,9 @@ impl Mutator for Program {
 
     fn visit_frames(&self, visit: &mut dyn FnMut(&mut u64)) {
         self.visit_roots(visit);
+    }
+
+    fn frames_visited(&self) -> u64 {
+        Program::frames_visited(self)
     }
 }

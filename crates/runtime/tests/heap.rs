@@ -1,7 +1,7 @@
 //! Growth, limits, large objects, stress, and stacks where compiled and interpreted frames alternate.
 
 use phinch_hir::{Datum, Kind, Module, TrapCode};
-use phinch_jit::{CallError, Options, Program, compile_module};
+use phinch_jit::{CallError, ObjectModel, Options, Program, compile_module};
 use phinch_runtime::{Heap, HeapOptions, Instance};
 
 struct Fixture {
@@ -224,4 +224,65 @@ fn closures_serve_runtime_functions_and_exits() {
     it.instance
         .on_deoptimize(|_, id, state| Ok(vec![Datum::I64(state[0].bits() as i64 - id as i64)]));
     assert_eq!(it.call("main", i64::MAX), Ok(i64::MAX - 3));
+}
+
+#[test]
+fn collections_under_deep_recursion_are_few() {
+    let source = "
+        kind Garbage
+        func @main(%n: i64) -> i64 {
+        entry:
+          %more = gt %n, 0
+          branch %more, deeper, done
+        deeper:
+          %garbage = new Garbage, 0, 1000
+          %n = sub %n, 1
+          %n = call @main(%n)
+          %n = add %n, 1
+          jump done
+        done:
+          return %n
+        }
+        func @interpreted(%n: i64) -> i64 {
+        entry:
+          resume @main(%n)
+        }";
+    let run = move |name, depth| {
+        let mut it = Fixture::new(source, &HeapOptions::new().initial_size(4 << 10));
+        assert_eq!(it.call(name, depth), Ok(depth));
+        it.instance.heap().stats().collections
+    };
+    // Each collection walks the whole stack, so their number must grow as the depth's logarithm.
+    let compare = move || {
+        for name in ["main", "interpreted"] {
+            let (shallow, deep) = (run(name, 3_000), run(name, 30_000));
+            assert!(shallow > 2 && deep < 2 * shallow, "{name}: {shallow}, then {deep}");
+        }
+    };
+    std::thread::Builder::new().stack_size(16 << 20).spawn(compare).unwrap().join().unwrap();
+}
+
+#[test]
+fn known_objects_keep_their_identity_and_have_no_bytes() {
+    for count in [1, 3, 256, 257, 1000] {
+        let objects: String = (0..count).map(|it| format!("object o{it}: Thing\n")).collect();
+        let mut it = Fixture::new(
+            &format!(
+                "kind Thing\n{objects}func @main(%n: i64) -> i64 {{\nentry:\n%o = object o{}
+                 store [%o], %n faulting\nreturn %n\n}}
+                 func @interpreted(%n: i64) -> i64 {{\nentry:\nresume @main(%n)\n}}",
+                count - 1
+            ),
+            &HeapOptions::new(),
+        );
+        for name in ["main", "interpreted"] {
+            assert_eq!(it.call(name, 0).unwrap_err().trap(), Some(TrapCode::OutOfBounds));
+        }
+        let (types, layout) = (it.module.types(), it.instance.heap().layout());
+        for object in types.objects() {
+            // SAFETY: a known object is always current.
+            let ty = unsafe { layout.type_of(types, layout.object(object).unwrap()) };
+            assert_eq!(ty, types.object_type(object));
+        }
+    }
 }

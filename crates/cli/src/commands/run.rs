@@ -1,6 +1,7 @@
 //! `phinch run`.
 
 mod crash;
+mod results;
 
 use crate::diagnostic::Diagnostic;
 use crate::hir_file::HirFile;
@@ -61,7 +62,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         on_large_stack(|| execute(&file, main, &data, arguments, &mut stats))?
     };
     if !results.is_empty() {
-        print(results.iter().map(Datum::to_string).collect::<Vec<_>>().join(" ") + "\n")?;
+        print(results.join(" ") + "\n")?;
     }
     stats.emit(arguments.stats);
     Ok(())
@@ -98,12 +99,14 @@ fn interpret(
     data: &[Datum],
     gc_stress: bool,
     stats: &mut Stats,
-) -> Outcome<Vec<Datum>> {
+) -> Outcome<Vec<String>> {
     let mut host = Sandbox::new(&file.module);
     host.set_gc_stress(gc_stress);
     let results = stats.time("run", || Interpreter::new(&file.module).run(&mut host, main, data));
     stats.count("collections", host.collections() as usize);
-    results.map_err(|error| file.at(&error.stop.to_string(), &error.location, error.span).emit())
+    let results = results
+        .map_err(|error| file.at(&error.stop.to_string(), &error.location, error.span).emit())?;
+    Ok(results::describe(file.module.types(), &mut host, &results))
 }
 
 fn execute(
@@ -112,7 +115,7 @@ fn execute(
     data: &[Datum],
     arguments: &Arguments,
     stats: &mut Stats,
-) -> Outcome<Vec<Datum>> {
+) -> Outcome<Vec<String>> {
     let limit = arguments.heap_limit.saturating_mul(1 << 20);
     let heap_options = HeapOptions::new().limit(limit).stress(arguments.gc_stress);
     let heap = Heap::new(file.module.types(), &heap_options);
@@ -137,7 +140,7 @@ fn execute(
     stats.count("collections", collector.collections as usize);
     stats.count("copied_bytes", collector.copied_bytes as usize);
     stats.count("failed_guards", instance.deoptimizations() as usize);
-    results.map_err(|error| {
+    let results = results.map_err(|error| {
         let span = native::span(file, error.function, error.inst);
         let diagnostic = file.at(&error.stop.to_string(), &error.location, span);
         let limit = arguments.heap_limit;
@@ -147,7 +150,10 @@ fn execute(
                 .emit(),
             _ => diagnostic.emit(),
         }
-    })
+    })?;
+    #[expect(unsafe_code)]
+    // SAFETY: the results have just come out of the instance.
+    Ok(unsafe { results::describe_native(file.module.types(), instance.heap(), &results) })
 }
 
 fn on_large_stack<T: Send>(work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {

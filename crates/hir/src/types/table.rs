@@ -247,6 +247,11 @@ impl Types {
         Repr::ALL.iter().copied().find(|&repr| self.box_kind(repr) == Some(kind))
     }
 
+    /// The name that `class` was declared with.
+    pub fn class_name(&self, class: Class) -> Option<&str> {
+        self.classes.get(class).map(|class| class.name.as_str())
+    }
+
     /// The class that `class` inherits from.
     pub fn parent(&self, class: Class) -> Option<Class> {
         self.classes.get(class)?.class
