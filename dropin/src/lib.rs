@@ -12,10 +12,14 @@
 
 extern crate alloc;
 // The adapter's source knows the types by this name.
-extern crate base as regalloc2;
+extern crate self as regalloc2;
 
 #[path = "../../crates/regalloc2/src/adapter/mod.rs"]
 mod adapter;
+pub mod checker;
+mod function;
+#[cfg(feature = "enable-serde")]
+pub mod serialize;
 
 // The `std` feature cannot decide this: regalloc2's does nothing, so Cranelift leaves it on even for
 // targets that have no standard library.
@@ -27,7 +31,8 @@ mod host;
 
 pub use adapter::Ctx;
 // The items defined here take the place of their namesakes.
-pub use regalloc2::*;
+pub use base::*;
+pub use function::Function;
 
 use alloc::format;
 use core::sync::atomic::{AtomicUsize, Ordering};
@@ -80,10 +85,4 @@ pub fn run<F: Function>(
     let mut ctx = Ctx::default();
     run_with_ctx(func, env, options, &mut ctx)?;
     Ok(ctx.output)
-}
-
-/// regalloc2 0.14's `Function` cannot say that a block is cold.
-#[inline]
-fn is_block_cold(_: &impl Function, _: Block) -> bool {
-    false
 }

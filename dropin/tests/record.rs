@@ -67,3 +67,17 @@ fn each_function_is_recorded_once_even_if_it_fails() {
     }
     assert_eq!(record_into(&paths[0]).matches("cannot record").count(), 1);
 }
+
+#[test]
+fn a_cold_block_reaches_the_allocator() {
+    let (mut code, env) = (Code::new(), machine(2));
+    code.ret(&[]).cold_blocks.push(regalloc2::Block::new(0));
+    let mut ctx = Ctx::default();
+    assert!(ctx.convert(&code, &env).unwrap().is_cold(phinch_lir::Block::new(0)));
+    #[cfg(feature = "enable-serde")]
+    {
+        code.slot_sizes = [Some(1); 3];
+        let copy = regalloc2::serialize::SerializableFunction::new(&code, env.clone());
+        assert!(ctx.convert(&copy, &env).unwrap().is_cold(phinch_lir::Block::new(0)));
+    }
+}

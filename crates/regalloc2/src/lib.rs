@@ -33,7 +33,7 @@ pub use phinch_alloc::{Cause as UnsolvableCause, Error as Unsolvable};
 pub use phinch_lir as lir;
 pub use phinch_verify as verify;
 
-use regalloc2::{Block, Function, MachineEnv, Output, RegAllocError, RegallocOptions};
+use regalloc2::{Function, MachineEnv, Output, RegAllocError, RegallocOptions};
 
 /// Allocates registers for `func` and verifies the answer, reusing the memory of `ctx`.
 ///
@@ -58,10 +58,4 @@ pub fn run<F: Function>(
     let mut ctx = Ctx::default();
     run_with_ctx(func, env, options, &mut ctx)?;
     Ok(ctx.output)
-}
-
-/// The one question that the adapter cannot put to the drop-in's older `Function` trait.
-#[inline]
-fn is_block_cold(func: &impl Function, block: Block) -> bool {
-    func.is_block_cold(block)
 }

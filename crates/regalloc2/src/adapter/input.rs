@@ -162,7 +162,7 @@ impl<F: Function> Copier<'_, F> {
                 target.wanted.has_values[parameter.class() as usize] = true;
                 (numbers.mention(value(parameter)), class(parameter.class()))
             });
-            bulk.block(next, crate::is_block_cold(func, block), parameters)?;
+            bulk.block(next, func.is_block_cold(block), parameters)?;
             let add = |successor, arguments: &[VReg]| {
                 bulk.edge(successor, arguments.iter().map(|&it| numbers.mention(value(it))));
             };
@@ -245,7 +245,7 @@ impl<F: Function> Copier<'_, F> {
 
     fn start(&mut self, block: regalloc2::Block) {
         self.builder.start(Block::new(block.index()));
-        if crate::is_block_cold(self.func, block) {
+        if self.func.is_block_cold(block) {
             self.builder.set_cold(Block::new(block.index()));
         }
         for &parameter in self.func.block_params(block) {

@@ -1,7 +1,7 @@
 //! The driver: convert, allocate, verify, convert back.
 //!
 //! This folder is compiled twice: here against regalloc2 0.15's types, and in `dropin/` against
-//! 0.14's. So it names its own items through `super`, and only `is_block_cold` through `crate`.
+//! 0.14's. So it names its own items through `super`.
 //!
 //! Blocks and instructions keep regalloc2's numbers throughout. So do values, wherever they are seen.
 

@@ -25,6 +25,7 @@ pub(crate) struct InstructionData {
 pub(crate) struct Code {
     pub(crate) blocks: Vec<BlockData>,
     pub(crate) instructions: Vec<InstructionData>,
+    pub(crate) cold_blocks: Vec<Block>,
     pub(crate) entry: u32,
     pub(crate) vregs: usize,
     pub(crate) labels: Vec<(VReg, Inst, Inst, u32)>,
@@ -136,6 +137,9 @@ impl Function for Code {
     }
     fn allow_multiple_vreg_defs(&self) -> bool {
         self.allows_multiple_defs
+    }
+    fn is_block_cold(&self, block: Block) -> bool {
+        self.cold_blocks.contains(&block)
     }
 }
 
