@@ -82,12 +82,21 @@ pub(crate) struct BlockData {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct InstructionData {
     pub(crate) first_operand: u32,
-    /// One more than an index into `clobber_sets`, or 0; and the `SAFEPOINT` bit.
+    /// One more than an index into `clobber_sets`, or 0; and the `FLAGS`.
     pub(crate) effects: u32,
 }
 
 impl InstructionData {
     pub(crate) const SAFEPOINT: u32 = 1 << 31;
+    pub(crate) const CALLS: u32 = 1 << 30;
+    pub(crate) const RETURNS: u32 = 1 << 29;
+    pub(crate) const FLAGS: u32 = Self::SAFEPOINT | Self::CALLS | Self::RETURNS;
+
+    /// A return takes nothing from the values around it, so it is as plain as its operands.
+    #[inline]
+    fn has_effects(self) -> bool {
+        self.effects & !Self::RETURNS != 0
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -291,7 +300,7 @@ impl Function {
     ) -> impl DoubleEndedIterator<Item = (Range<usize>, bool)> + ExactSizeIterator {
         let Range { start, end } = instructions.indices();
         self.instructions[start..end + 1].array_windows().map(|[this, next]| {
-            (this.first_operand as usize..next.first_operand as usize, this.effects != 0)
+            (this.first_operand as usize..next.first_operand as usize, this.has_effects())
         })
     }
 
@@ -302,17 +311,17 @@ impl Function {
         IndexRange::new(0..self.instruction_count() as u32)
     }
 
-    /// Whether an instruction clobbers a register or is a safepoint.
+    /// Whether an instruction clobbers a register, or is a call or a safepoint.
     #[doc(hidden)]
     #[inline]
     pub fn has_effects(&self, instruction: Instruction) -> bool {
-        self.instructions[instruction.index()].effects != 0
+        self.instructions[instruction.index()].has_effects()
     }
 
     /// The registers that an instruction overwrites besides its defs.
     #[inline]
     pub fn clobbers(&self, instruction: Instruction) -> &RegisterSet {
-        let set = self.instructions[instruction.index()].effects & !InstructionData::SAFEPOINT;
+        let set = self.instructions[instruction.index()].effects & !InstructionData::FLAGS;
         self.clobber_sets.get((set as usize).wrapping_sub(1)).unwrap_or(&RegisterSet::EMPTY)
     }
 
@@ -320,6 +329,18 @@ impl Function {
     #[inline]
     pub fn is_safepoint(&self, instruction: Instruction) -> bool {
         self.instructions[instruction.index()].effects & InstructionData::SAFEPOINT != 0
+    }
+
+    /// Whether the client said that an instruction [is a call](crate::InstructionBuilder::calls).
+    #[inline]
+    pub fn is_call(&self, instruction: Instruction) -> bool {
+        self.instructions[instruction.index()].effects & InstructionData::CALLS != 0
+    }
+
+    /// Whether the client said that an instruction [returns](crate::InstructionBuilder::returns).
+    #[inline]
+    pub fn is_return(&self, instruction: Instruction) -> bool {
+        self.instructions[instruction.index()].effects & InstructionData::RETURNS != 0
     }
 
     /// Whether any instruction is a safepoint.

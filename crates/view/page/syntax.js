@@ -68,6 +68,7 @@ function lirTokens(text) {
     else if (!owner && (before === "=" || tokens[0].text === "move")) {
       token.kind = /^(const|-?\d+)$/.test(token.text) ? "number" : "location";
     } else if (isValue && owner !== "in") token.kind = "value";
+    else if (!owner && /^(calls|returns)$/.test(token.text)) token.kind = "op";
     else token.kind = token.text === "safepoint" ? "root" : "faint";
   });
   abbreviate(tokens);

@@ -84,10 +84,11 @@ impl Flow {
     fn likelihood(&self, function: &Function, source: Block, target: Block) -> f32 {
         let flow = &self.blocks[target];
         let leaves = flow.leaving.is_empty();
-        // A lone instruction that leaves with no result is, as far as can be told, a trap.
-        let traps = leaves
-            && flow.exit - flow.start == 2
-            && function.operands(function.terminator(target)).is_empty();
+        // A lone instruction that leaves with no result is a trap, unless the client says otherwise.
+        let traps = leaves && flow.exit - flow.start == 2 && {
+            let last = function.terminator(target);
+            function.operands(last).is_empty() && !function.is_return(last)
+        };
         if function.is_cold(target) || traps {
             COLD
         } else if !self.loops[self.blocks[source].innermost].contains(flow.start) {

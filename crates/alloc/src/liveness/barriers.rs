@@ -12,7 +12,7 @@ pub(crate) struct Barrier {
     pub(crate) position: Position,
     pub(crate) block: Block,
     pub(crate) frequency: f32,
-    /// Whether it clobbers a good part of the first class.
+    /// Whether the client says that it is a call, or it clobbers a good part of the first class.
     pub(crate) is_call: bool,
     /// Its clobbers and fixed registers.
     pub(crate) taken: RegisterSet,
@@ -78,7 +78,8 @@ impl Barriers {
     ) {
         let operands = function.operands(instruction);
         let mut taken = *function.clobbers(instruction) & *function.machine().allocatable();
-        let is_call = taken.mask(Class::FIRST).count_ones() >= self.call_size;
+        let is_call = function.is_call(instruction)
+            || taken.mask(Class::FIRST).count_ones() >= self.call_size;
         for &operand in operands.iter().rev() {
             let Some(value) = operand.value() else { continue };
             match operand.constraint() {

@@ -355,3 +355,41 @@ fn a_constant_reaches_a_phi_that_inherits_its_slot() {
     let answer = solve(&registers(1), body);
     assert_eq!(answer.counts_along("b2 b3").stores, 1, "{answer}");
 }
+
+#[test]
+fn a_bare_way_out_is_cold_unless_it_is_said_to_return() {
+    // Only r2 lasts through the call, which is worth minding if all other ways are traps.
+    let first_register = |way_out: &str| {
+        let ways_out = list(30, |_| "b2".into());
+        let body = format!(
+            "b0:
+              args def v0:int reg
+              branch -> b1, {ways_out}
+            b1:
+              call clobbers(r0 r1)
+              ret use v0 reg
+            b2:
+              {way_out}"
+        );
+        let answer = solve(&registers(3), &body);
+        answer.function.show_location(answer.locations("args")[0]).to_string()
+    };
+    assert_eq!([first_register("trap"), first_register("ret returns")], ["r2", "r0"]);
+}
+
+#[test]
+fn a_call_that_clobbers_little_is_known_by_its_flag() {
+    // The choice of a register looks as far as the next call, and no further.
+    let first_register = |flag: &str| {
+        let body = format!(
+            "b0:
+              args def v0:int reg
+              first {flag} clobbers(r0)
+              second clobbers(r1)
+              ret use v0 reg"
+        );
+        let answer = solve(&registers(8), &body);
+        answer.function.show_location(answer.locations("args")[0]).to_string()
+    };
+    assert_eq!([first_register(""), first_register("calls")], ["r2", "r1"]);
+}

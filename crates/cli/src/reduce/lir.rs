@@ -9,6 +9,9 @@ use std::sync::LazyLock;
 
 type Values<'a> = HashSet<&'a str>;
 
+/// The words that end an instruction's operands or its targets.
+const CLAUSES: [&str; 5] = ["calls", "returns", "clobbers", "safepoint", "->"];
+
 fn is_numbered(word: &str, prefix: char) -> bool {
     word.strip_prefix(prefix).is_some_and(|digits| digits.parse::<u32>().is_ok())
 }
@@ -24,12 +27,12 @@ fn until(line: &Line<'_>, start: usize, ends: &[&str]) -> Range<usize> {
 }
 
 fn target_list(line: &Line<'_>) -> Range<usize> {
-    until(line, line.find("->").map_or(usize::MAX, |at| at + 1), &["clobbers", "safepoint"])
+    until(line, line.find("->").map_or(usize::MAX, |at| at + 1), &CLAUSES)
 }
 
 pub(super) fn operand_list(line: &Line<'_>) -> Range<usize> {
     let start = if line.at(0) == "move" { usize::MAX } else { 1 };
-    until(line, start, &["clobbers", "safepoint", "->"])
+    until(line, start, &CLAUSES)
 }
 
 pub(super) fn edges(line: &Line<'_>) -> Vec<Range<usize>> {

@@ -117,6 +117,23 @@ impl<'a> InstructionBuilder<'a> {
         self
     }
 
+    /// Says that it is a call, whatever it [clobbers](Self::clobbers). This only guides the
+    /// allocator, which otherwise takes for a call what clobbers a good part of the first class.
+    #[inline]
+    pub fn calls(&mut self) -> &mut Self {
+        self.builder.function.instructions[self.id.index()].effects |= InstructionData::CALLS;
+        self
+    }
+
+    /// Says that this way out of the function is a return. This only guides the allocator, which
+    /// otherwise takes a way out that has no operands and is alone in its block for a trap, and so
+    /// for cold.
+    #[inline]
+    pub fn returns(&mut self) -> &mut Self {
+        self.builder.function.instructions[self.id.index()].effects |= InstructionData::RETURNS;
+        self
+    }
+
     /// Adds an edge to `block`, with an argument for each of its parameters. An instruction with
     /// targets ends its block; a last instruction with none leaves the function.
     #[inline(always)]
@@ -157,7 +174,7 @@ impl Builder {
             function.clobber_sets.push(all);
         }
         let effects = &mut function.instructions[instruction.index()].effects;
-        *effects = *effects & InstructionData::SAFEPOINT | function.clobber_sets.len() as u32;
+        *effects = *effects & InstructionData::FLAGS | function.clobber_sets.len() as u32;
         if let Some(register) = unknown.iter().next() {
             self.fail_at(instruction, Defect::UnknownRegister(register));
         }

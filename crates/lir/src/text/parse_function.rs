@@ -226,15 +226,20 @@ impl Parser<'_> {
         self.operands.clear();
         self.targets.clear();
         self.arguments.clear();
-        if !matches!(line.peek(), "" | "clobbers" | "safepoint" | "->") {
+        if !matches!(line.peek(), "" | "calls" | "returns" | "clobbers" | "safepoint" | "->") {
             self.operand(line)?;
             while line.eat(",") {
                 self.operand(line)?;
             }
         }
         let (mut clobbers, mut is_safepoint) = (RegisterSet::EMPTY, false);
+        let (mut is_call, mut is_return) = (false, false);
         while !line.is_over() {
-            if line.eat("clobbers") {
+            if line.eat("calls") {
+                is_call = true;
+            } else if line.eat("returns") {
+                is_return = true;
+            } else if line.eat("clobbers") {
                 line.expect("(")?;
                 while !line.eat(")") {
                     clobbers.insert(self.register(line)?);
@@ -252,13 +257,19 @@ impl Parser<'_> {
                     self.target(line)?;
                 }
             } else {
-                return Err(
-                    line.expected("`,`, `clobbers`, `safepoint`, `->` or the end of the line")
-                );
+                return Err(line.expected(
+                    "`,`, `calls`, `returns`, `clobbers`, `safepoint`, `->` or the end of the line",
+                ));
             }
         }
         let mut instruction = self.builder.push(name, self.operands.iter().copied());
         instruction.clobbers(clobbers);
+        if is_call {
+            instruction.calls();
+        }
+        if is_return {
+            instruction.returns();
+        }
         if is_safepoint {
             instruction.safepoint();
         }

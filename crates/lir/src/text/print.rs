@@ -342,6 +342,8 @@ impl<'a> Printer<'a> {
                 write!(f, " = {}", function.show_location(location))?;
             }
         }
+        f.write_str(if function.is_call(instruction) { " calls" } else { "" })?;
+        f.write_str(if function.is_return(instruction) { " returns" } else { "" })?;
         let clobbers = function.clobbers(instruction);
         if !clobbers.is_empty() {
             write!(

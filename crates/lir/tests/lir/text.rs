@@ -26,10 +26,10 @@ b1(v3:int, v4:derived(v0)) frequency(12.5):
   move s2 <- r0
   move r3 <- const(v7)
   add use v3 any = r1, use v7 reg or const = r3, def v5:int reuse(0) = r1
-  poll late use v4 state = r2, use v8 state = const(v8) clobbers(r0 f0) safepoint(v0 = s2, v4 = r2 base s2)
+  poll late use v4 state = r2, use v8 state = const(v8) calls clobbers(r0 f0) safepoint(v0 = s2, v4 = r2 base s2)
   branch use v0 stack = s2 -> b1(v5, v4), b2
 b2 cold:
-  trap safepoint()
+  leave returns safepoint()
 }
 "#;
 
@@ -152,7 +152,7 @@ fn a_bad_line_is_named_with_its_cause() {
         ("op use x0 reg", "expected a value such as `v0`, found `x0`"),
         ("op use v0", "expected a constraint"),
         ("op def v1 reg", "expected `:` and the class of the value being defined, found `reg`"),
-        ("op use v0 reg use v0 reg", "expected `,`, `clobbers`"),
+        ("op use v0 reg use v0 reg", "expected `,`, `calls`, `returns`, `clobbers`"),
         ("op use v0 reg,", "found the end of the line"),
         ("op use v0 fixed(r0", "expected `)`"),
         ("op use v0 reg or", "expected `const`"),

@@ -49,6 +49,10 @@ pub struct DraftInstruction {
     pub clobbers: RegisterSet,
     /// Whether it is a safepoint.
     pub is_safepoint: bool,
+    /// Whether it is said to be a call.
+    pub is_call: bool,
+    /// Whether it is said to return.
+    pub is_return: bool,
 }
 
 impl DraftInstruction {
@@ -83,6 +87,8 @@ impl Draft {
             operands: function.operands(id).to_vec(),
             clobbers: *function.clobbers(id),
             is_safepoint: function.is_safepoint(id),
+            is_call: function.is_call(id),
+            is_return: function.is_return(id),
         };
         let target = |edge| (function.target(edge), function.arguments(edge).to_vec());
         let block = |id| DraftBlock {
@@ -134,6 +140,12 @@ impl Draft {
             for (position, draft) in block.instructions.iter().enumerate() {
                 let mut instruction = builder.push(&draft.name, draft.operands.iter().copied());
                 instruction.clobbers(draft.clobbers);
+                if draft.is_call {
+                    instruction.calls();
+                }
+                if draft.is_return {
+                    instruction.returns();
+                }
                 if draft.is_safepoint {
                     instruction.safepoint();
                 }

@@ -40,6 +40,7 @@ enum Cut {
     Instruction(usize, usize),
     Clobbers(usize, usize),
     Safepoint(usize, usize),
+    Flags(usize, usize),
     Operand(usize, usize, usize),
 }
 
@@ -49,6 +50,7 @@ fn cuts(draft: &Draft) -> Vec<Cut> {
         cuts.extend((0..block.parameters.len()).map(|it| Cut::Parameter(id, it)));
         for (at, instruction) in block.instructions.iter().enumerate() {
             cuts.extend((0..instruction.operands.len()).map(|it| Cut::Operand(id, at, it)));
+            cuts.push(Cut::Flags(id, at));
             cuts.extend([Cut::Clobbers(id, at), Cut::Safepoint(id, at), Cut::Instruction(id, at)]);
         }
         cuts.push(Cut::Hints(id));
@@ -86,6 +88,11 @@ fn apply(draft: &mut Draft, cut: Cut) -> Option<()> {
         Cut::Safepoint(id, at) => {
             let instruction = blocks.get_mut(id)?.instructions.get_mut(at)?;
             std::mem::take(&mut instruction.is_safepoint).then_some(())
+        }
+        Cut::Flags(id, at) => {
+            let instruction = blocks.get_mut(id)?.instructions.get_mut(at)?;
+            let was_call = std::mem::take(&mut instruction.is_call);
+            (was_call | std::mem::take(&mut instruction.is_return)).then_some(())
         }
         Cut::Operand(id, at, index) => {
             remove_operand(&mut blocks.get_mut(id)?.instructions.get_mut(at)?.operands, index)

@@ -51,4 +51,6 @@ features! {
     frequencies,
     cold,
     labels,
+    /// Instructions that are said to be calls or returns.
+    flags,
 }

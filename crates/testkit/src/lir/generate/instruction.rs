@@ -70,6 +70,10 @@ impl Generator {
         let rarity = if witness.instruction.clobbers.is_empty() { 6 } else { 2 };
         witness.instruction.is_safepoint =
             self.features.references && one_in(&mut self.random, rarity);
+        if self.features.flags {
+            witness.instruction.is_call = one_in(&mut self.random, rarity);
+            witness.instruction.is_return = name == "ret" && self.random.bool();
+        }
 
         let registers = self.draft.machine.allocatable().len().min(16);
         let is_tight = self.features.tight && one_in(&mut self.random, 4);
