@@ -63,6 +63,10 @@ entities! {
     TypeRef "type";
     /// A guard's condition and exit: see [`Function::guard`](crate::Function::guard).
     GuardRef "guard";
+    /// The shape of a virtual object: see [`Function::virtual_object`](crate::Function::virtual_object).
+    VirtualRef "virtual";
+    /// A part of memory that overlaps no other, declared in an [`Environment`](crate::Environment).
+    Region "region";
     /// A function declared in an [`Environment`](crate::Environment).
     FuncId "func";
     /// A signature declared in an [`Environment`](crate::Environment).

@@ -66,6 +66,10 @@ pub enum FaultKind {
     },
     /// The blocks that a pass was to start from are entered from elsewhere too.
     NotARegion,
+    /// A virtual value is used outside a frame state, or where it cannot be made.
+    MisplacedVirtual,
+    /// A frame is missing, is of the wrong function, or cannot take the results that come to it.
+    WrongFrame,
 }
 
 /// One thing wrong with a function.

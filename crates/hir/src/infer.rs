@@ -40,10 +40,11 @@ impl Function {
             Op::Select => types.join(operand(1), operand(2)),
             Op::Load(_, ty) => self.named_type(ty),
             Op::Field => Type::FIELD,
-            Op::StackSlot(_) | Op::FunctionAddress(_) => Type::PTR,
+            Op::StackSlot(_) | Op::FunctionAddress(_) | Op::Frame(_) => Type::PTR,
             Op::New(ty) => types.exact(self.named_type(ty)).mortal(),
+            Op::VirtualNew(shape) => types.exact(self.virtual_object(shape).0).mortal(),
             Op::Object(object) => types.object_type(object),
-            Op::Box => boxed(types, operand(0)),
+            Op::Box | Op::VirtualBox => boxed(types, operand(0)),
             Op::Is(ty) => membership(types, operand(0), self.named_type(ty)),
             Op::Refine(ty) => types.meet(operand(0), self.named_type(ty)),
             Op::Guard(guard) => match self.guard(guard).condition {
@@ -51,7 +52,8 @@ impl Function {
                 Condition::Type(ty) => types.meet(operand(0), ty),
                 Condition::NoOverflow(_) => operand(0).primitives(),
             },
-            Op::Call(_) | Op::CallIndirect(_) => {
+            Op::Finish(inlined) => return env.signature_of(inlined).results().get(index).copied(),
+            Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) => {
                 return self.call_signature(env, inst)?.results().get(index).copied();
             }
             Op::Store(_) | Op::Poll | Op::Return | Op::Exit(_) => return None,

@@ -66,7 +66,8 @@ mod types;
 pub use builder::{Builder, Operand, Operands};
 pub use context::Context;
 pub use entity::{
-    Block, Class, FuncId, GuardRef, Inst, Kind, ObjectId, SignatureId, TypeRef, Value, Variable,
+    Block, Class, FuncId, GuardRef, Inst, Kind, ObjectId, Region, SignatureId, TypeRef, Value,
+    Variable, VirtualRef,
 };
 pub use facts::{Assignments, Tracking, VariableFacts};
 pub use fault::{Fault, FaultKind, Faults};
@@ -74,8 +75,8 @@ pub use flow::ControlFlow;
 pub use interpret::{Datum, Host, Interpreter, Roots, RunError, Sandbox, Stop};
 pub use ir::{
     Access, BinaryOp, BlockList, CheckedOp, Comparison, Condition, Conversion, Definition, Effects,
-    Environment, Exit, FrameState, Function, Guard, Module, Op, Seal, Signature, SourcePosition,
-    TrapCode, UnaryOp, Width,
+    Environment, Exit, FrameState, Function, Guard, Module, Op, Origin, Seal, Signature,
+    SourcePosition, TrapCode, UnaryOp, Width,
 };
 pub use text::{ParseError, Printer};
 pub use types::{DeclareError, KindOptions, Refinement, Repr, Type, Types};

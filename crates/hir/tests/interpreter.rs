@@ -131,6 +131,13 @@ fn a_broken_promise_stops_the_run() {
 }
 
 #[test]
+fn an_argument_must_be_the_constant_that_its_type_says() {
+    let module = parse("(%five: i64<5>)", "return");
+    assert_eq!(run(&module, &[Datum::I64(5)]), Ok(Vec::new()));
+    assert!(matches!(run(&module, &[Datum::I64(0)]), Err(Stop::Invalid(_))));
+}
+
+#[test]
 fn endless_programs_are_stopped() {
     let module = parse("()", "call @main() at 12 / return");
     let mut interpreter = Interpreter::new(&module);

@@ -91,10 +91,13 @@ fn any_name_stays_a_name() {
 
 #[test]
 fn the_manuals_examples_are_right() {
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/hir.md");
-    let manual = std::fs::read_to_string(manual).unwrap();
+    let read = |page| {
+        std::fs::read_to_string(format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
+    let manual = ["hir", "promises", "frame-states"].map(read).concat();
     let examples: Vec<_> = manual.split("```").filter_map(|it| it.strip_prefix("hir")).collect();
-    assert_eq!(examples.len(), 2);
+    assert_eq!(examples.len(), 4);
     for example in examples {
         let (mut module, mut context) = (Module::parse(example).unwrap(), Context::new());
         let (env, functions) = module.functions_mut();

@@ -103,6 +103,15 @@ function abbreviate(tokens) {
   });
 }
 
+/**
+ * Whether an origin or a source position starts here, rather than a block of that name.
+ * @param {Token} token
+ * @param {Token | undefined} next
+ */
+function endsTargets(token, next) {
+  return /^(at|from)$/.test(token.text) && /^[@\d]/.test(next?.text ?? "");
+}
+
 /** @param {string} text */
 function hirTokens(text) {
   const tokens = split(text, HIR_TOKEN);
@@ -122,7 +131,7 @@ function hirTokens(text) {
     else if (token.text.startsWith("@")) token.kind = "op";
     else if (!isWord(token)) token.kind = "faint";
     else if (inResults) token.kind = "type";
-    else if (inTargets && token.text === "at" && tokens[index + 1]?.space) inTargets = false;
+    else if (inTargets && endsTargets(token, tokens[index + 1])) inTargets = false;
     else if (inTargets || (isKey && (!operation || operation === "phi"))) token.kind = "block";
     else if (!operation) [operation, token.kind] = [token.text, "op"];
     else token.kind = /^(\d|true$|false$|null$)/.test(token.text) ? "number" : "type";

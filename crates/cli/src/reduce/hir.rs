@@ -89,10 +89,11 @@ fn operation(line: &Line<'_>) -> usize {
     line.find("=").map_or(0, |at| at + 1)
 }
 
-/// Where the operands end, and any source position starts.
+/// Where the operands end, and any origin or source position starts.
 fn end(line: &Line<'_>) -> usize {
-    let length = line.tokens.len();
-    length.checked_sub(2).filter(|&at| at > 1 && line.at(at) == "at").unwrap_or(length)
+    ["at", "from"].iter().fold(line.tokens.len(), |end, &word| {
+        end.checked_sub(2).filter(|&at| at > 1 && line.at(at) == word).unwrap_or(end)
+    })
 }
 
 fn results<'a>(line: &Line<'a>) -> impl Iterator<Item = &'a str> {

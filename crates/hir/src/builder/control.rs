@@ -40,7 +40,7 @@ impl Builder<'_> {
         self.emit_call(op, Some(target), self.env.signature(signature), arguments)
     }
 
-    fn emit_call(
+    pub(super) fn emit_call(
         &mut self,
         op: Op,
         target: Option<Value>,

@@ -5,12 +5,13 @@ mod control;
 mod mistakes;
 mod objects;
 mod operand;
+mod states;
 
 use operand::Sealed;
 pub use operand::{Operand, Operands};
 
 use crate::context::Context;
-use crate::entity::{Block, Inst, Value, Variable};
+use crate::entity::{Block, FuncId, Inst, Value, Variable};
 use crate::fault::{Fault, Faults};
 use crate::ir::{Definition, Environment, Function, Known, Op, SourcePosition};
 use crate::types::{Repr, Type};
@@ -30,6 +31,8 @@ pub struct Builder<'a> {
     func: Function,
     block: Block,
     position: SourcePosition,
+    /// The function that instructions come from, and the index of the first that did.
+    origin: (FuncId, usize),
     /// Whether the block being written has its terminator.
     is_terminated: bool,
     faults: Vec<Fault>,
@@ -40,9 +43,9 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub(crate) fn new(env: &'a Environment, context: &'a mut Context, func: Function) -> Self {
-        let block = func.entry();
+        let (block, origin) = (func.entry(), (func.id(), 0));
         let (position, faults, overruns) = (SourcePosition::MAX, Vec::new(), Vec::new());
-        Self { env, context, func, block, position, is_terminated: false, faults, overruns }
+        Self { env, context, func, block, position, origin, is_terminated: false, faults, overruns }
     }
 
     /// Places the phis and returns the function, without the blocks that nothing reaches.
@@ -50,7 +53,8 @@ impl<'a> Builder<'a> {
     /// It fails if a primitive variable can be read before it is assigned, if a variable was set to
     /// a value that is held another way, or if a block that can be reached lacks its terminator or
     /// goes on after it. It then reports what [`Context::check`] would too.
-    pub fn finish(self) -> Result<Function, Faults> {
+    pub fn finish(mut self) -> Result<Function, Faults> {
+        self.set_origin(self.func.id());
         let Self { env, context, mut func, mut faults, overruns, .. } = self;
         context.flow.compute(&func, func.entry());
         let mut ends_well = true;

@@ -8,6 +8,7 @@ mod loose;
 mod operands;
 mod quick;
 mod raw_pointers;
+mod states;
 mod structure;
 
 use std::collections::BTreeSet;
@@ -59,6 +60,8 @@ struct Run<'a> {
     redefined: BTreeSet<Value>,
     /// Results that turn a reference into a raw word.
     raw_addresses: Vec<Value>,
+    /// Whether any value is virtual.
+    has_virtuals: bool,
     /// Whether values may be assigned many times, so that a type says less than is known at a use.
     is_loose: bool,
 }
@@ -85,6 +88,7 @@ impl Checker {
             good_labels: None,
             redefined,
             raw_addresses,
+            has_virtuals: false,
             is_loose: false,
         }
     }
@@ -132,6 +136,9 @@ impl Checker {
                 run.check_uses(inst, step);
                 run.check_types(inst);
             }
+        }
+        if run.has_virtuals {
+            run.check_virtual_uses();
         }
         if !run.raw_addresses.is_empty() {
             run.check_raw_pointers();

@@ -6,8 +6,8 @@
 use super::Run;
 use crate::entity::{Inst, Value};
 use crate::fault::{Fault, FaultKind};
-use crate::ir::{Access, Condition, Conversion, Exit, Op, Signature};
-use crate::text::{function_label, mnemonic};
+use crate::ir::{Access, Condition, Conversion, Op, Signature};
+use crate::text::mnemonic;
 use crate::types::{Repr, Type};
 
 /// Whether a value of this type can be passed, returned, loaded or stored.
@@ -42,6 +42,7 @@ impl Run<'_> {
         let operands = data.op.fixed_operand_count().unwrap_or_else(|| match data.op {
             Op::Guard(guard) => found[0].max(self.func.guard(guard).condition.tested_count()),
             Op::CallIndirect(_) => found[0].max(1),
+            Op::VirtualNew(shape) => 2 + self.func.virtual_object(shape).1.len(),
             _ => found[0],
         });
         let wanted = [operands, self.func.result_count(self.env, data.op)];
@@ -78,7 +79,11 @@ impl Run<'_> {
                 self.require(targets.len > 0, FaultKind::Arity, "a switch needs a default");
             }
             Op::Load(access, ty) => self.check_access(operands[0], access, func.named_type(ty)),
-            Op::Store(access) => self.check_access(operands[0], access, func.ty(operands[1])),
+            Op::Store(access) => {
+                self.check_access(operands[0], access, func.ty(operands[1]));
+                let message = "only a load can be `immutable`";
+                self.require(!access.is_immutable(), FaultKind::OperandType, message);
+            }
             Op::Return => {
                 let results = self.env.signature_of(func.id()).results();
                 self.expect_all(operands, results, FaultKind::ReturnType);
@@ -88,7 +93,12 @@ impl Run<'_> {
                 self.expect(operands[0], Type::PTR);
                 self.check_call(&operands[1..], self.env.signature(signature));
             }
-            Op::Exit(exit) => self.check_exit(exit, operands),
+            Op::InlineCall(callee) => {
+                let signature = self.env.signature_of(callee);
+                self.check_call(func.without_parent(operands), signature);
+            }
+            Op::Finish(inlined) => self.check_finish(inlined, operands),
+            Op::Exit(exit) | Op::Frame(exit) => self.check_exit(inst, exit, operands),
             Op::Copy | Op::Phi(_) | Op::Jump(_) => {}
             op => self.check_object_operands(inst, op, operands),
         }
@@ -96,18 +106,22 @@ impl Run<'_> {
 
     fn check_object_operands(&mut self, inst: Inst, op: Op, operands: &[Value]) {
         let (func, types) = (self.func, self.env.types());
+        self.has_virtuals |= op.is_virtual();
         match op {
             Op::Field => {
                 self.expect(operands[0], types.join(Type::OBJECT, Type::FIELD));
                 self.expect(operands[1], Type::I64);
             }
-            Op::New(ty) => {
-                let ty = func.named_type(ty);
-                let single = types.instance_of(ty).is_some() && ty.may_be_mortal();
-                self.require(single, FaultKind::ResultType, "`new` makes one mortal kind or class");
-                operands.iter().for_each(|&count| self.expect(count, Type::I64));
+            Op::New(ty) => self.check_new(func.named_type(ty), operands),
+            Op::VirtualNew(shape) => {
+                let ((ty, fields), (counts, values)) =
+                    (func.virtual_object(shape), operands.split_at(2));
+                self.check_new(ty, counts);
+                for (&access, &value) in fields.iter().zip(values) {
+                    self.check_moved(access, func.ty(value));
+                }
             }
-            Op::Box => {
+            Op::Box | Op::VirtualBox => {
                 let unboxable =
                     func.ty(operands[0]).repr().is_some_and(|it| types.box_kind(it).is_none());
                 if unboxable {
@@ -134,13 +148,19 @@ impl Run<'_> {
                         self.expect_pair(operands, Repr::is_integer, |it| it)
                     }
                 }
-                self.check_exit(guard.exit, &operands[guard.condition.tested_count()..]);
+                self.check_exit(inst, guard.exit, &operands[guard.condition.tested_count()..]);
             }
             _ => {}
         }
         if func.is_safepoint(self.env, inst) {
             self.may_collect();
         }
+    }
+
+    fn check_new(&mut self, ty: Type, counts: &[Value]) {
+        let single = self.env.types().instance_of(ty).is_some() && ty.may_be_mortal();
+        self.require(single, FaultKind::ResultType, "`new` makes one mortal kind or class");
+        counts.iter().for_each(|&count| self.expect(count, Type::I64));
     }
 
     fn check_refinement(&mut self, value: Value, to: Type) {
@@ -160,6 +180,11 @@ impl Run<'_> {
             let types = self.env.types();
             self.expect(address, types.join(Type::OBJECT, types.join(Type::PTR, Type::FIELD)));
         }
+        self.check_moved(access, moved);
+    }
+
+    #[inline]
+    fn check_moved(&mut self, access: Access, moved: Type) {
         let is_load = self.inst.is_some_and(|inst| matches!(self.func.op(inst), Op::Load(..)));
         let complaint = match (moved.repr(), access.width()) {
             (Some(Repr::Field), _) => "cannot be in memory",
@@ -174,6 +199,10 @@ impl Run<'_> {
 
     fn check_call(&mut self, arguments: &[Value], signature: &Signature) {
         self.expect_all(arguments, signature.params(), FaultKind::OperandType);
+        self.check_callee(signature);
+    }
+
+    pub(super) fn check_callee(&mut self, signature: &Signature) {
         let travels =
             signature.params().iter().chain(signature.results()).all(|&ty| can_travel(ty));
         self.require(travels, FaultKind::Signature, "the callee has a type that cannot be passed");
@@ -182,28 +211,7 @@ impl Run<'_> {
         }
     }
 
-    fn check_exit(&mut self, exit: Exit, state: &[Value]) {
-        match exit {
-            Exit::Trap(_) => {
-                self.require(state.is_empty(), FaultKind::Arity, "a trap has no frame state")
-            }
-            Exit::Deoptimize(_) => self.may_collect(),
-            Exit::Resume(callee) => {
-                let signature = self.env.signature_of(callee);
-                self.check_call(state, signature);
-                let (given, wanted) =
-                    (signature.results(), self.env.signature_of(self.func.id()).results());
-                let fits = |(&given, &wanted)| self.env.types().is_subtype(given, wanted);
-                if given.len() != wanted.len() || !given.iter().zip(wanted).all(fits) {
-                    let callee = function_label(self.env, callee);
-                    let message = format!("`{callee}` does not return what this function must");
-                    self.report(FaultKind::ReturnType, None, message);
-                }
-            }
-        }
-    }
-
-    fn may_collect(&mut self) {
+    pub(super) fn may_collect(&mut self) {
         let declared = self.env.signature_of(self.func.id()).can_collect();
         let message = "the collector can run here, but the function is `nocollect`";
         self.require(declared, FaultKind::UndeclaredSafepoint, message);
@@ -233,7 +241,10 @@ impl Run<'_> {
             Op::Refine(_) | Op::Guard(_) => {
                 func.ty(func.operands(inst)[0]).repr().is_none_or(|repr| ty.has(repr))
             }
-            _ => func.call_signature(self.env, inst).is_none() || !func.repr(result).is_float(),
+            Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) | Op::Finish(_) => {
+                !func.repr(result).is_float()
+            }
+            _ => true,
         };
         let is_reported = self.faults.last().is_some_and(|fault| fault.inst == Some(inst));
         if !fits && !is_reported {
@@ -306,7 +317,7 @@ impl Run<'_> {
         }
     }
 
-    fn expect_all(&mut self, values: &[Value], types: &[Type], kind: FaultKind) {
+    pub(super) fn expect_all(&mut self, values: &[Value], types: &[Type], kind: FaultKind) {
         if values.len() != types.len() {
             let message = format!(
                 "{} needs {}, but has {}",
@@ -326,7 +337,7 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn require(&mut self, holds: bool, kind: FaultKind, message: &str) {
+    pub(super) fn require(&mut self, holds: bool, kind: FaultKind, message: &str) {
         if !holds {
             self.report(kind, None, message.into());
         }
@@ -367,7 +378,7 @@ impl Run<'_> {
             .unwrap_or_default()
     }
 
-    fn ty(&self, ty: Type) -> String {
+    pub(super) fn ty(&self, ty: Type) -> String {
         format!("`{}`", self.env.types().display(ty))
     }
 }

@@ -54,6 +54,9 @@ impl Run<'_> {
             func.phis(block).iter().try_for_each(|&phi| self.accept_phi(phi))?;
         }
         require(self.faults.is_empty())?;
+        if self.has_virtuals {
+            self.check_virtual_uses();
+        }
         if !self.raw_addresses.is_empty() && self.accept_raw_words().is_none() {
             self.find_definitions();
             self.check_raw_pointers();
@@ -161,6 +164,7 @@ impl Run<'_> {
             }
             (Op::Store(access), &[address, value], [])
                 if held(address) == Some(Repr::Ptr)
+                    && !access.is_immutable()
                     && held(value).is_some_and(|repr| fits(access, repr)) =>
             {
                 return Some(());

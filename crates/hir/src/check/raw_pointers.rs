@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use super::Run;
 use crate::entity::{Block, Groups, Inst, NONE, Table, Value};
 use crate::fault::FaultKind;
-use crate::ir::{Condition, Exit, Op};
+use crate::ir::{Condition, Op};
 
 /// A safepoint, and a number that is greater the nearer it is: a step, or a block's position.
 type Nearest = Option<(u32, Inst)>;
@@ -58,6 +58,7 @@ impl Run<'_> {
         let carries = match self.func.op(user) {
             Op::Copy | Op::Phi(_) | Op::Select | Op::Refine(_) | Op::Box | Op::Unbox(_) => true,
             Op::Unary(_) | Op::Binary(_) | Op::Overflowing(_) | Op::Convert(..) => true,
+            op if op.is_virtual() => true,
             Op::Guard(guard) => {
                 matches!(self.func.guard(guard).condition, Condition::NoOverflow(_))
                     && self.func.operands(user).iter().take(2).any(|&tested| tested == raw)
@@ -84,10 +85,7 @@ impl Run<'_> {
                 if func.is_safepoint(self.env, inst) {
                     last[block] = Some((step, inst));
                 }
-                let state = func.frame_state(inst).filter(|state| match state.exit {
-                    Exit::Resume(callee) => self.env.signature_of(callee).can_collect(),
-                    _ => true,
-                });
+                let state = func.frame_state(inst).filter(|it| it.exit.can_collect(self.env));
                 let tested =
                     func.operands(inst).len() - state.map_or(0, |state| state.values.len());
                 pairs.extend(func.operands(inst).iter().enumerate().map(|(index, &value)| {

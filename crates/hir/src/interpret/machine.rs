@@ -1,5 +1,7 @@
 //! The interpreter's frames and control flow.
 
+use super::exits::{Leaving, is_virtual};
+use super::promises::{Promises, Scope};
 use super::{Datum, Host, Interpreter, Roots, RunError, Stop};
 use crate::entity::{Block, FuncId, Inst, Value};
 use crate::ir::{Exit, Function, Module, Op, TrapCode};
@@ -18,8 +20,8 @@ pub(super) struct Frame<'m> {
     inst: Option<Inst>,
     /// Where the frame's values start in `Machine::slots`.
     base: usize,
-    /// Whether the function has taken an exit, and only waits to pass its results on.
-    exiting: bool,
+    pub(super) leaving: Leaving,
+    pub(super) scope: Scope,
     pub(super) stack_slots: Vec<(Inst, u64)>,
 }
 
@@ -31,6 +33,17 @@ pub(super) struct Machine<'a, 'm, H: ?Sized> {
     pub(super) slots: Vec<Option<Datum>>,
     /// The operands of the running instruction, and then its results.
     pub(super) data: Vec<Datum>,
+    pub(super) promises: Promises,
+}
+
+/// What has come of a call or an exit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub(super) enum Progress {
+    /// The results are in `data`.
+    Finished,
+    /// A function has been entered, and will return them.
+    Entered,
 }
 
 pub(super) fn invalid<T>(what: impl Into<String>) -> Result<T, Stop> {
@@ -39,8 +52,8 @@ pub(super) fn invalid<T>(what: impl Into<String>) -> Result<T, Stop> {
 
 impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
     pub(super) fn new(limits: &'a mut Interpreter<'m>, host: &'a mut H) -> Self {
-        let (frames, slots, data) = Default::default();
-        Self { module: limits.module, host, limits, frames, slots, data }
+        let (frames, slots, data, promises) = Default::default();
+        Self { module: limits.module, host, limits, frames, slots, data, promises }
     }
 
     pub(super) fn run(
@@ -50,12 +63,12 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
         state: &[Datum],
     ) -> Result<Vec<Datum>, Box<RunError>> {
         self.data.extend_from_slice(state);
-        let mut outcome = self.take_exit(function, exit);
+        let mut outcome = self.take_exit(function, exit).map(drop);
         while outcome.is_ok() && !self.frames.is_empty() {
             outcome = self.step();
         }
         let Err(stop) = outcome else { return Ok(self.data) };
-        let error = self.locate(function, stop);
+        let error = self.locate(function, self.judge(stop));
         while !self.frames.is_empty() {
             self.leave();
         }
@@ -63,25 +76,43 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
     }
 
     fn locate(&self, outermost: FuncId, stop: Stop) -> RunError {
-        let frame = self.frames.last();
-        let function = frame.map_or(outermost, |frame| frame.func.id());
-        let mut location = function_label(self.module, function);
-        if let Some(frame) = frame {
-            location += &format!(", block `{}`", block_label(frame.func, frame.block));
-        }
-        RunError {
+        let (function, location) = (outermost, function_label(self.module, outermost));
+        let error = RunError {
             stop,
             function,
             location,
-            block: frame.map(|frame| frame.block),
-            inst: frame.and_then(|frame| frame.inst),
-            position: frame.and_then(|frame| frame.func.position(frame.inst?)),
-            span: frame.and_then(|frame| frame.func.inst_span(frame.inst?)),
+            block: None,
+            inst: None,
+            position: None,
+            span: None,
+        };
+        let Some(frame) = self.frames.last() else { return error };
+        let (func, running) = (frame.func, frame.leaving.running_frame().or(frame.inst));
+        let origin = running.map_or(func.id().into(), |inst| func.origin(inst));
+        let is_inlined = origin.function != func.id();
+        let mut location = function_label(self.module, origin.function);
+        if is_inlined {
+            location += &format!(", inlined in {}", function_label(self.module, func.id()));
+        }
+        let written = || self.module.function(origin.function)?.inst_span(origin.inst?);
+        RunError {
+            function: origin.function,
+            location: format!("{location}, block `{}`", block_label(func, frame.block)),
+            block: (!is_inlined).then_some(frame.block),
+            inst: origin.inst,
+            position: running.and_then(|inst| func.position(inst)),
+            span: running.and_then(|inst| func.inst_span(inst)).or_else(written),
+            ..error
         }
     }
 
-    fn step(&mut self) -> Result<(), Stop> {
+    pub(super) fn spend_fuel(&mut self) -> Result<(), Stop> {
         self.limits.fuel = self.limits.fuel.checked_sub(1).ok_or(Stop::OutOfFuel)?;
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<(), Stop> {
+        self.spend_fuel()?;
         let Some(frame) = self.frames.last_mut() else { return Ok(()) };
         let Some((&inst, rest)) = frame.rest.split_first() else {
             return invalid("the block has no terminator");
@@ -92,46 +123,53 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
         for &operand in func.operands(inst) {
             self.data.push(self.read(func, base, operand)?);
         }
-        match (func.op(inst), self.data.as_slice()) {
-            (Op::Jump(target), []) => self.go_to(target),
+        let progress = match (func.op(inst), self.data.as_slice()) {
+            (Op::Jump(target), []) => return self.go_to(target),
             (Op::Branch([yes, no]), &[Datum::Bool(holds)]) => {
-                self.go_to(if holds { yes } else { no })
+                return self.go_to(if holds { yes } else { no });
             }
             (Op::Switch(targets), &[index]) if index.repr().is_integer() => {
                 let targets = func.block_list(targets);
                 let case = usize::try_from(index.bits()).ok().and_then(|case| targets.get(case));
-                match case.or(targets.last()) {
+                return match case.or(targets.last()) {
                     Some(&target) => self.go_to(target),
                     None => invalid("the switch has no default"),
-                }
+                };
             }
             (Op::Return, _) => {
                 self.conform(self.module.signature_of(func.id()).results(), "results")?;
                 self.leave();
-                self.assign_results()
+                Progress::Finished
             }
-            (Op::Exit(exit), _) => self.exit(func, exit),
-            (Op::Call(callee), _) => self.call(callee),
+            (Op::Exit(exit), _) => self.exit(inst, exit)?,
+            (Op::Finish(_), &[_]) => self.finish()?,
+            (Op::Call(callee), _) => self.call(callee)?,
+            (Op::InlineCall(callee), _) => {
+                self.pop_frame();
+                self.call(callee)?
+            }
             (Op::CallIndirect(signature), &[Datum::Ptr(address), ..]) => {
-                let count = self.module.function_ids().len();
-                let callee = self.host.function_at(address).filter(|id| id.index() < count);
-                let callee = callee.filter(|&id| self.module.signature_id(id) == signature);
+                let (module, signature) = (self.module, self.module.signature(signature));
+                let callee = self.host.function_at(address).filter(|&id| {
+                    id.index() < module.function_ids().len()
+                        && module.signature_of(id).serves_as(signature)
+                });
                 self.data.remove(0);
-                self.call(callee.ok_or(TrapCode::BadCall)?)
+                self.call(callee.ok_or(TrapCode::BadCall)?)?
             }
             (Op::Guard(guard), _) => {
                 let guard = func.guard(guard);
                 if self.test(func, inst, guard.condition)? {
-                    return self.assign_results();
+                    Progress::Finished
+                } else {
+                    self.data.drain(..guard.condition.tested_count());
+                    self.exit(inst, guard.exit)?
                 }
-                self.data.drain(..guard.condition.tested_count());
-                self.exit(func, guard.exit)
             }
-            _ => {
-                self.evaluate(func, inst)?;
-                self.assign_results()
-            }
-        }
+            (op, _) if op.is_virtual() => self.describe(inst),
+            _ => self.evaluate(func, inst).map(|()| Progress::Finished)?,
+        };
+        if progress == Progress::Finished { self.assign_results() } else { Ok(()) }
     }
 
     fn read(&self, func: &Function, base: usize, value: Value) -> Result<Datum, Stop> {
@@ -147,8 +185,10 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
 
     /// Gives `data` to the results of the running instruction, if there is one.
     fn assign_results(&mut self) -> Result<(), Stop> {
-        while self.frames.last().is_some_and(|frame| frame.exiting) {
-            self.leave();
+        while self.frames.last().is_some_and(|frame| frame.leaving.has_begun()) {
+            if self.go_on_leaving()? == Progress::Entered {
+                return Ok(());
+            }
         }
         match self.frames.last() {
             Some(&Frame { func, inst: Some(inst), base, .. }) => {
@@ -175,7 +215,9 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
                 ));
             };
             *slot = Some(datum);
-            self.host.observe(func, value, datum);
+            if !is_virtual(datum) {
+                self.host.observe(func, value, datum);
+            }
         }
         Ok(())
     }
@@ -204,13 +246,14 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
     }
 
     /// Calls `callee` with `data` as its arguments.
-    fn call(&mut self, callee: FuncId) -> Result<(), Stop> {
+    fn call(&mut self, callee: FuncId) -> Result<Progress, Stop> {
         let signature = self.module.signature_of(callee);
         self.conform(signature.params(), "arguments")?;
         let Some(func) = self.module.function(callee) else {
+            self.promises.note_host();
             self.data = self.host.call(callee, &self.data, Roots { slots: &mut self.slots })?;
             self.conform(signature.results(), "results")?;
-            return self.assign_results();
+            return Ok(Progress::Finished);
         };
         let base = self.slots.len();
         if base + FRAME_COST * self.frames.len() > self.limits.stack_limit {
@@ -218,52 +261,51 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
         }
         self.slots.resize(base + func.value_count(), None);
         let (block, rest) = (func.entry(), func.body(func.entry()));
-        let stack_slots = Vec::new();
+        let ((stack_slots, leaving), scope) = (Default::default(), self.scope_of(signature));
         self.frames.push(Frame {
             func,
             block,
             rest,
             inst: None,
             base,
-            exiting: false,
+            leaving,
+            scope,
             stack_slots,
         });
-        self.assign(func, base, func.params().iter().copied())
+        self.assign(func, base, func.params().iter().copied()).map(|()| Progress::Entered)
     }
 
-    fn leave(&mut self) {
+    pub(super) fn leave(&mut self) {
         if let Some(frame) = self.frames.pop() {
             self.slots.truncate(frame.base);
-            frame.stack_slots.iter().rev().for_each(|slot| self.host.pop_stack(slot.1));
-        }
-    }
-
-    /// Leaves the running function, with `data` as the frame state.
-    fn exit(&mut self, func: &'m Function, exit: Exit) -> Result<(), Stop> {
-        // The frame stays, since the state may point into its stack slots, and returns what it gets.
-        let top = self.frames.len() - 1;
-        self.frames[top].exiting = true;
-        self.take_exit(func.id(), exit)
-    }
-
-    fn take_exit(&mut self, function: FuncId, exit: Exit) -> Result<(), Stop> {
-        match exit {
-            Exit::Trap(code) => Err(code.into()),
-            Exit::Resume(callee) => self.call(callee),
-            Exit::Deoptimize(id) => {
-                let roots = Roots { slots: &mut self.slots };
-                self.data = self.host.deoptimize(function, id, &self.data, roots)?;
-                self.conform(self.module.signature_of(function).results(), "results")?;
-                self.assign_results()
+            for slot in frame.stack_slots.iter().rev() {
+                self.promises.forget_addresses();
+                self.host.pop_stack(slot.1);
             }
         }
     }
 
-    /// Requires `data` to be held as `types` says.
+    /// Finishes `function`, with `data` as the frame state.
+    pub(super) fn take_exit(&mut self, function: FuncId, exit: Exit) -> Result<Progress, Stop> {
+        match exit {
+            Exit::Trap(code) => Err(code.into()),
+            Exit::Resume(callee) => self.call(callee),
+            Exit::Deoptimize(id) => {
+                self.promises.note_host();
+                let roots = Roots { slots: &mut self.slots };
+                self.data = self.host.deoptimize(function, id, &self.data, roots)?;
+                self.conform(self.module.signature_of(function).results(), "results")?;
+                Ok(Progress::Finished)
+            }
+        }
+    }
+
+    /// Requires `data` to fit `types`, but for the kinds and classes of its objects.
     fn conform(&self, types: &[Type], what: &str) -> Result<(), Stop> {
         let fits = |(datum, ty): (&Datum, &Type)| match datum {
             Datum::Object(0) => ty.may_be_null(),
-            _ => ty.has(datum.repr()),
+            Datum::Object(_) | Datum::Field { .. } => ty.has(datum.repr()),
+            _ => self.module.types().is_subtype(Type::constant(datum.repr(), datum.bits()), *ty),
         };
         if self.data.len() == types.len() && self.data.iter().zip(types).all(fits) {
             return Ok(());

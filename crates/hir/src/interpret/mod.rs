@@ -5,10 +5,12 @@
 
 mod arithmetic;
 mod datum;
+mod exits;
 mod host;
 mod machine;
 mod operations;
 mod packed;
+mod promises;
 mod sandbox;
 
 use std::fmt;
@@ -28,13 +30,13 @@ use machine::Machine;
 pub struct RunError {
     /// The cause.
     pub stop: Stop,
-    /// The function that was running.
+    /// The function that was running, or that the running code was inlined from.
     pub function: FuncId,
     /// The function and block, in words.
     pub location: String,
-    /// The block that was running.
+    /// The block that was running, unless it was inlined.
     pub block: Option<Block>,
-    /// The instruction that was running.
+    /// The instruction of that function that was running: its [`Origin`](crate::Origin).
     pub inst: Option<Inst>,
     /// That instruction's source position.
     pub position: Option<SourcePosition>,

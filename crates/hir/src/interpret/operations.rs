@@ -40,12 +40,14 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
                     no
                 }
             }
-            (Op::Store(access), &[address, value]) if value.repr() != Repr::Field => {
-                let (base, address) = locate(address, access)?;
+            (Op::Store(access), &[address, value]) => {
                 self.data.clear();
-                return self.host.store(base, address, access.bytes(value.repr()), value);
+                return self.store(address, access, value);
             }
-            (Op::Poll, []) => return self.host.poll(Roots { slots: &mut self.slots }),
+            (Op::Poll, []) => {
+                self.promises.forget_addresses();
+                return self.host.poll(Roots { slots: &mut self.slots });
+            }
             _ => self.evaluate_with_host(func, inst)?,
         };
         self.data.clear();
@@ -54,7 +56,6 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
     }
 
     fn evaluate_with_host(&mut self, func: &Function, inst: Inst) -> Result<Datum, Stop> {
-        let (types, roots) = (self.module.types(), Roots { slots: &mut self.slots });
         Ok(match (func.op(inst), self.data.as_slice()) {
             (Op::Load(access, ty), &[address]) => {
                 self.load(address, access, func.named_type(ty))?
@@ -67,21 +68,10 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
             }
             (Op::StackSlot(bytes), []) => Datum::Ptr(self.stack_slot(inst, bytes)?),
             (Op::New(ty), &[Datum::I64(references), Datum::I64(bytes)]) => {
-                let Some((kind, class)) = types.instance_of(func.named_type(ty)) else {
-                    return invalid("`new` needs exactly one kind");
-                };
-                Datum::Object(self.host.allocate(
-                    kind,
-                    class,
-                    references as u64,
-                    bytes as u64,
-                    roots,
-                )?)
+                self.allocate(func.named_type(ty), references, bytes)?
             }
             (Op::Object(object), []) => Datum::Object(self.host.object(object)?),
-            (Op::Box, &[value]) if let Some(kind) = types.box_kind(value.repr()) => {
-                Datum::Object(self.host.box_value(kind, value, roots)?)
-            }
+            (Op::Box, &[value]) => self.box_value(value)?,
             (Op::Unbox(repr), &[Datum::Object(object @ 1..)]) => self.host.unbox(repr, object)?,
             (Op::Is(ty), &[value]) => Datum::Bool(self.is_member(value, func.named_type(ty))?),
             (Op::Refine(ty), &[value]) => self.promised(value, func.named_type(ty))?,
@@ -113,11 +103,50 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         invalid(format!("`{}` cannot run here on {:?}", mnemonic(func, func.op(inst)), self.data))
     }
 
+    pub(super) fn allocate(
+        &mut self,
+        ty: Type,
+        references: i64,
+        bytes: i64,
+    ) -> Result<Datum, Stop> {
+        let Some((kind, class)) = self.module.types().instance_of(ty) else {
+            return invalid("`new` needs exactly one kind");
+        };
+        self.promises.note_host();
+        let roots = Roots { slots: &mut self.slots };
+        self.host.allocate(kind, class, references as u64, bytes as u64, roots).map(Datum::Object)
+    }
+
+    pub(super) fn box_value(&mut self, value: Datum) -> Result<Datum, Stop> {
+        let Some(kind) = self.module.types().box_kind(value.repr()) else {
+            return invalid(format!("no kind boxes `{}`", value.repr()));
+        };
+        if self.module.types().kind_type(kind).may_be_mortal() {
+            self.promises.note_host();
+        }
+        self.host.box_value(kind, value, Roots { slots: &mut self.slots }).map(Datum::Object)
+    }
+
+    pub(super) fn store(
+        &mut self,
+        address: Datum,
+        access: Access,
+        value: Datum,
+    ) -> Result<(), Stop> {
+        if value.repr() == Repr::Field {
+            return invalid("a field address or a virtual value cannot be stored");
+        }
+        let ((base, address), bytes) = (locate(address, access)?, access.bytes(value.repr()));
+        self.note_store(address, bytes, access)?;
+        self.host.store(base, address, bytes, value)
+    }
+
     fn load(&mut self, address: Datum, access: Access, ty: Type) -> Result<Datum, Stop> {
         let Some(repr) = ty.repr().filter(|&repr| repr != Repr::Field) else {
             return invalid("that type cannot be loaded");
         };
         let (base, address) = locate(address, access)?;
+        self.note_load(address, access.bytes(repr), access)?;
         let mut bits = self.host.load(base, address, access.bytes(repr))?;
         if let Some(width) = access.width().filter(|width| width.is_signed()) {
             bits = arithmetic::sign_extend(bits, u32::from(width.bytes()) * 8) as u64;
@@ -172,7 +201,7 @@ fn locate(address: Datum, access: Access) -> Result<(Option<u64>, u64), Stop> {
     let base = match address {
         Datum::Ptr(_) => None,
         Datum::Object(0) => return Err(TrapCode::NullReference.into()),
-        Datum::Object(base) | Datum::Field { base, .. } => Some(base),
+        Datum::Object(base) | Datum::Field { base: base @ 1.., .. } => Some(base),
         _ => return invalid(format!("{address:?} is not an address")),
     };
     Ok((base, address.bits().wrapping_add_signed(access.offset().into())))

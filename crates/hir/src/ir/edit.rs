@@ -24,6 +24,7 @@ impl Function {
             block_lists: Vec::new(),
             named_types: Vec::new(),
             guards: Default::default(),
+            virtual_objects: Default::default(),
             annotations: Default::default(),
             known: Default::default(),
         };
@@ -45,6 +46,7 @@ impl Function {
         self.named_types.clear();
         self.named_types.extend(Repr::ALL.iter().map(|repr| repr.ty()));
         self.guards.clear();
+        self.virtual_objects = Default::default();
         self.annotations = Default::default();
         for (index, &ty) in env.signature_of(id).params().iter().enumerate() {
             let param = self.define_value(ty, Definition::Param(index as u32));

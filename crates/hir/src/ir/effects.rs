@@ -80,8 +80,9 @@ impl Effects {
 
     /// Whether it may run wherever its operands are defined, any number of times or not at all.
     ///
-    /// Some instructions have no effect and still may not: a phi, a `stack_slot`, which is its own
-    /// identity, an `address`, which a safepoint outdates, and a `refine`, which may rest on a test.
+    /// Some instructions have no effect and still may not: a phi; a `stack_slot` or a virtual value,
+    /// which is its own identity; an `address`, which a safepoint outdates; and a `refine` or a pure
+    /// call, which may rest on a test.
     #[inline]
     pub const fn may_move(self) -> bool {
         self.0 == PURE
@@ -136,8 +137,8 @@ impl Op {
             Self::Is(_)               => (Exactly(1), Exactly(1), PURE),
             Self::Refine(_)           => (Exactly(1), Exactly(1), PINNED),
             Self::Guard(_)            => (Varies,     Varies,     EXITS),
-            Self::Call(_)             => (Varies,     Varies,     CALLS),
-            Self::CallIndirect(_)     => (Varies,     Varies,     CALLS | TRUST),
+            Self::Call(_)             => (Varies,     Varies,     CALLS | PINNED),
+            Self::CallIndirect(_)     => (Varies,     Varies,     CALLS | PINNED | TRUST),
             Self::FunctionAddress(_)  => (Exactly(0), Exactly(1), PURE),
             Self::Poll                => (Exactly(0), Exactly(0), CALLS),
             Self::Jump(_)             => (Exactly(0), Exactly(0), TERMINATOR),
@@ -145,6 +146,11 @@ impl Op {
             Self::Switch(_)           => (Exactly(1), Exactly(0), TERMINATOR),
             Self::Return              => (Varies,     Exactly(0), TERMINATOR),
             Self::Exit(_)             => (Varies,     Exactly(0), TERMINATOR | EXITS),
+            Self::InlineCall(_)       => (Varies,     Varies,     CALLS | PINNED),
+            Self::VirtualBox          => (Exactly(1), Exactly(1), PINNED | TRUST),
+            Self::VirtualNew(_)       => (Varies,     Exactly(1), PINNED | TRUST),
+            Self::Frame(_)            => (Varies,     Exactly(1), PINNED),
+            Self::Finish(_)           => (Exactly(1), Varies,     CALLS | PINNED),
         };
         Row { operands, results, effects }
     }
@@ -171,7 +177,12 @@ impl Function {
     pub fn effects(&self, env: &Environment, inst: Inst) -> Effects {
         let op = self.op(inst);
         let unless = |possible: bool, effects: u8| if possible { 0 } else { effects };
-        let of_callee = |signature: &Signature| unless(signature.can_collect(), SAFEPOINT);
+        let of_callee = |signature: &Signature| {
+            unless(signature.can_collect(), SAFEPOINT)
+                | unless(!signature.is_read_only(), WRITES | EXITS)
+                | unless(!signature.is_pure(), READS)
+                | unless(signature.is_read_only(), PINNED)
+        };
         // Whatever is not named here keeps all of its row.
         let ruled_out = match op {
             Op::Binary(operator) => {
@@ -182,11 +193,13 @@ impl Function {
                 unless(how.can_trap(), EXITS) | unless(how == Conversion::Address, PINNED)
             }
             Op::Load(access, _) | Op::Store(access) => unless(access.may_fault(), EXITS),
-            Op::Box => {
+            Op::Box | Op::VirtualBox => {
                 let is_mortal = self.results(inst).iter().any(|&it| self.ty(it).may_be_mortal());
                 unless(is_mortal, MAKES_OBJECT)
             }
-            Op::Call(callee) => of_callee(env.signature_of(callee)),
+            Op::Call(callee) | Op::InlineCall(callee) | Op::Finish(callee) => {
+                of_callee(env.signature_of(callee))
+            }
             Op::CallIndirect(signature) => of_callee(env.signature(signature)),
             _ => 0,
         };
@@ -204,7 +217,9 @@ impl Function {
     pub(crate) fn result_count(&self, env: &Environment, op: Op) -> usize {
         match (op.row().results, op) {
             (Count::Exactly(count), _) => count as usize,
-            (_, Op::Call(callee)) => env.signature_of(callee).results().len(),
+            (_, Op::Call(callee) | Op::InlineCall(callee) | Op::Finish(callee)) => {
+                env.signature_of(callee).results().len()
+            }
             (_, Op::CallIndirect(signature)) => env.signature(signature).results().len(),
             (_, Op::Guard(guard)) => {
                 usize::from(!matches!(self.guard(guard).condition, Condition::Equals(_)))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::names::Annotations;
-use super::{BlockList, Environment, Exit, Guard, Known, Op, Signature};
+use super::{BlockList, Environment, Exit, Guard, Known, Op, Signature, VirtualObjects};
 use crate::entity::{Block, FuncId, GuardRef, Inst, List, Table, TypeRef, Value};
 use crate::types::{Repr, Type};
 
@@ -32,7 +32,7 @@ pub enum Definition {
 pub struct FrameState<'a> {
     /// Where execution goes on.
     pub exit: Exit,
-    /// The values that it goes on with.
+    /// The values that it goes on with, and last any [parent frame](Function::parent_frame).
     pub values: &'a [Value],
 }
 
@@ -93,6 +93,7 @@ pub struct Function {
     pub(crate) block_lists: Vec<Block>,
     pub(crate) named_types: Vec<Type>,
     pub(crate) guards: Table<GuardRef, Guard>,
+    pub(crate) virtual_objects: VirtualObjects,
     pub(crate) annotations: Annotations,
     pub(crate) known: Known,
 }
@@ -211,7 +212,7 @@ impl Function {
         labels.iter().copied().zip(self.operands(phi).iter().copied())
     }
 
-    /// The frame state of a guard or an exit. It has no values if the exit is a trap.
+    /// The frame state of a guard, an exit or a frame. It has no values if the exit is a trap.
     #[inline]
     pub fn frame_state(&self, inst: Inst) -> Option<FrameState<'_>> {
         let (exit, tested) = match self.op(inst) {
@@ -219,7 +220,7 @@ impl Function {
                 let guard = self.guard(guard);
                 (guard.exit, guard.condition.tested_count())
             }
-            Op::Exit(exit) => (exit, 0),
+            Op::Exit(exit) | Op::Frame(exit) => (exit, 0),
             _ => return None,
         };
         Some(FrameState { exit, values: self.operands(inst).get(tested..)? })
@@ -229,7 +230,7 @@ impl Function {
     #[inline]
     pub fn call_signature<'e>(&self, env: &'e Environment, inst: Inst) -> Option<&'e Signature> {
         match self.op(inst) {
-            Op::Call(callee) => Some(env.signature_of(callee)),
+            Op::Call(callee) | Op::InlineCall(callee) => Some(env.signature_of(callee)),
             Op::CallIndirect(signature) => Some(env.signature(signature)),
             _ => None,
         }

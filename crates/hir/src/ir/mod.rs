@@ -1,5 +1,6 @@
 //! The data structures: modules, functions and operations.
 
+mod access;
 mod edit;
 mod effects;
 mod function;
@@ -8,12 +9,16 @@ mod module;
 mod names;
 mod op;
 mod operators;
+mod states;
 
+pub use access::Access;
 pub use effects::Effects;
 pub use function::{Definition, FrameState, Function, SourcePosition};
 pub use known::Seal;
 pub(crate) use known::{Known, Stamp};
 pub use module::{Environment, Module, Signature};
 pub(crate) use names::Name;
-pub use op::{Access, BlockList, Condition, Exit, Guard, Op, TrapCode};
+pub use op::{BlockList, Condition, Exit, Guard, Op, TrapCode};
 pub use operators::{BinaryOp, CheckedOp, Comparison, Conversion, UnaryOp, Width};
+pub use states::Origin;
+pub(crate) use states::VirtualObjects;

@@ -4,26 +4,52 @@ use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
 
 use super::{Function, Stamp};
-use crate::entity::{FuncId, SignatureId, Table};
+use crate::entity::{FuncId, Region, SignatureId, Table};
 use crate::types::{DeclareError, Type, Types};
 
-/// What a function takes and gives, and whether the collector can run during a call to it.
+/// What a function takes and gives, and what a call to it promises not to do.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Signature {
     params: Vec<Type>,
     results: Vec<Type>,
     can_collect: bool,
+    purity: Purity,
+}
+
+/// Each promises all that the one before it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Purity {
+    None,
+    ReadOnly,
+    Pure,
 }
 
 impl Signature {
     /// The signature of a function that can collect.
     pub fn new(params: impl Into<Vec<Type>>, results: impl Into<Vec<Type>>) -> Self {
-        Self { params: params.into(), results: results.into(), can_collect: true }
+        Self {
+            params: params.into(),
+            results: results.into(),
+            can_collect: true,
+            purity: Purity::None,
+        }
     }
 
     /// Promises that the collector never runs during a call, so that calls are not safepoints.
     pub fn no_collect(self) -> Self {
         Self { can_collect: false, ..self }
+    }
+
+    /// Promises that a call returns, has no effect that its caller can see, and gives the same
+    /// results for the same arguments and memory. So it may be dropped if its results are unused, or
+    /// take those of an equal call with no store between.
+    pub fn read_only(self) -> Self {
+        Self { purity: self.purity.max(Purity::ReadOnly), ..self }
+    }
+
+    /// As [`read_only`](Self::read_only), and the results depend on no memory that can change.
+    pub fn pure(self) -> Self {
+        Self { purity: Purity::Pure, ..self }
     }
 
     /// The parameters' types.
@@ -43,6 +69,25 @@ impl Signature {
     pub fn can_collect(&self) -> bool {
         self.can_collect
     }
+
+    /// Whether the function is [`read_only`](Self::read_only), as a pure one is too.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        self.purity >= Purity::ReadOnly
+    }
+
+    /// Whether the function is [`pure`](Self::pure).
+    #[inline]
+    pub fn is_pure(&self) -> bool {
+        self.purity == Purity::Pure
+    }
+
+    /// Whether a function of this signature can be called as one of `expected`.
+    pub(crate) fn serves_as(&self, expected: &Self) -> bool {
+        (&self.params, &self.results, self.can_collect)
+            == (&expected.params, &expected.results, expected.can_collect)
+            && self.purity >= expected.purity
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +97,7 @@ struct Declaration {
     is_runtime: bool,
 }
 
-/// All that a function's body can name: types, signatures and other functions.
+/// All that a function's body can name: types, regions, signatures and other functions.
 ///
 /// It only grows, and threads can share it while each builds and compiles its own functions.
 /// A method that is given an id from another environment may panic.
@@ -63,11 +108,16 @@ pub struct Environment {
     signatures: Table<SignatureId, Signature>,
     function_ids: HashMap<String, FuncId>,
     signature_ids: HashMap<Signature, SignatureId>,
+    regions: Table<Region, String>,
+    region_ids: HashMap<String, Region>,
     /// Renewed by every change.
     pub(crate) stamp: Stamp,
 }
 
 impl Environment {
+    /// How many regions can be declared.
+    pub const MAX_REGIONS: usize = u16::MAX as usize;
+
     /// The declared types.
     #[inline]
     pub fn types(&self) -> &Types {
@@ -119,6 +169,37 @@ impl Environment {
         self.stamp = Stamp::fresh();
         let entry = self.signature_ids.entry(signature);
         *entry.or_insert_with_key(|signature| SignatureId(self.signatures.push(signature.clone())))
+    }
+
+    /// Declares a part of memory for accesses to be [in](crate::Access::in_region), such as one
+    /// field of every object of a class.
+    pub fn declare_region(&mut self, name: &str) -> Result<Region, DeclareError> {
+        if self.region_ids.contains_key(name) {
+            return Err(DeclareError::Duplicate(name.into()));
+        }
+        if self.regions.len() == Self::MAX_REGIONS {
+            let reason = "the limit is 65,535 regions";
+            return Err(DeclareError::Invalid { name: name.into(), reason });
+        }
+        self.stamp = Stamp::fresh();
+        let region = Region(self.regions.push(name.into()));
+        self.region_ids.insert(name.into(), region);
+        Ok(region)
+    }
+
+    /// Every declared region.
+    pub fn regions(&self) -> impl ExactSizeIterator<Item = Region> + use<> {
+        (0..self.regions.len()).map(Region::new)
+    }
+
+    /// The region with this name.
+    pub fn region_named(&self, name: &str) -> Option<Region> {
+        self.region_ids.get(name).copied()
+    }
+
+    /// The name that `region` was declared with.
+    pub fn region_name(&self, region: Region) -> &str {
+        &self.regions[region]
     }
 
     /// Every declared function.

@@ -1,8 +1,8 @@
-//! Names and text spans: side tables that stay empty in a function that has none.
+//! Names, text spans and origins: side tables that stay empty in a function that has none.
 
 use std::ops::Range;
 
-use super::Function;
+use super::{Function, Origin};
 use crate::entity::{Block, Inst, Table, Value};
 
 /// A piece of a function's name text. The empty one means no name.
@@ -17,6 +17,7 @@ pub(crate) struct Annotations {
     text: String,
     values: Table<Value, Name>,
     blocks: Table<Block, Name>,
+    pub(super) origins: Table<Inst, Option<Origin>>,
     pub(crate) header_span: Option<Range<usize>>,
     pub(crate) inst_spans: Table<Inst, Option<Range<usize>>>,
     pub(crate) block_spans: Table<Block, Option<Range<usize>>>,

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{BinaryOp, CheckedOp, Comparison, Conversion, UnaryOp, Width};
-use crate::entity::{Block, FuncId, GuardRef, ObjectId, SignatureId, TypeRef};
+use super::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Environment, UnaryOp};
+use crate::entity::{Block, FuncId, GuardRef, ObjectId, SignatureId, TypeRef, VirtualRef};
 use crate::types::{Repr, Type};
 
 /// An instruction's operation. Each variant lists `operands -> results`.
@@ -69,6 +69,33 @@ pub enum Op {
     Return,
     /// Terminator: `state..`. Traps or deoptimises, as a failed guard does.
     Exit(Exit),
+    /// `arguments.., frame? -> results..`: a [`Call`](Self::Call) that its author wants inlined.
+    ///
+    /// A [`Frame`](Self::Frame) promises that its exit, given the call's results, does what the
+    /// code after the call does. An exit of the callee may then go on that way.
+    InlineCall(FuncId),
+    /// `primitive -> object`: a [virtual](Self::is_virtual) [`Box`](Self::Box).
+    VirtualBox,
+    /// `references, bytes, fields.. -> object`: a [virtual](Self::is_virtual) [`New`](Self::New),
+    /// and a store of each field.
+    VirtualNew(VirtualRef),
+    /// `state.. -> frame`: a [virtual](Self::is_virtual) value that may end a frame state. When that
+    /// state's function has its results, this exit is taken with them after its own values.
+    Frame(Exit),
+    /// `frame -> results..`: takes the exits of a frame and of those that it names, the last of
+    /// which finishes this inlined function, and goes on with that function's results.
+    Finish(FuncId),
+}
+
+impl Op {
+    /// Whether the result is only a description, for frame states and other virtual values to use.
+    ///
+    /// Nothing is computed until an exit is taken. Then each virtual object is made once, however
+    /// often the state and its frames name it.
+    #[inline]
+    pub const fn is_virtual(self) -> bool {
+        matches!(self, Self::VirtualBox | Self::VirtualNew(_) | Self::Frame(_))
+    }
 }
 
 /// The blocks of a phi or a switch: see [`Function::block_list`](crate::Function::block_list).
@@ -82,68 +109,6 @@ impl BlockList {
     #[inline]
     pub(crate) fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.start as usize + self.len as usize
-    }
-}
-
-/// How a load or store reaches memory, which is little-endian and needs no alignment.
-/// A plain offset converts into one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
-    // Bytes rather than an `i32`, whose alignment would make every `Op` a word longer.
-    offset: [u8; 4],
-    width: Option<Width>,
-    may_fault: bool,
-}
-
-impl Access {
-    /// The whole value, `offset` bytes from the address.
-    #[inline]
-    pub const fn at(offset: i32) -> Self {
-        Self { offset: offset.to_ne_bytes(), width: None, may_fault: false }
-    }
-
-    /// Moves only part of an integer.
-    #[inline]
-    pub const fn narrow(self, width: Width) -> Self {
-        Self { width: Some(width), ..self }
-    }
-
-    /// The address may lie in a guard page, and the access then traps with
-    /// [`TrapCode::OutOfBounds`]. Such a load happens even when its result is unused.
-    #[inline]
-    pub const fn faulting(self) -> Self {
-        Self { may_fault: true, ..self }
-    }
-
-    /// The bytes added to the address.
-    #[inline]
-    pub const fn offset(self) -> i32 {
-        i32::from_ne_bytes(self.offset)
-    }
-
-    /// The width, if the access is narrow.
-    #[inline]
-    pub const fn width(self) -> Option<Width> {
-        self.width
-    }
-
-    /// Whether the access is [`faulting`](Self::faulting).
-    #[inline]
-    pub const fn may_fault(self) -> bool {
-        self.may_fault
-    }
-
-    /// The bytes moved for a value held as `repr`.
-    #[inline]
-    pub fn bytes(self, repr: Repr) -> u8 {
-        self.width.map_or(repr.bytes(), Width::bytes)
-    }
-}
-
-impl From<i32> for Access {
-    #[inline]
-    fn from(offset: i32) -> Self {
-        Self::at(offset)
     }
 }
 
@@ -180,6 +145,17 @@ pub enum Exit {
     /// The embedder's handler gets this number, such as a bytecode offset, and the frame state's
     /// values. It supplies the results of the function that was left.
     Deoptimize(u32),
+}
+
+impl Exit {
+    /// Whether the collector can run after the exit is taken.
+    pub fn can_collect(self, env: &Environment) -> bool {
+        match self {
+            Self::Trap(_) => false,
+            Self::Resume(callee) => env.signature_of(callee).can_collect(),
+            Self::Deoptimize(_) => true,
+        }
+    }
 }
 
 /// A condition, and the way out when it does not hold.

@@ -98,6 +98,9 @@ impl<'s> Body<'s, '_> {
         }
         let inst = self.func.append(block, op, &self.operands, &results);
         *self.func.annotations.inst_spans.grow_to(inst, None) = Some(cursor.span_from(start));
+        if cursor.eat_word("from") {
+            self.func.set_origin(inst, self.function(cursor)?.into());
+        }
         if cursor.eat_word("at") {
             self.func.set_position(inst, cursor.word("a source position", |it| it.parse().ok())?);
         }

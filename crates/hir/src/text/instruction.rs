@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::lexer::{Cursor, Parsed, Token};
 use super::literal::Literal;
-use super::{parser, type_syntax};
+use super::{Quoted, parser, type_syntax};
 use crate::entity::{ObjectId, TypeRef};
 use crate::ir::{
     Access, BinaryOp, CheckedOp, Comparison, Condition, Conversion, Exit, Op, TrapCode, UnaryOp,
@@ -26,7 +26,13 @@ impl<'s> Body<'s, '_> {
             let to = cursor.word("the type to convert to", Repr::from_name)?;
             return self.operand(cursor).map(|()| Op::Convert(how, to));
         }
-        let parsers = [Self::guard, Self::memory, Self::object_operation, Self::control];
+        let parsers = [
+            Self::guard,
+            Self::memory,
+            Self::object_operation,
+            Self::virtual_operation,
+            Self::control,
+        ];
         for parse in parsers {
             if let Some(op) = parse(self, cursor, word)? {
                 return Ok(op);
@@ -99,26 +105,62 @@ impl<'s> Body<'s, '_> {
             self.operand(cursor)?;
         }
         access = width.map_or(access, |width| access.narrow(width));
-        if cursor.eat_word("faulting") {
-            access = access.faulting();
-        }
+        let access = self.promises(cursor, access)?;
         Ok(Some(loaded.map_or(Op::Store(access), |ty| Op::Load(access, ty))))
+    }
+
+    /// `access` with the words that follow it, in any order.
+    fn promises(&self, cursor: &mut Cursor<'s>, mut access: Access) -> Parsed<Access> {
+        loop {
+            access = if cursor.eat_word("faulting") {
+                access.faulting()
+            } else if cursor.eat_word("immutable") {
+                access.immutable()
+            } else if cursor.eat_word("in") {
+                let (start, name) = (cursor.start, cursor.name("a region")?);
+                let Some(region) = self.env.region_named(&name) else {
+                    return cursor
+                        .error_from(start, format!("no region is named `{}`", Quoted(&name)));
+                };
+                access.in_region(region)
+            } else {
+                return Ok(access);
+            };
+        }
     }
 
     /// `[%a]`, `[%a + 8]` or `[%a - 8]`. Returns the offset.
     fn address(&mut self, cursor: &mut Cursor<'s>) -> Parsed<i32> {
         cursor.symbol('[')?;
         self.operand(cursor)?;
-        let mut offset = 0;
-        if cursor.eat_symbol('+') || cursor.token == Token::Symbol('-') {
-            let start = cursor.start;
-            let bits = Literal::parse(cursor)?.bits(Repr::I64);
-            match bits.and_then(|bits| i32::try_from(bits as i64).ok()) {
-                Some(fits) => offset = fits,
-                None => return cursor.error_from(start, "an offset is a signed 32-bit number"),
-            }
-        }
+        let has_offset = cursor.eat_symbol('+') || cursor.token == Token::Symbol('-');
+        let offset = if has_offset { offset(cursor)? } else { 0 };
         cursor.symbol(']').map(|()| offset)
+    }
+
+    fn virtual_operation(&mut self, cursor: &mut Cursor<'s>, word: &str) -> Parsed<Option<Op>> {
+        Ok(Some(match word {
+            "frame" => Op::Frame(self.exit(cursor)?),
+            "finish" => {
+                let inlined = self.function(cursor)?;
+                self.arguments(cursor).map(|()| Op::Finish(inlined))?
+            }
+            "virtual_new" => {
+                let ty = type_syntax::parse(self.env.types(), cursor)?;
+                cursor.symbol(',')?;
+                self.operands(cursor, 2)?;
+                cursor.symbol(',')?;
+                cursor.symbol('[')?;
+                let fields = cursor.list_until(']', |cursor| {
+                    let width = Width::ALL.iter().find(|width| cursor.eat_word(width.name()));
+                    let access = Access::at(offset(cursor)?);
+                    cursor.symbol(':')?;
+                    self.operand(cursor).map(|()| width.map_or(access, |&it| access.narrow(it)))
+                })?;
+                Op::VirtualNew(self.func.add_virtual_object(ty, &fields))
+            }
+            _ => return Ok(None),
+        }))
     }
 
     fn object_operation(&mut self, cursor: &mut Cursor<'s>, word: &str) -> Parsed<Option<Op>> {
@@ -159,8 +201,9 @@ impl<'s> Body<'s, '_> {
                 Op::Phi(self.func.add_block_list(labels))
             }
             "call" => {
+                let call = if cursor.eat_word("inline") { Op::InlineCall } else { Op::Call };
                 let callee = self.function(cursor)?;
-                self.arguments(cursor).map(|()| Op::Call(callee))?
+                self.arguments(cursor).map(|()| call(callee))?
             }
             "call_indirect" => {
                 self.operand(cursor)?;
@@ -223,6 +266,15 @@ impl<'s> Body<'s, '_> {
     }
 }
 
+fn offset(cursor: &mut Cursor<'_>) -> Parsed<i32> {
+    let start = cursor.start;
+    let bits = Literal::parse(cursor)?.bits(Repr::I64);
+    match bits.and_then(|bits| i32::try_from(bits as i64).ok()) {
+        Some(fits) => Ok(fits),
+        None => cursor.error_from(start, "an offset is a signed 32-bit number"),
+    }
+}
+
 /// The operations that are a word and a fixed number of operands.
 fn plain_operation(word: &str) -> Option<(Op, usize)> {
     let overflowing = || word.strip_prefix("overflowing_").and_then(CheckedOp::from_name);
@@ -231,6 +283,7 @@ fn plain_operation(word: &str) -> Option<(Op, usize)> {
         "select" => Op::Select,
         "field" => Op::Field,
         "box" => Op::Box,
+        "virtual_box" => Op::VirtualBox,
         "poll" => Op::Poll,
         _ => (BinaryOp::from_name(word).map(Op::Binary))
             .or_else(|| Comparison::from_name(word).map(Op::Compare))
@@ -240,13 +293,13 @@ fn plain_operation(word: &str) -> Option<(Op, usize)> {
     Some((op, op.fixed_operand_count()?))
 }
 
-/// Items with commas between, up to the line's end or its source position.
+/// Items with commas between, up to the line's end, its origin or its source position.
 fn rest_of_line<'s, T>(
     cursor: &mut Cursor<'s>,
     mut item: impl FnMut(&mut Cursor<'s>) -> Parsed<T>,
 ) -> Parsed<Vec<T>> {
-    let at_position =
-        cursor.token == Token::Word("at") && cursor.next().token != Token::Symbol(':');
+    let at_position = matches!(cursor.token, Token::Word("at" | "from"))
+        && cursor.next().token != Token::Symbol(':');
     let mut items = Vec::new();
     if !cursor.at_line_end() && !at_position {
         while items.is_empty() || cursor.eat_symbol(',') {

@@ -151,8 +151,8 @@ pub(super) fn wanted(env: &Environment, func: &Function, inst: Inst, index: usiz
             }
             guard => in_state(guard.exit, guard.condition.tested_count()),
         },
-        Op::Exit(exit) => in_state(exit, 0),
-        Op::Call(callee) => among(env.signature_of(callee).params(), 0),
+        Op::Exit(exit) | Op::Frame(exit) => in_state(exit, 0),
+        Op::Call(callee) | Op::InlineCall(callee) => among(env.signature_of(callee).params(), 0),
         Op::CallIndirect(signature) => among(env.signature(signature).params(), 1),
         Op::Return => among(env.signature_of(func.id()).results(), 0),
         _ => None,

@@ -57,13 +57,16 @@ impl FromStr for Module {
 
 fn declaration<'s>(env: &mut Environment, cursor: &mut Cursor<'s>) -> Parsed<Option<Header<'s>>> {
     let start = cursor.start;
-    let keyword =
-        cursor.word("`func`, `extern`, `kind`, `union`, `class` or `object`", |word| {
-            matches!(word, "func" | "extern" | "kind" | "union" | "class" | "object")
-                .then_some(word)
-        })?;
+    let expected = "`func`, `extern`, `kind`, `union`, `class`, `object` or `region`";
+    let keyword = cursor.word(expected, |word| {
+        let known = ["func", "extern", "kind", "union", "class", "object", "region"];
+        known.contains(&word).then_some(word)
+    })?;
     if !matches!(keyword, "func" | "extern") {
-        let declared = type_declaration(env.types_mut(), cursor, keyword)?;
+        let declared = match keyword {
+            "region" => env.declare_region(&cursor.name("a name")?).map(drop),
+            _ => type_declaration(env.types_mut(), cursor, keyword)?,
+        };
         declared.or_else(|error| cursor.error_from(start, error))?;
         return cursor.end_line().map(|()| None);
     }
@@ -118,7 +121,7 @@ fn type_declaration(
     })
 }
 
-/// `(%a: T, U) -> V, W nocollect`. The parameters' names, where given, go to `names`.
+/// `(%a: T, U) -> V, W pure nocollect`. The parameters' names, where given, go to `names`.
 pub(super) fn signature<'s>(
     types: &Types,
     cursor: &mut Cursor<'s>,
@@ -143,6 +146,14 @@ pub(super) fn signature<'s>(
             }
         }
     }
-    let signature = Signature::new(params, results);
-    Ok(if cursor.eat_word("nocollect") { signature.no_collect() } else { signature })
+    let mut signature = Signature::new(params, results);
+    loop {
+        signature = match cursor.token {
+            Token::Word("nocollect") => signature.no_collect(),
+            Token::Word("readonly") => signature.read_only(),
+            Token::Word("pure") => signature.pure(),
+            _ => return Ok(signature),
+        };
+        cursor.advance();
+    }
 }

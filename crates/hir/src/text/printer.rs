@@ -78,8 +78,13 @@ fn join<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 fn signature_text(types: &Types, params: String, signature: &Signature) -> String {
     let results = join(signature.results().iter().map(|&ty| types.display(ty)));
     let arrow = if results.is_empty() { "" } else { " -> " };
+    let purity = match (signature.is_pure(), signature.is_read_only()) {
+        (true, _) => " pure",
+        (_, true) => " readonly",
+        _ => "",
+    };
     let promise = if signature.can_collect() { "" } else { " nocollect" };
-    format!("({params}){arrow}{results}{promise}")
+    format!("({params}){arrow}{results}{purity}{promise}")
 }
 
 fn bare_signature(types: &Types, signature: &Signature) -> String {
@@ -102,11 +107,18 @@ impl Printer<'_> {
 
     /// The instruction's line, without indentation.
     pub fn inst(&self, inst: Inst) -> String {
-        let mut line = join(self.func.results(inst).iter().map(|&result| self.typed(result)));
+        // A frame is no value that a program could hold, so its type would only mislead.
+        let show =
+            if matches!(self.func.op(inst), Op::Frame(_)) { Self::value } else { Self::typed };
+        let mut line = join(self.func.results(inst).iter().map(|&result| show(self, result)));
         if !line.is_empty() {
             line += " = ";
         }
         line += self.operation(inst).trim_end();
+        let origin = self.func.origin(inst).function;
+        if origin != self.func.id() {
+            line += &format!(" from {}", function_label(self.env, origin));
+        }
         if let Some(position) = self.func.position(inst) {
             line += &format!(" at {position}");
         }
@@ -152,9 +164,11 @@ impl Printer<'_> {
                 format!("phi {}", join(inputs))
             }
             Op::Convert(_, repr) | Op::Unbox(repr) => format!("{word} {repr} {all}"),
-            Op::Load(access, ty) => memory(&word, access, &format!("{} ", named(ty)), &first, ""),
+            Op::Load(access, ty) => {
+                self.memory(&word, access, &format!("{} ", named(ty)), &first, "")
+            }
             Op::Store(access) => {
-                memory(&word, access, "", &first, &format!(", {}", self.operand(inst, 1)))
+                self.memory(&word, access, "", &first, &format!(", {}", self.operand(inst, 1)))
             }
             Op::StackSlot(bytes) => format!("{word} {bytes}"),
             Op::New(ty) => format!("{word} {}, {all}", named(ty)),
@@ -163,7 +177,19 @@ impl Printer<'_> {
             Op::Guard(guard) => {
                 self.guard(inst, &word, func.guard(guard).condition, func.guard(guard).exit)
             }
-            Op::Call(callee) => format!("{word} {}({all})", function_label(self.env, callee)),
+            Op::VirtualNew(shape) => {
+                let (ty, fields) = func.virtual_object(shape);
+                let fields = fields.iter().zip(2..).map(|(access, index)| {
+                    let width = access.width().map(|width| format!("{width} ")).unwrap_or_default();
+                    format!("{width}{}: {}", access.offset(), self.operand(inst, index))
+                });
+                let (ty, bytes) = (types.display(ty), self.operand(inst, 1));
+                format!("{word} {ty}, {first}, {bytes}, [{}]", join(fields))
+            }
+            Op::Frame(exit) => format!("{word} {}", self.exit(exit, &all)),
+            Op::Call(callee) | Op::InlineCall(callee) | Op::Finish(callee) => {
+                format!("{word} {}({all})", function_label(self.env, callee))
+            }
             Op::CallIndirect(signature) => {
                 let signature = bare_signature(types, self.env.signature(signature));
                 format!("{word} {first}({}): {signature}", self.operands_from(inst, 1))
@@ -218,17 +244,22 @@ impl Printer<'_> {
             Exit::Deoptimize(id) => format!("deoptimize {id}({state})"),
         }
     }
-}
 
-fn memory(word: &str, access: Access, ty: &str, address: &str, stored: &str) -> String {
-    let width = access.width().map(|width| format!(".{width}")).unwrap_or_default();
-    let offset = match access.offset() {
-        0 => String::new(),
-        offset if offset < 0 => format!(" - {}", offset.unsigned_abs()),
-        offset => format!(" + {offset}"),
-    };
-    let flag = if access.may_fault() { " faulting" } else { "" };
-    format!("{word}{width} {ty}[{address}{offset}]{stored}{flag}")
+    fn memory(&self, word: &str, access: Access, ty: &str, address: &str, stored: &str) -> String {
+        let width = access.width().map(|width| format!(".{width}")).unwrap_or_default();
+        let offset = match access.offset() {
+            0 => String::new(),
+            offset if offset < 0 => format!(" - {}", offset.unsigned_abs()),
+            offset => format!(" + {offset}"),
+        };
+        let mut text = format!("{word}{width} {ty}[{address}{offset}]{stored}");
+        if let Some(region) = access.region() {
+            text += &format!(" in {}", Quoted(self.env.region_name(region)));
+        }
+        let flags = [(access.is_immutable(), " immutable"), (access.may_fault(), " faulting")];
+        text.extend(flags.iter().filter(|flag| flag.0).map(|flag| flag.1));
+        text
+    }
 }
 
 impl fmt::Display for Printer<'_> {
@@ -280,6 +311,9 @@ impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut out = String::new();
         write_types(&mut out, self.types())?;
+        for region in self.regions() {
+            writeln!(out, "region {}", Quoted(self.region_name(region)))?;
+        }
         let mut after_paragraph = !out.is_empty();
         for id in self.function_ids() {
             let body = self.function(id);

@@ -330,7 +330,7 @@ fn is_effect(func: &Function, inst: Inst, op: Op) -> bool {
         }
         Op::Convert(how, _) => how.can_trap(),
         Op::Store(_) | Op::Call(_) | Op::CallIndirect(_) | Op::Guard(_) => true,
-        Op::New(_) | Op::Poll => true,
+        Op::New(_) | Op::Poll | Op::InlineCall(_) | Op::Finish(_) => true,
         Op::Box => func.ty(func.results(inst)[0]).may_be_mortal(),
         op => op.is_terminator(),
     }
