@@ -11,7 +11,7 @@ pub use base::checker::*;
 pub struct Checker<'a, F: Function> {
     function: &'a F,
     env: &'a MachineEnv,
-    outputs: Vec<Output>,
+    outputs: Vec<base::Output>,
 }
 
 impl<'a, F: Function> Checker<'a, F> {
@@ -22,7 +22,7 @@ impl<'a, F: Function> Checker<'a, F> {
 
     /// Takes in the allocation.
     pub fn prepare(&mut self, output: &Output) {
-        self.outputs.push(output.clone());
+        self.outputs.push(output.to_older());
     }
 
     /// Gives the verdict.

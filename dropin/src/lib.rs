@@ -18,6 +18,7 @@ extern crate self as regalloc2;
 mod adapter;
 pub mod checker;
 mod function;
+mod output;
 #[cfg(feature = "enable-serde")]
 pub mod serialize;
 
@@ -33,6 +34,7 @@ pub use adapter::Ctx;
 // The items defined here take the place of their namesakes.
 pub use base::*;
 pub use function::Function;
+pub use output::{Output, OutputIter};
 
 use alloc::format;
 use core::sync::atomic::{AtomicUsize, Ordering};

@@ -6,7 +6,7 @@ mod code;
 
 use code::{Code, machine, r, v};
 use regalloc2::checker::Checker;
-use regalloc2::{Algorithm, Ctx, Operand, RegAllocError, RegallocOptions};
+use regalloc2::{Algorithm, Ctx, InstOrEdit, Operand, RegAllocError, RegallocOptions};
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
@@ -25,6 +25,9 @@ fn phinch_allocates_whichever_algorithm_is_asked_for() {
         let mut checker = Checker::new(&code, &env);
         checker.prepare(&ctx.output);
         checker.run().unwrap();
+        let steps = ctx.output.block_insts_and_edits(&code, regalloc2::Block::new(0));
+        let letter = |step| if let InstOrEdit::Inst(_) = step { 'i' } else { 'm' };
+        assert_eq!(steps.map(letter).collect::<String>(), "imimi");
     };
     thread::scope(|scope| {
         for algorithm in [Algorithm::Ion, Algorithm::Fastalloc].repeat(2) {
