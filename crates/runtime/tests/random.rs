@@ -1,22 +1,25 @@
 //! Random programs give the interpreter's results on the real heap, however much of them is compiled.
 
-use phinch_hir::{Context, Datum, Interpreter};
+use phinch_hir::{Context, TrapCode};
 use phinch_jit::{Options, compile_module};
 use phinch_runtime::{Heap, HeapOptions, Instance};
-use phinch_testkit::hir::{RandomProgram, mix};
+use phinch_testkit::hir::{RandomProgram, World};
+use phinch_testkit::target::guard_page;
 
 #[test]
 fn random_programs_agree_with_the_sandbox() {
     let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     let (first, seeds) = (number("PHINCH_FIRST_SEED", 1000), number("PHINCH_SEEDS", 200));
     let (mut context, mut collections, mut deoptimizations) = (Context::new(), 0, 0);
+    let world = World { guard_page: guard_page() };
     for seed in first..first + seeds {
         let program = RandomProgram::new(seed);
         let mut module = program.ssa_module(&mut context);
-        let [main, runtime] = ["main", "mix"].map(|name| module.function_named(name).unwrap());
-        let wanted = Interpreter::new(&module)
-            .run(&mut RandomProgram::sandbox(&module), main, &program.arguments)
-            .map_err(|error| (error.stop, error.function));
+        let [main, mix, page] =
+            ["main", "mix", "page"].map(|it| module.function_named(it).unwrap());
+        let wanted = program.interpret(&module).results;
+        // Only compiled code survives a guard page.
+        let faults = wanted.as_ref().is_err_and(|it| it.0 == TrapCode::OutOfBounds.into());
 
         // The small heap collects in the middle of a buffer's life, which stress never does.
         for (stress, registers) in [(false, 3), (true, 3), (false, 16), (true, 16)] {
@@ -27,17 +30,17 @@ fn random_programs_agree_with_the_sandbox() {
             let setting = format!("seed {seed}, stress {stress}, {registers} registers");
             let code = compile_module(&mut module, &options.frame_pointers(seed % 7 == 0));
             let mut code = code.expect(&setting);
-            if stress && seed % 3 == 0 && seed % 2 == u64::from(registers == 3) {
+            if stress && !faults && seed % 3 == 0 && seed % 2 == u64::from(registers == 3) {
                 code.retain(|code| (seed / 3) >> (code.function().index() % 5) & 1 == 0);
             }
             // SAFETY: the code is for this heap, and a random program keeps its promises.
             let mut instance = unsafe { Instance::new(&module, heap, code) }.unwrap();
-            instance.provide(runtime, |arguments| match *arguments {
-                [Datum::I64(a), Datum::F64(b), Datum::I32(c)] => Ok(vec![Datum::I64(mix(a, b, c))]),
-                _ => panic!("@mix was given {arguments:?}"),
+            [mix, page].into_iter().for_each(|id| instance.provide(id, move |it| world.call(it)));
+            instance.on_deoptimize(|function, id, state| {
+                Ok(World::deoptimize(&module, function, id, state))
             });
             let found = instance.run(main, &program.arguments);
-            let found = found.map_err(|error| (error.stop, error.function));
+            let found = found.map_err(|error| (error.stop, error.function, error.inst));
             assert_eq!(found, wanted, "{setting}\n{}", program.source);
             collections += instance.heap().stats().collections;
             deoptimizations += instance.deoptimizations();

@@ -1,6 +1,6 @@
 //! Random programs, hard shapes and independent oracles for Phinch's own tests and benchmarks.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod hir;
 pub mod lir;

@@ -34,3 +34,21 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn c_compiler() -> Command {
     Command::new(setting("LINKER").as_deref().unwrap_or("cc"))
 }
+
+/// The address of a page that cannot be touched, after one that can. Neither is ever unmapped.
+///
+/// # Panics
+/// If the system will not map them.
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "only the system can make a guard page")]
+pub fn guard_page() -> u64 {
+    /// A multiple of every target's page size.
+    const SIZE: usize = 1 << 16;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: the pages are new, so nothing else relies on them.
+    unsafe {
+        let pages = libc::mmap(std::ptr::null_mut(), 2 * SIZE, libc::PROT_NONE, flags, -1, 0);
+        assert_eq!(libc::mprotect(pages, SIZE, libc::PROT_READ | libc::PROT_WRITE), 0);
+        (pages.expose_provenance() + SIZE) as u64
+    }
+}

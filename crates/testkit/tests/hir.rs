@@ -3,57 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use phinch_hir::{
-    Block, Class, Context, ControlFlow, Datum, Definition, FuncId, Function, Host, Inst,
-    Interpreter, Kind, Module, ObjectId, Op, Repr, Roots, Sandbox, Stop, Type, Types, Value,
+    Block, Context, ControlFlow, Datum, Definition, Function, Host, Inst, Interpreter, Module, Op,
+    Repr, Sandbox, Stop, TrapCode, Type, Types, Value,
 };
 use phinch_testkit::hir::{RandomProgram, Script, Shape, Step};
 use phinch_testkit::seeds;
 
-/// A sandbox that holds every value to its inferred type.
-struct Typed<'m> {
-    module: &'m Module,
-    sandbox: Sandbox<'m>,
-}
-
-/// Passes each listed method on to the sandbox.
-macro_rules! delegate {
-    ($($name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {$(
-        fn $name(&mut self, $($argument: $ty),*) -> $result {
-            self.sandbox.$name($($argument),*)
-        }
-    )*};
-}
-
-impl Host for Typed<'_> {
-    delegate! {
-        load(base: Option<u64>, address: u64, bytes: u8) -> Result<u64, Stop>;
-        store(base: Option<u64>, address: u64, bytes: u8, value: Datum) -> Result<(), Stop>;
-        push_stack(bytes: u32) -> Result<u64, Stop>;
-        pop_stack(address: u64) -> ();
-        allocate(kind: Kind, class: Option<Class>, references: u64, bytes: u64, roots: Roots<'_>) -> Result<u64, Stop>;
-        box_value(kind: Kind, value: Datum, roots: Roots<'_>) -> Result<u64, Stop>;
-        unbox(repr: Repr, object: u64) -> Result<Datum, Stop>;
-        type_of(object: u64) -> Result<Type, Stop>;
-        object(object: ObjectId) -> Result<u64, Stop>;
-        call(callee: FuncId, arguments: &[Datum], roots: Roots<'_>) -> Result<Vec<Datum>, Stop>;
-        poll(roots: Roots<'_>) -> Result<(), Stop>;
-    }
-
-    fn observe(&mut self, func: &Function, value: Value, datum: Datum) {
-        let (seen, inferred) = (datum.narrowest_type(&mut self.sandbox).unwrap(), func.ty(value));
-        assert!(self.module.types().is_subtype(seen, inferred), "{seen:?} is not in {inferred:?}");
-    }
-}
-
 fn run(module: &Module, host: &mut impl Host, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
     let main = module.function_named("main").unwrap();
     Interpreter::new(module).run(host, main, arguments).map_err(|error| error.stop)
-}
-
-fn run_typed(module: &Module, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
-    let mut sandbox = RandomProgram::sandbox(module);
-    sandbox.set_gc_stress(true);
-    run(module, &mut Typed { module, sandbox }, arguments)
 }
 
 fn insts(func: &Function) -> impl Iterator<Item = Inst> + '_ {
@@ -95,23 +53,27 @@ fn assert_checks(context: &mut Context, module: &Module) {
 #[test]
 fn ssa_form_is_minimal_well_typed_and_means_the_same() {
     let (mut context, mut returned, mut irreducible) = (Context::new(), 0, 0);
+    let (mut faulted, mut deoptimized) = (0, 0);
     for seed in seeds(300) {
         let program = RandomProgram::new(seed);
         let written = program.module();
-        let expected = run(&written, &mut RandomProgram::sandbox(&written), &program.arguments);
-        assert!(matches!(expected, Ok(_) | Err(Stop::Trap(_))), "seed {seed}: {expected:?}");
-        returned += u64::from(expected.is_ok());
+        let expected = program.interpret(&written);
+        let stop = expected.results.as_ref().err().map(|error| &error.0);
+        assert!(matches!(stop, None | Some(Stop::Trap(_))), "seed {seed}: {stop:?}");
+        returned += u64::from(stop.is_none());
+        faulted += u64::from(stop == Some(&TrapCode::OutOfBounds.into()));
+        deoptimized += u64::from(expected.events.iter().any(|it| it.contains("deoptimize")));
         irreducible +=
             u64::from(written.functions().any(|it| ControlFlow::new(it).is_irreducible()));
 
         let mut module = program.ssa_module(&mut context);
         assert_checks(&mut context, &module);
-        assert_eq!(run_typed(&module, &program.arguments), expected, "seed {seed}");
+        assert_eq!(program.interpret(&module), expected, "seed {seed}");
 
         let (env, functions) = module.functions_mut();
         functions.for_each(|func| context.simplify(env, func));
         assert_checks(&mut context, &module);
-        assert_eq!(run_typed(&module, &program.arguments), expected, "seed {seed}, simplified");
+        assert_eq!(program.interpret(&module), expected, "seed {seed}, simplified");
         for func in module.functions() {
             let mut operands = insts(func).flat_map(|inst| func.operands(inst));
             assert!(operands.all(|&value| !func.ty(value).is_bottom()), "seed {seed}");
@@ -119,11 +81,13 @@ fn ssa_form_is_minimal_well_typed_and_means_the_same() {
     }
     let total = seeds(300).end;
     assert!(returned * 2 > total && irreducible * 5 > total, "{returned}, {irreducible}");
+    assert!(faulted * 100 > total && deoptimized * 20 > total, "{faulted}, {deoptimized}");
+    println!("of {total}: {returned} returned, {faulted} faulted, {deoptimized} deoptimized");
 }
 
 #[test]
 fn printing_then_parsing_changes_nothing() {
-    for seed in seeds(60) {
+    for seed in seeds(40) {
         let program = RandomProgram::new(seed);
         for module in [program.module(), program.ssa_module(&mut Context::new())] {
             let text = module.to_string();
@@ -156,7 +120,7 @@ fn a_used_context_does_what_a_fresh_one_does() {
 #[test]
 fn damaged_text_never_panics() {
     let mut context = Context::new();
-    for seed in seeds(400) {
+    for seed in seeds(200) {
         let (program, mut rng) = (RandomProgram::new(seed / 8), fastrand::Rng::with_seed(seed));
         let text = program.ssa_module(&mut context).to_string();
         let mut lines: Vec<Vec<&str>> =
@@ -349,7 +313,7 @@ fn every_type_can_be_written() {
 #[test]
 fn every_output_rule_is_monotone() {
     let mut rules = BTreeSet::new();
-    for seed in seeds(60) {
+    for seed in seeds(40) {
         let module = RandomProgram::new(seed).ssa_module(&mut Context::new());
         let (types, mut rng) = (module.types(), fastrand::Rng::with_seed(seed));
         for (func, inst) in

@@ -3,8 +3,11 @@
 //! An object's header holds, from its low byte up: the kind, the immortal flag, and then 16 bits
 //! each of class, references and words.
 
-use phinch_hir::{Access, Class, Datum, FuncId, Kind, Module, ObjectId, Stop, Width};
+use phinch_hir::{
+    Access, Class, Datum, Environment, Exit, FuncId, Kind, Module, ObjectId, Stop, Width,
+};
 use phinch_jit::{CallError, ObjectModel, Options, Program, Runtime, Tag, compile_trusted};
+use phinch_testkit::hir::World;
 
 const SPACE_WORDS: usize = 1 << 13;
 const POISON: u64 = 0xdead_dead_dead_dea8;
@@ -93,6 +96,8 @@ pub(crate) struct Heap {
     pub(crate) collections: usize,
     /// What every function that has no code does.
     pub(crate) external: Extern,
+    /// That of the module last compiled.
+    env: Environment,
 }
 
 impl Heap {
@@ -105,6 +110,7 @@ impl Heap {
             roots: Vec::new(),
             collections: 0,
             external: |_, _, _| Ok(Vec::new()),
+            env: Environment::default(),
         }
     }
 
@@ -118,6 +124,7 @@ impl Heap {
     }
 
     pub(crate) fn options(&mut self, module: &Module, setting: Setting) -> Options {
+        self.env = Environment::clone(module);
         let types = module.types();
         let objects = types.objects().map(|object| {
             let kind = types.kinds().find(|&kind| types.object_type(object).has_kind(kind));
@@ -221,6 +228,23 @@ impl Runtime for Heap {
     fn poll(&mut self, program: &Program) -> Result<(), Stop> {
         self.collect(program);
         Ok(())
+    }
+
+    fn deoptimize(
+        &mut self,
+        program: &Program,
+        function: FuncId,
+        exit: Exit,
+        state: &[Datum],
+    ) -> Result<Vec<Datum>, Stop> {
+        match exit {
+            Exit::Resume(callee) => Ok(program.call(self, callee, state)?),
+            Exit::Deoptimize(id) => {
+                self.collect(program);
+                Ok(World::deoptimize(&self.env, function, id, state))
+            }
+            _ => panic!("{exit:?} has no frame state"),
+        }
     }
 }
 

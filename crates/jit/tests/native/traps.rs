@@ -5,9 +5,10 @@ use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, Yielder};
 use phinch_hir::{Datum, FuncId, Stop, TrapCode};
 use phinch_jit::{Options, Program, Runtime, compile, compile_module, compile_trusted};
+use phinch_testkit::target::guard_page;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{env, process, ptr, thread};
+use std::{env, process, thread};
 
 const FIRST: FuncId = FuncId::new(0);
 
@@ -100,17 +101,6 @@ fn a_frame_past_the_limit_is_refused() {
     let source = "func @f() -> ptr {\nentry:\n%p = stack_slot 2147483647\nreturn %p\n}";
     let error = compile_module(&mut parse(source), &Options::new()).unwrap_err();
     assert_eq!(error.to_string(), "in @f: its frame needs more than 1073741824 bytes");
-}
-
-/// The address of a page that cannot be touched, after one that can.
-fn guard_page() -> u64 {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: the pages are new, and are never unmapped.
-    unsafe {
-        let pages = libc::mmap(ptr::null_mut(), 8192, libc::PROT_NONE, flags, -1, 0);
-        assert_eq!(libc::mprotect(pages, 4096, libc::PROT_READ | libc::PROT_WRITE), 0);
-        pages as u64 + 4096
-    }
 }
 
 #[test]

@@ -1,99 +1,18 @@
-//! Random programs: their functions, variables and control flow.
+//! The functions of random programs: their variables and control flow.
 
 use std::fmt::Write;
 
 use fastrand::Rng;
-use phinch_hir::{Context, Datum, Module, Repr, Sandbox};
+use phinch_hir::Repr;
+
+use super::host::PAGE_BYTES;
 
 /// Every `Node` has two references, at 0 and 8, and then this many bytes.
 pub(super) const NODE_BYTES: u32 = 32;
 
-const PRELUDE: &str = "\
-kind Small immortal boxes i32
-kind Long boxes i64
-kind Real boxes f64
-kind Node
-kind Unit
-class Branch: Node
-class Fork: Branch
-object nothing: Unit
-union Any = object|null
-extern @mix(i64, f64, i32) -> i64
-";
-
-/// What the runtime function `@mix(i64, f64, i32) -> i64` of every random program computes.
-pub fn mix(a: i64, b: f64, c: i32) -> i64 {
-    a.rotate_left(7).wrapping_mul(31) ^ b as i64 ^ i64::from(c)
-}
-
-/// A program that always ends, and whose outcome is defined: its result, or its trap, is the same
-/// wherever it runs. It is not in SSA form.
-///
-/// Its entry is `@main(i64, i64) -> i64`, and its one runtime function is [`mix`]. It has every
-/// operator, objects and boxes, field addresses that cross safepoints and phis, guards that resume
-/// in other functions, calls with many mixed arguments, switches and irreducible loops.
-#[derive(Clone, Debug)]
-pub struct RandomProgram {
-    /// The text form.
-    pub source: String,
-    /// The arguments of `@main`.
-    pub arguments: [Datum; 2],
-}
-
-impl RandomProgram {
-    /// The program for `seed`.
-    pub fn new(seed: u64) -> Self {
-        let mut rng = Rng::with_seed(seed);
-        let mut source = PRELUDE.to_string();
-        let mut callees = Vec::new();
-        let helpers = rng.usize(0..4);
-        for index in 0..=helpers {
-            let mut callee = Callee::random(&mut rng, format!("f{index}"));
-            if index == helpers {
-                callee = Callee {
-                    name: "main".into(),
-                    params: vec![Repr::I64; 2],
-                    results: vec![Repr::I64],
-                };
-            }
-            Writer::new(&mut rng, &mut source, &callees, &callee).function();
-            callees.push(callee);
-        }
-        Self { source, arguments: [Datum::I64(rng.i64(-9..10)), Datum::I64(rng.i64(..))] }
-    }
-
-    /// The program as it is written.
-    pub fn module(&self) -> Module {
-        Module::parse(&self.source).unwrap_or_else(|error| panic!("{error}\n{}", self.source))
-    }
-
-    /// The program in SSA form.
-    pub fn ssa_module(&self, context: &mut Context) -> Module {
-        let mut module = self.module();
-        let (env, functions) = module.functions_mut();
-        for func in functions {
-            context
-                .construct_ssa(env, func)
-                .unwrap_or_else(|faults| panic!("{faults}\n{}", self.source));
-        }
-        module
-    }
-
-    /// A host for `module` that provides `@mix`.
-    pub fn sandbox(module: &Module) -> Sandbox<'_> {
-        let mut sandbox = Sandbox::new(module);
-        sandbox.provide(module.function_named("mix").expect("declared"), |arguments| {
-            match *arguments {
-                [Datum::I64(a), Datum::F64(b), Datum::I32(c)] => Ok(vec![Datum::I64(mix(a, b, c))]),
-                _ => unreachable!("the interpreter checks arguments"),
-            }
-        });
-        sandbox
-    }
-}
-
 /// What can be passed and returned.
-const PASSED: [Repr; 6] = [Repr::I64, Repr::I32, Repr::F64, Repr::F32, Repr::Bool, Repr::Object];
+pub(super) const PASSED: [Repr; 6] =
+    [Repr::I64, Repr::I32, Repr::F64, Repr::F32, Repr::Bool, Repr::Object];
 
 pub(super) struct Callee {
     pub(super) name: String,
@@ -102,11 +21,23 @@ pub(super) struct Callee {
 }
 
 impl Callee {
-    fn random(rng: &mut Rng, name: String) -> Self {
-        let most = if rng.u8(..4) == 0 { 20 } else { 4 };
+    pub(super) fn random(rng: &mut Rng, name: String, is_small: bool) -> Self {
+        let most = if rng.u8(..4) == 0 && !is_small { 20 } else { 4 };
         let (params, results) = (rng.usize(0..=most), [1, 1, 1, 0, 2, 3][rng.usize(..6)]);
         let mut reprs = |count| (0..count).map(|_| PASSED[rng.usize(..PASSED.len())]).collect();
-        Self { name, params: reprs(params), results: reprs(results) }
+        let (mut params, results): (Vec<_>, _) = (reprs(params), reprs(results));
+        if is_small {
+            params.splice(..0, [Repr::I64, Repr::Object]);
+        }
+        Self { name, params, results }
+    }
+
+    /// A name for each result of a call, and the text that assigns them.
+    pub(super) fn result_names(&self) -> (Vec<String>, String) {
+        let names = self.results.iter().enumerate().map(|(at, repr)| format!("%got{at}.{repr}"));
+        let names: Vec<_> = names.collect();
+        let assigned = if names.is_empty() { String::new() } else { names.join(", ") + " = " };
+        (names, assigned)
     }
 
     pub(super) fn arrow(&self) -> String {
@@ -125,14 +56,22 @@ pub(super) fn type_list(reprs: &[Repr]) -> String {
 /// Writes one function. A variable is named for its representation and a number: `%i64.2`.
 pub(super) struct Writer<'a> {
     pub(super) rng: &'a mut Rng,
-    out: &'a mut String,
+    pub(super) out: &'a mut String,
     pub(super) callees: &'a [Callee],
-    own: &'a Callee,
+    pub(super) own: &'a Callee,
     /// How many variables there are of each representation.
     width: usize,
-    labels: usize,
+    pub(super) labels: usize,
     /// The parameters of each function that a guard resumes in.
-    continuations: Vec<Vec<Repr>>,
+    pub(super) continuations: Vec<Vec<Repr>>,
+    /// Where the statements that can be written again are in `out`.
+    pub(super) repeatable: Vec<std::ops::Range<usize>>,
+    /// The objects that the statements around this one have made, for frame states to hold.
+    pub(super) temporaries: Vec<String>,
+    /// How many statements this one is inside.
+    pub(super) depth: usize,
+    /// Whether to write mostly what a translator of bytecode does, rather than arithmetic.
+    pub(super) is_idiomatic: bool,
 }
 
 /// Adds a line to the function being written.
@@ -145,9 +84,28 @@ macro_rules! emit {
 pub(super) use emit;
 
 impl<'a> Writer<'a> {
-    fn new(rng: &'a mut Rng, out: &'a mut String, callees: &'a [Callee], own: &'a Callee) -> Self {
+    pub(super) fn new(
+        rng: &'a mut Rng,
+        out: &'a mut String,
+        callees: &'a [Callee],
+        own: &'a Callee,
+    ) -> Self {
         let width = [1, 2, 3, 8][rng.usize(..4)];
-        Self { rng, out, callees, own, width, labels: 0, continuations: Vec::new() }
+        let (labels, continuations, repeatable, temporaries, depth) = Default::default();
+        let is_idiomatic = rng.bool();
+        Self {
+            rng,
+            out,
+            callees,
+            own,
+            width,
+            labels,
+            continuations,
+            repeatable,
+            temporaries,
+            depth,
+            is_idiomatic,
+        }
     }
 
     pub(super) fn line(&mut self, line: &str) {
@@ -160,7 +118,12 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn variable(&mut self, repr: Repr) -> String {
-        format!("%{repr}.{}", self.rng.usize(..self.width))
+        self.named(repr.name())
+    }
+
+    /// A `node`, a `record`, a `long` or a `real`: a variable that holds only that kind.
+    pub(super) fn named(&mut self, family: &str) -> String {
+        format!("%{family}.{}", self.rng.usize(..self.width))
     }
 
     pub(super) fn variables(&mut self, reprs: &[Repr]) -> String {
@@ -172,19 +135,7 @@ impl<'a> Writer<'a> {
         format!("l{}", self.labels)
     }
 
-    /// Where a failed guard goes: seldom a trap, else a new function of some variables.
-    pub(super) fn exit(&mut self) -> String {
-        if self.rng.u8(..16) == 0 {
-            return format!("trap {}", self.rng.u16(..4));
-        }
-        let params: Vec<_> = (0..self.rng.usize(..7)).map(|_| self.pick(&PASSED)).collect();
-        let name = format!("{}.{}", self.own.name, self.continuations.len());
-        let exit = format!("resume @{name}({})", self.variables(&params));
-        self.continuations.push(params);
-        exit
-    }
-
-    fn function(mut self) {
+    pub(super) fn function(mut self) {
         let own = self.own;
         self.open(&own.name, &own.params);
         self.prologue();
@@ -199,10 +150,35 @@ impl<'a> Writer<'a> {
         }
         emit!(self, "b{count}:");
         self.epilogue();
+        self.write_continuations();
+    }
+
+    /// A function of a few instructions, whose first parameters are an `i64` and an object.
+    pub(super) fn small_function(mut self) {
+        let own = self.own;
+        self.open(&own.name, &own.params);
+        for _ in 0..self.rng.usize(1..4) {
+            self.small_statement();
+        }
+        for (index, &repr) in own.params.iter().enumerate().skip(2).take(1) {
+            self.digest(&format!("%p{index}"), repr);
+        }
+        self.return_digest();
+        self.write_continuations();
+    }
+
+    fn write_continuations(&mut self) {
         for (index, params) in std::mem::take(&mut self.continuations).iter().enumerate() {
-            self.open(&format!("{}.{index}", own.name), params);
+            self.open(&format!("{}.{index}", self.own.name), params);
+            let mut previous = "null".to_string();
             for (index, &repr) in params.iter().enumerate() {
-                self.digest(&format!("%p{index}"), repr);
+                let param = format!("%p{index}");
+                self.digest(&param, repr);
+                if repr == Repr::Object {
+                    emit!(self, "%seen = call @inspect({param}, {previous})");
+                    self.digest("%seen", Repr::I64);
+                    previous = param;
+                }
             }
             self.return_digest();
         }
@@ -230,6 +206,10 @@ impl<'a> Writer<'a> {
         for offset in (0..NODE_BYTES).step_by(8) {
             emit!(self, "store [%slot + {offset}], {}", self.rng.i64(..));
         }
+        emit!(self, "%page = call @page()");
+        for offset in (0..PAGE_BYTES).step_by(8).filter(|_| self.own.name == "main") {
+            emit!(self, "store [%page + {offset}], {}", offset * 0x0101_0101);
+        }
         for index in 0..self.width {
             for repr in &PASSED[..5] {
                 emit!(self, "%{repr}.{index} = const {repr} {}", self.literal(*repr));
@@ -240,6 +220,9 @@ impl<'a> Writer<'a> {
                 self.pick(&["Node", "Branch", "Fork"])
             );
             emit!(self, "%field.{index} = field %node.{index}, 16");
+            self.new_record(&format!("%record.{index}"));
+            emit!(self, "%long.{index} = box %i64.{index}");
+            emit!(self, "%real.{index} = box %f64.{index}");
             if self.rng.bool() {
                 emit!(self, "%object.{index} = copy %node.{index}");
             }
@@ -297,6 +280,17 @@ impl<'a> Writer<'a> {
             }
             emit!(self, "%bits = load i64 [%field.{index}]");
             self.digest("%bits", Repr::I64);
+            for family in ["record", "long", "real"] {
+                match (self.rng.u8(..4), family) {
+                    (0, _) => emit!(self, "%bits = call @inspect(%{family}.{index}, null)"),
+                    (1, "record") => {
+                        emit!(self, "%bits = load i64 [%record.{index} + 16] in first")
+                    }
+                    (1, "long") => emit!(self, "%bits = unbox i64 %long.{index}"),
+                    _ => continue,
+                }
+                self.digest("%bits", Repr::I64);
+            }
         }
         // A variable that nothing assigns has no type, and so would not be an object.
         for index in 0..self.width {
@@ -333,7 +327,7 @@ impl<'a> Writer<'a> {
         bits
     }
 
-    fn return_digest(&mut self) {
+    pub(super) fn return_digest(&mut self) {
         let mut results = Vec::new();
         for (index, &repr) in self.own.results.iter().enumerate() {
             emit!(self, "%hash = rotl %hash, 9");

@@ -1,10 +1,15 @@
 //! Random HIR programs, and functions whose shape is hard on SSA construction.
 
+mod exits;
 mod generate;
+mod host;
+mod idioms;
+mod program;
 mod script;
 mod shapes;
 mod statements;
 
-pub use generate::{RandomProgram, mix};
+pub use host::{Outcome, RandomHost, World, mix};
+pub use program::RandomProgram;
 pub use script::{Script, Step};
 pub use shapes::Shape;

@@ -3,14 +3,33 @@
 use phinch_hir::{BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Width};
 
 use super::generate::{NODE_BYTES, Writer, emit, type_list};
+use super::host::PAGE_BYTES;
 
 const NUMBERS: [Repr; 6] = [Repr::I64, Repr::I64, Repr::I32, Repr::I32, Repr::F64, Repr::F32];
 const INTEGERS: [Repr; 2] = [Repr::I32, Repr::I64];
 const BOXES: [(Repr, &str); 3] = [(Repr::I32, "Small"), (Repr::I64, "Long"), (Repr::F64, "Real")];
 
 impl Writer<'_> {
+    /// Now and then an earlier statement comes again, so that its tests and loads are redundant.
     pub(super) fn statement(&mut self) {
-        match self.rng.u8(..32) {
+        let (start, labels, recent) =
+            (self.out.len(), self.labels, self.repeatable.len().saturating_sub(4));
+        if !self.repeatable.is_empty() && self.rng.u8(..8) == 0 {
+            let earlier = self.repeatable[self.rng.usize(recent..self.repeatable.len())].clone();
+            return self.out.extend_from_within(earlier);
+        }
+        if self.rng.u8(..8) < if self.is_idiomatic { 5 } else { 1 } {
+            self.idiom();
+        } else {
+            self.plain_statement();
+        }
+        if self.labels == labels && self.depth == 0 {
+            self.repeatable.push(start..self.out.len());
+        }
+    }
+
+    fn plain_statement(&mut self) {
+        match self.rng.u8(..33) {
             0..8 => self.binary(),
             8..10 => self.unary(),
             10..12 => self.conversion(),
@@ -20,7 +39,7 @@ impl Writer<'_> {
             }
             13..15 => self.copy_or_select(),
             15 => self.checked_arithmetic(),
-            16..19 => self.primitive_access(),
+            16..19 | 32 => self.primitive_access(),
             19..22 => self.reference_access(),
             22..25 => self.allocation(),
             25..27 => self.narrowing(),
@@ -54,7 +73,7 @@ impl Writer<'_> {
         }
     }
 
-    fn operand(&mut self, repr: Repr) -> String {
+    pub(super) fn operand(&mut self, repr: Repr) -> String {
         if self.rng.u8(..3) == 0 {
             format!("{repr} {}", self.literal(repr))
         } else {
@@ -67,7 +86,7 @@ impl Writer<'_> {
     }
 
     fn node(&mut self) -> String {
-        self.variable(Repr::Object).replace("object", "node")
+        self.named("node")
     }
 
     pub(super) fn object_type(&mut self) -> &'static str {
@@ -193,12 +212,30 @@ impl Writer<'_> {
             self.float_bits(&value, repr);
             value = format!("%number.{repr}");
         }
-        let address = self.data_address();
-        if is_load {
-            emit!(self, "{value} = load{suffix} {repr} [{address}]");
+        let (address, flag) = match self.rng.u8(..8) {
+            0..3 => (self.page_address(), " faulting"),
+            3 => (self.data_address(), " faulting"),
+            _ => (self.data_address(), ""),
+        };
+        if !is_load {
+            emit!(self, "store{suffix} [{address}], {value}{flag}");
+        } else if self.rng.u8(..8) == 0 {
+            emit!(self, "load{suffix} {repr} [{address}]{flag}");
         } else {
-            emit!(self, "store{suffix} [{address}], {value}");
+            emit!(self, "{value} = load{suffix} {repr} [{address}]{flag}");
         }
+    }
+
+    /// An address before the guard page, or at times across its edge or in it.
+    fn page_address(&mut self) -> String {
+        let (half, is_wild) = (PAGE_BYTES / 2, self.rng.u8(..8) == 0);
+        let offset = self.rng.u64(..=if is_wild { 2 * half } else { half - 8 });
+        if self.rng.u8(..4) == 0 {
+            return format!("%page + {}", half + offset);
+        }
+        emit!(self, "%index = and {}, {}", self.variable(Repr::I64), half - 1);
+        emit!(self, "%place = add %page, %index");
+        format!("%place + {offset}")
     }
 
     fn reference_access(&mut self) {
@@ -270,16 +307,13 @@ impl Writer<'_> {
         }
     }
 
-    fn call(&mut self) {
+    pub(super) fn call(&mut self) {
         let Some(callee) = self.callees.get(self.rng.usize(..=self.callees.len())) else {
             let arguments = self.variables(&[Repr::I64, Repr::F64, Repr::I32]);
             return emit!(self, "{} = call @mix({arguments})", self.variable(Repr::I64));
         };
         let arguments = self.variables(&callee.params);
-        let results =
-            callee.results.iter().enumerate().map(|(index, repr)| format!("%got{index}.{repr}"));
-        let results: Vec<_> = results.collect();
-        let assigned = if results.is_empty() { String::new() } else { results.join(", ") + " = " };
+        let (results, assigned) = callee.result_names();
         if self.rng.u8(..3) == 0 {
             let signature = format!("({}){}", type_list(&callee.params), callee.arrow());
             emit!(self, "%target = function_address @{}", callee.name);
