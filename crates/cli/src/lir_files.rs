@@ -14,6 +14,8 @@ use std::{fs, io};
 
 /// One bad allocator can spoil thousands of functions, and the first few tell the story.
 const FAULTS_SHOWN: usize = 20;
+/// Of the moves that bring the wrong content to a read, the earliest are nearest to the cause.
+const MOVES_SHOWN: usize = 8;
 
 /// The functions of the files named on the command line.
 #[derive(Debug)]
@@ -105,7 +107,8 @@ impl<'a> Entry<'a> {
         {
             return diagnostic.mark(self.input, span, "");
         }
-        let Cause::WrongValue { value, location, found, ref path, .. } = *error.cause() else {
+        let Cause::WrongValue { value, location, found, ref path, ref moves, .. } = *error.cause()
+        else {
             return self.fault(error, site);
         };
         let place = |location| function.show_location(location);
@@ -124,9 +127,13 @@ impl<'a> Entry<'a> {
         if let [start, _, ..] = path[..] {
             marks.push((Site::new(function, Some(start), None), "the path starts here".into()));
         }
-        marks.into_iter().fold(diagnostic, |diagnostic, (site, label)| {
-            diagnostic.mark(self.input, self.parsed.span(&site), label)
-        })
+        let marks = marks.into_iter().map(|(site, label)| (self.parsed.span(&site), label));
+        let moves = moves.iter().take(MOVES_SHOWN).filter_map(|&(index, value)| {
+            let MoveIndex::Inline(index) = index else { return None };
+            let label = format!("what this writes is not {}", function.show_value(value));
+            Some((self.parsed.move_span(index)?, label))
+        });
+        marks.chain(moves).fold(diagnostic, |all, (span, label)| all.mark(self.input, span, label))
     }
 }
 

@@ -78,6 +78,9 @@ pub enum Cause {
         /// The blocks that run, in order, from the one where the location's content comes from to
         /// the one that reads it.
         path: Vec<Block>,
+        /// The moves on that path that spoil the content or bring it to the read, in the order that
+        /// they run. Each has the name that the value wanted goes by there, as phis rename it.
+        moves: Vec<(MoveIndex, Value)>,
     },
     /// An operand's location does not meet its constraint.
     #[non_exhaustive]

@@ -7,7 +7,7 @@
 use crate::doubts::Reader;
 use crate::flow::{Graph, Node, Part};
 use crate::scan::{slot_written, step};
-use crate::{Cause, Error, Found, Input, Read};
+use crate::{Cause, Error, Found, Input, MoveIndex, Read};
 use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -32,6 +32,22 @@ struct Trail<'a> {
     omitted: Option<(Location, Instruction)>,
 }
 
+/// A move that a trail has come back through.
+#[derive(Clone, Copy)]
+struct Passed {
+    index: MoveIndex,
+    value: Value,
+    /// Whether it runs before the safepoint that omits the copy.
+    is_before_omission: bool,
+}
+
+/// How a read goes wrong.
+struct Story {
+    found: Found,
+    path: Vec<Block>,
+    moves: Vec<(MoveIndex, Value)>,
+}
+
 /// A trail ends with what is wrong, or with nothing if the value is found.
 type Ending = ControlFlow<Option<Found>>;
 
@@ -42,8 +58,9 @@ pub(crate) fn misread(input: Input<'_>, graph: &Graph, reader: Reader, node: Nod
     let trail = Trail { input, location, value, omitted: None };
     let outcome = search(graph, trail, node, (instruction, done));
     debug_assert!(outcome.is_some(), "the proof refuted a read that no path gets wrong");
-    let (found, path) = outcome.unwrap_or((Found::Unwritten(location), Vec::new()));
-    Error::at(input, instruction, Cause::WrongValue { read, value, location, found, path })
+    let unknown = Story { found: Found::Unwritten(location), path: Vec::new(), moves: Vec::new() };
+    let Story { found, path, moves } = outcome.unwrap_or(unknown);
+    Error::at(input, instruction, Cause::WrongValue { read, value, location, found, path, moves })
 }
 
 fn locate(
@@ -77,12 +94,7 @@ fn block(graph: &Graph, node: Node) -> Option<Block> {
     }
 }
 
-fn search(
-    graph: &Graph,
-    trail: Trail<'_>,
-    node: Node,
-    read: (Instruction, Done),
-) -> Option<(Found, Vec<Block>)> {
+fn search(graph: &Graph, trail: Trail<'_>, node: Node, read: (Instruction, Done)) -> Option<Story> {
     let function = trail.input.function;
     // Each with the index of the one that it leads to.
     let mut queue = vec![(node, trail, None)];
@@ -91,12 +103,21 @@ fn search(
     for &block in function.blocks() {
         (0..).zip(function.parameters(block)).for_each(|(at, it)| positions[it.index()] = at);
     }
+    // The moves of the queue's item `i` are `passed[bounds[i]..bounds[i + 1]]`, the latest first.
+    let (mut passed, mut bounds) = (Vec::new(), vec![0]);
     let mut next = 0;
     while let Some(&(node, mut trail, _)) = queue.get(next) {
-        match trail.part(graph.part(node), (next == 0).then_some(read)) {
+        let ending = trail.part(graph.part(node), (next == 0).then_some(read), &mut passed);
+        bounds.push(passed.len());
+        match ending {
             Break(Some(found)) => {
-                let way = core::iter::successors(Some(next), |&index| queue[index].2);
-                return Some((found, way.filter_map(|it| block(graph, queue[it].0)).collect()));
+                let way = || core::iter::successors(Some(next), |&index| queue[index].2);
+                let path = way().filter_map(|it| block(graph, queue[it].0)).collect();
+                let moves = way().flat_map(|it| passed[bounds[it]..bounds[it + 1]].iter().rev());
+                let is_stale = matches!(found, Found::Stale { .. });
+                let moves = moves.filter(|it| !(is_stale && it.is_before_omission));
+                let moves = moves.map(|it| (it.index, it.value)).collect();
+                return Some(Story { found, path, moves });
             }
             Break(None) => {}
             Continue(()) => {
@@ -119,7 +140,12 @@ fn search(
 
 impl Trail<'_> {
     /// Goes back through a node, from its end or from the read.
-    fn part(&mut self, part: Part, read: Option<(Instruction, Done)>) -> Ending {
+    fn part(
+        &mut self,
+        part: Part,
+        read: Option<(Instruction, Done)>,
+        passed: &mut Vec<Passed>,
+    ) -> Ending {
         let Input { function, allocation } = self.input;
         if let Some(constant) = self.location.as_constant() {
             // It is the same everywhere, but the value wanted may have other names further back.
@@ -129,7 +155,10 @@ impl Trail<'_> {
         match part {
             Part::Start => Break(Some(Found::Unwritten(self.location))),
             Part::Edge(edge) => {
-                allocation.moves_on(edge).iter().rev().try_for_each(|it| self.copy(it.to, it.from))
+                let first = allocation.edge_moves.partition_point(|it| it.edge < edge);
+                allocation.moves_on(edge).iter().enumerate().rev().try_for_each(|(at, it)| {
+                    self.pass(MoveIndex::OnEdge(first + at), it.to, it.from, passed)
+                })
             }
             Part::Block(block) => {
                 let (last, done) = read.unwrap_or((function.terminator(block), Done::All));
@@ -138,8 +167,10 @@ impl Trail<'_> {
                         instruction,
                         if instruction == last { done } else { Done::All },
                     )?;
-                    let moves = allocation.moves_before(instruction);
-                    moves.iter().rev().try_for_each(|it| self.copy(it.to, it.from))?;
+                    let first = allocation.moves.partition_point(|it| it.before < instruction);
+                    for (at, it) in allocation.moves_before(instruction).iter().enumerate().rev() {
+                        self.pass(MoveIndex::Inline(first + at), it.to, it.from, passed)?;
+                    }
                 }
                 Continue(())
             }
@@ -172,6 +203,23 @@ impl Trail<'_> {
             self.survive(slot)?;
         }
         Continue(())
+    }
+
+    /// Goes back through a move, and notes it if it writes over what is being followed.
+    fn pass(
+        &mut self,
+        index: MoveIndex,
+        to: Location,
+        from: Location,
+        passed: &mut Vec<Passed>,
+    ) -> Ending {
+        let is_followed = to == self.location;
+        let ending = self.copy(to, from);
+        if is_followed || ending.is_break() {
+            let is_before_omission = self.omitted.is_some();
+            passed.push(Passed { index, value: self.value, is_before_omission });
+        }
+        ending
     }
 
     fn copy(&mut self, to: Location, from: Location) -> Ending {

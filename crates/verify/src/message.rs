@@ -12,7 +12,7 @@ const BLOCKS_SHOWN: usize = 16;
 pub(crate) fn describe(input: Input<'_>, at: Option<Instruction>, cause: &Cause) -> String {
     let words = Words { input, at: at.unwrap_or_default() };
     match *cause {
-        Cause::WrongValue { read, value, location, found, ref path } => format!(
+        Cause::WrongValue { read, value, location, found, ref path, .. } => format!(
             "{}, but {} holds {}, on the path {}",
             words.read(read, value, location),
             words.location(location),
