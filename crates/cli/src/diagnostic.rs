@@ -45,6 +45,15 @@ impl<'a> Diagnostic<'a> {
         self
     }
 
+    pub(crate) fn title(&self) -> &str {
+        &self.title
+    }
+
+    /// The first byte at fault.
+    pub(crate) fn position(&self) -> Option<usize> {
+        self.marks.first().map(|(span, _)| span.start)
+    }
+
     /// Prints it, in colour if standard error is a terminal.
     pub(crate) fn emit(&self) -> Failure {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.title));

@@ -1,14 +1,16 @@
 // The panel that shows where each value lives: what is in sight, and what the pointer does.
 
-import { button, clamp, element, freshContext, onDrag, splitter } from "./dom.js";
-import { TICKS, blockEnd, partitionPoint } from "./model.js";
+import { button, clamp, element, freshContext, onDrag, plural, splitter } from "./dom.js";
+import { TICKS, blockEnd, hasBar, partitionPoint } from "./model.js";
 import { LABEL_WIDTH, OVERVIEW_HEIGHT, Painter, stripsHeight } from "./paint.js";
 
 /** @import { Chart, Drawing, Fault, Stage } from "./model.js" */
 /** @import { Scene } from "./paint.js" */
 /** @import { Actions, Choice } from "./selection.js" */
 
-const [LOWEST_LANE, TALLEST_LANE] = [13, 20];
+/** A lane is lower than is legible only where the registers would otherwise hide every slot. */
+const [LOWEST_LANE, LEGIBLE_LANE, TALLEST_LANE] = [4, 10, 20];
+const SLOTS_IN_SIGHT = 3;
 /** In pixels to a line. A function that fits only below the usual scale opens on a part. */
 const [USUAL_SCALE, LARGEST_SCALE] = [12, 120];
 const LEGEND = [
@@ -25,6 +27,7 @@ export class ChartPanel {
   #sheet = element("div", "", this.#canvas);
   #scroller = element("div", "chart", this.#sheet);
   #readout = element("span", "readout");
+  #hidden = element("span", "key");
   /** @type {Scene} */
   #scene;
 
@@ -43,6 +46,7 @@ export class ChartPanel {
       fault,
       trail: fault ? wrongTrail(stage, chart, fault) : [],
       chosen: new Set(),
+      chosenLane: -1,
       inSight: [0, 0],
       current: -1,
       tops: new Map(),
@@ -53,9 +57,15 @@ export class ChartPanel {
       "",
       button("Where values live", "Fold or unfold", () => this.element.classList.toggle("folded")),
       ...LEGEND.map(([kind, sign, words]) =>
-        element("span", "key", element("span", kind, sign), ` ${words}`),
+        element(
+          "span",
+          "key",
+          Object.assign(element("span", kind, sign), { ariaHidden: "true" }),
+          ` ${words}`,
+        ),
       ),
       this.#readout,
+      this.#hidden,
       button("−", "Zoom out (Ctrl+wheel)", () => this.#zoom(0.5)),
       button("+", "Zoom in (Ctrl+wheel)", () => this.#zoom(2)),
       button("Fit", "Show the whole function", () => this.#zoom(0)),
@@ -67,17 +77,17 @@ export class ChartPanel {
       `${stripsHeight(chart) + chart.lanes.length * TALLEST_LANE + 32}px`,
     );
     this.#listen(actions);
-    new ResizeObserver(() => this.#draw()).observe(this.#scroller);
+    new ResizeObserver(() => this.draw()).observe(this.#scroller);
   }
 
   /** @param {Actions} actions */
   #listen(actions) {
     const scene = this.#scene;
-    this.#scroller.onscroll = () => this.#draw();
+    this.#scroller.onscroll = () => this.draw();
     onDrag(this.#canvas, (right, down) => {
       scene.first -= right / scene.scale;
       this.#scroller.scrollTop -= down;
-      this.#draw();
+      this.draw();
     });
     this.#canvas.addEventListener("wheel", (event) => {
       const across = event.shiftKey ? event.deltaX + event.deltaY : event.deltaX;
@@ -86,7 +96,7 @@ export class ChartPanel {
         scene.first += across / scene.scale;
       else return;
       event.preventDefault();
-      this.#draw();
+      this.draw();
     });
     this.#canvas.addEventListener("click", (event) => {
       const { line, lane, values } = this.#at(event);
@@ -99,7 +109,7 @@ export class ChartPanel {
       const { line, lane, values } = this.#at(event);
       const live = scene.chart.pressure.map((it) => `${it.live[line]} ${it.class}`).join(", ");
       const what = lane && values.length ? `${values.join(", ")} in ${lane.name}` : `${live} live`;
-      this.#readout.textContent = `${what} · ${line + 1}: ${scene.stage.lines[line].trim()}`;
+      this.#readout.textContent = `${what} · ${line + scene.stage.firstNumber}: ${scene.stage.lines[line].trim()}`;
       this.#canvas.style.cursor = values.length ? "pointer" : "";
     };
     this.#canvas.onpointerleave = () => this.#readout.replaceChildren();
@@ -113,10 +123,10 @@ export class ChartPanel {
       offsetY < OVERVIEW_HEIGHT ? (x / (width - LABEL_WIDTH)) * lines : first + x / scale;
     const row = [...tops].find(([, top]) => top <= offsetY && offsetY < top + laneHeight);
     const lane = row && offsetY >= stripsHeight(chart) ? chart.lanes[row[0]] : null;
-    const spans = lane?.spans.filter(
+    const spans = [...(lane?.outlines ?? []), ...(lane?.spans ?? [])].filter(
       ([start, end]) => start <= place * TICKS && place * TICKS <= end,
     );
-    const values = spans?.map(([, , value]) => chart.values[value]) ?? [];
+    const values = spans.map(([, , value]) => chart.values[value]);
     return { line: clamp(Math.floor(place), 0, lines - 1), lane, values };
   }
 
@@ -129,7 +139,7 @@ export class ChartPanel {
     const fixed = scene.first + (x - LABEL_WIDTH) / scene.scale;
     scene.scale = this.#bounded(scene.scale * factor);
     scene.first = fixed - (x - LABEL_WIDTH) / scene.scale;
-    this.#draw();
+    this.draw();
   }
 
   /** @param {number} scale */
@@ -147,13 +157,15 @@ export class ChartPanel {
     const { values, stage, lanes } = scene.chart;
     const names = choice?.kind === "value" ? choice.names[stage] : new Set();
     scene.chosen = new Set([...values.keys()].filter((value) => names.has(values[value])));
+    const location = choice?.kind === "location" ? choice.name : null;
+    scene.chosenLane = lanes.findIndex((it) => it.name === location);
     scene.current = current;
-    this.#draw();
+    this.draw();
     // A value that is here only in a slot may be far down.
     const isHere = (/** @type {number[]} */ [start, end, value]) =>
       scene.chosen.has(value) && start < (current + 1) * TICKS && end > current * TICKS;
     const rows = [...scene.tops]
-      .filter(([lane]) => lanes[lane].spans.some(isHere))
+      .filter(([lane]) => lane === scene.chosenLane || hasBar(lanes[lane], isHere))
       .map(([, top]) => top);
     const [ceiling, floor] = [stripsHeight(scene.chart), scene.height - scene.laneHeight];
     if (rows.length > 0 && rows.every((top) => top < ceiling || top > floor)) {
@@ -172,10 +184,22 @@ export class ChartPanel {
     const span = (this.#scroller.clientWidth - LABEL_WIDTH) / scene.scale;
     if (line < scene.first + span / 10 || line > scene.first + span * 0.9)
       scene.first = line - span / 2;
-    this.#draw();
+    this.draw();
   }
 
-  #draw() {
+  /** The line at the left, the pixels to a line, and how far the lanes are scrolled. */
+  get place() {
+    return [this.#scene.first, this.#scene.scale, this.#scroller.scrollTop];
+  }
+
+  set place([first, scale, top]) {
+    Object.assign(this.#scene, { first, scale });
+    this.draw();
+    this.#scroller.scrollTop = top;
+    this.draw();
+  }
+
+  draw() {
     const scene = this.#scene;
     const { clientWidth: width, clientHeight: height, scrollTop } = this.#scroller;
     if (width <= LABEL_WIDTH) return;
@@ -185,18 +209,22 @@ export class ChartPanel {
     scene.first = clamp(scene.first, 0, scene.stage.lines.length - span);
     const [first, end, top] = [scene.first, scene.first + span, stripsHeight(scene.chart)];
 
-    // The first class's registers keep their rows; any other lane has one only while in use.
+    // A lane has a row while it is in use. Given room, the first class's registers keep theirs.
     const moves = transfers.filter(({ line }) => line >= first - 1 && line < end);
-    const touched = new Set(moves.flatMap(({ from, to }) => [from, to]));
-    const rows = [...lanes.keys()].filter((index) => {
-      const { pinned, spans } = lanes[index];
-      return (
-        pinned ||
-        touched.has(index) ||
-        spans.some((it) => it[1] > first * TICKS && it[0] < end * TICKS)
-      );
-    });
-    const laneHeight = clamp(Math.floor((height - top) / rows.length), LOWEST_LANE, TALLEST_LANE);
+    const touched = new Set([scene.chosenLane, ...moves.flatMap(({ from, to }) => [from, to])]);
+    const isInSight = (/** @type {number[]} */ it) => it[1] > first * TICKS && it[0] < end * TICKS;
+    const used = lanes.map((lane, index) => touched.has(index) || hasBar(lane, isInSight));
+    const room = height - top;
+    let rows = [...lanes.keys()].filter((index) => used[index] || lanes[index].pinned);
+    if (rows.length * LEGIBLE_LANE > room) rows = rows.filter((index) => used[index]);
+    const registers = rows.filter((index) => !lanes[index].slot).length;
+    const needed = Math.min(rows.length, registers + SLOTS_IN_SIGHT);
+    const lowest = clamp(Math.floor(room / needed), LOWEST_LANE, LEGIBLE_LANE);
+    const laneHeight = clamp(Math.floor(room / rows.length), lowest, TALLEST_LANE);
+    const below = rows.length - Math.floor((room + scrollTop + 1) / laneHeight);
+    this.#hidden.textContent = below > 0 ? `${plural(below, "lane")} below ` : "";
+    const shown = rows.slice(Math.ceil(scrollTop / laneHeight), rows.length - Math.max(below, 0));
+    this.#canvas.ariaLabel = `Lanes in sight: ${shown.map((it) => lanes[it].name).join(" ")}`;
     const tops = new Map(rows.map((lane, row) => [lane, top + row * laneHeight - scrollTop]));
     Object.assign(scene, { width, height, laneHeight, tops });
     this.#sheet.style.height = `${Math.max(top + rows.length * laneHeight, height)}px`;
@@ -210,13 +238,13 @@ export class ChartPanel {
  * @param {Chart} chart
  * @param {Fault} fault
  */
-function wrongTrail(stage, { lanes, transfers }, { location, marks, path }) {
+function wrongTrail(stage, { lanes, transfers }, { location, marks, path, origin }) {
   const trail = [];
   let lane = lanes.findIndex((it) => it.name === location);
   for (let step = path.length - 1; step >= 0 && lane >= 0; step--) {
     const [first, last] = [stage.blocks[path[step]].line, blockEnd(stage, path[step])];
     let end = step === path.length - 1 ? marks[0][0] + 2 / TICKS : last;
-    const cause = marks[1]?.[0] ?? -1;
+    const cause = origin ?? -1;
     const start = step === 0 && cause > first && cause < end ? cause + 5 / TICKS : first;
     const [from, to] = [start, Math.floor(end)].map((line) =>
       partitionPoint(transfers, (it) => it.line < line),

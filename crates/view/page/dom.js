@@ -106,6 +106,17 @@ export function themed(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 }
 
+const ruler = /** @type {CanvasRenderingContext2D} */ (element("canvas").getContext("2d"));
+
+/**
+ * In pixels, in the panes' font at its widest.
+ * @param {string} text
+ */
+export function textWidth(text) {
+  ruler.font = `bold 12px ${themed("mono")}`;
+  return ruler.measureText(text).width;
+}
+
 /**
  * @param {number} count
  * @param {string} noun

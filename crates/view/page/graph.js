@@ -1,6 +1,6 @@
 // The control-flow graph of one stage. Of a large one it draws the part around the current block.
 
-import { button, clamp, element, onDrag, pane, svg } from "./dom.js";
+import { button, clamp, element, onDrag, pane, svg, textWidth } from "./dom.js";
 import { layOut } from "./layout.js";
 import { blockAt, blockEnd, describeBlock, isHeader } from "./model.js";
 
@@ -13,7 +13,7 @@ const WHOLE_BLOCKS = 250;
 const PART_BLOCKS = 70;
 /** How many of a block's neighbours on each side a part takes in. */
 const FAN = 6;
-const [NODE_HEIGHT, ROW_PITCH, MARGIN, CHARACTER] = [24, 54, 26, 7.3];
+const [NODE_HEIGHT, ROW_PITCH, MARGIN, WIDEST_LABEL] = [24, 54, 26, 150];
 
 export class Graph {
   /** @type {Map<number, SVGGElement>} */
@@ -58,6 +58,7 @@ export class Graph {
       element("div", "corner", this.#caption, ...zoom),
     );
     this.element = pane("Graph", [this.#picker], body);
+    this.element.hidden = this.#picker.length === 0;
     onDrag(this.#scroller, (right, down) => this.#scroller.scrollBy(-right, -down));
     this.#scroller.addEventListener("wheel", (event) => {
       if (!event.ctrlKey && !event.metaKey) return;
@@ -74,6 +75,21 @@ export class Graph {
     return this.drawing.stages[this.#index];
   }
 
+  /** The stage drawn, the zoom, and how far it is scrolled across and down. */
+  get place() {
+    return [this.#index, this.#zoom, this.#scroller.scrollLeft, this.#scroller.scrollTop];
+  }
+
+  set place([stage, zoom, left, top]) {
+    if (stage !== this.#index && [...this.#picker.options].some((it) => it.value === `${stage}`)) {
+      this.#picker.value = `${stage}`;
+      this.#nodes.clear();
+      this.light(this.#choice);
+    }
+    this.#scale(zoom / this.#zoom);
+    this.#scroller.scrollTo(left, top);
+  }
+
   get #path() {
     return this.drawing.fault?.stage === this.#index ? this.drawing.fault.path : [];
   }
@@ -84,7 +100,7 @@ export class Graph {
    */
   light(choice, lines = this.#lines) {
     [this.#choice, this.#lines] = [choice, lines];
-    if (this.#stage?.blocks[0] === undefined) return;
+    if (this.#picker.length === 0) return;
     const current = Math.max(blockAt(this.#stage, lines[this.#index] ?? 0), 0);
     if (!this.#nodes.has(current) || this.#border.has(current)) this.#draw(current);
     const lit = new Set(choice?.lines[this.#index].map((line) => blockAt(this.#stage, line)));
@@ -162,14 +178,11 @@ export class Graph {
     const labels = new Map(
       Array.from(part.keys(), (block) => {
         const { name } = blocks[block];
-        return [
-          block,
-          `${isHeader(blocks[block]) ? "↻ " : ""}${name.length > 20 ? `${name.slice(0, 19)}…` : name}`,
-        ];
+        return [block, shortened(`${isHeader(blocks[block]) ? "↻ " : ""}${name}`)];
       }),
     );
     const widths = new Map(
-      Array.from(labels, ([block, it]) => [block, Math.max(it.length * CHARACTER + 18, 44)]),
+      Array.from(labels, ([block, it]) => [block, Math.max(textWidth(it) + 18, 44)]),
     );
     const { spots, routes, width, rowCount } = layOut(blocks, widths);
     const path = this.#path;
@@ -220,6 +233,14 @@ export class Graph {
     this.#caption.textContent = part.size < blocks.length ? `${part.size} of ${total} blocks` : "";
     this.#scale(1);
   }
+}
+
+/** @param {string} label */
+function shortened(label) {
+  if (textWidth(label) <= WIDEST_LABEL) return label;
+  const kept = [...label].slice(0, 40);
+  while (textWidth(`${kept.join("")}…`) > WIDEST_LABEL) kept.pop();
+  return `${kept.join("")}…`;
 }
 
 /**

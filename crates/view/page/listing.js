@@ -1,15 +1,21 @@
 // One stage's text. Only the lines in sight are in the document.
 
-import { clamp, element, freshContext, pane, themed } from "./dom.js";
-import { blockAt, describeBlock, isHeader } from "./model.js";
+import { clamp, element, freshContext, pane, textWidth, themed } from "./dom.js";
+import { blockAt, describeBlock, isHeader, partitionPoint } from "./model.js";
 import { tokenize } from "./syntax.js";
+import { INDENT, breaks, listsRoots } from "./wrap.js";
 
 /** @import { Drawing } from "./model.js" */
+/** @import { Token } from "./syntax.js" */
 /** @import { Actions, Choice } from "./selection.js" */
 
 const ROW_HEIGHT = 18;
 const SPARE_ROWS = 10;
 const DEEPEST_BAR = 4;
+/** In pixels, what a row needs beside its number and its text. */
+const ROW_MARGINS = 28;
+/** A stage that is folded when it is sent to a line opens with this many above that. */
+const LEAD = 5;
 
 export class Listing {
   /** @type {Choice | null} */
@@ -20,11 +26,12 @@ export class Listing {
   #isBrief = true;
   /** Where the page last scrolled it to, as opposed to the reader. */
   #placed = 0;
-  /**
-   * The line to show once it is unfolded; until then it cannot scroll.
-   * @type {number | null}
-   */
-  #owed = null;
+  /** The line at the top, with a fraction. This outlasts folding and resizing. */
+  #top = 0;
+  /** How many characters fit in a row. */
+  #columns = Infinity;
+  /** Where each line starts, in pixels, and where the last ends. */
+  #offsets = [0];
   #count = element("span", "count");
   #rows = element("div", "rows");
   #sheet = element("div", "sheet", this.#rows);
@@ -41,20 +48,21 @@ export class Listing {
     this.index = index;
     this.stage = drawing.stages[index];
     this.marks = Map.groupBy(fault?.marks ?? [], ([line]) => line);
+    this.remarks = Map.groupBy(fault?.remarks ?? [], ([line]) => line);
     this.path = new Set(fault?.path);
     const body = element("div", "listing", this.#scroller, this.#ticks);
     this.element = pane(this.stage.title, [this.#count], body);
-    const digits = String(this.stage.firstNumber + this.stage.lines.length).length;
-    this.element.style.setProperty("--digits", `${digits}ch`);
-    this.element.style.setProperty("--wanted", `${this.#usualWidth() + digits + 5}ch`);
-    this.#sheet.style.height = `${(this.stage.lines.length + 1) * ROW_HEIGHT}px`;
+    this.digits = String(this.stage.firstNumber + this.stage.lines.length).length;
+    this.element.style.setProperty("--digits", `${this.digits}ch`);
+    this.element.style.setProperty("--wanted", `${this.#usualWidth() + this.digits + 5}ch`);
+    this.#layOut();
 
     this.#scroller.addEventListener("scroll", () => {
+      const { scrollTop, clientHeight } = this.#scroller;
       this.#drawRows();
-      if (this.#scroller.scrollTop === this.#placed) return;
-      this.#placed = this.#scroller.scrollTop;
-      const [first, end] = this.range();
-      actions.scrolled(index, Math.floor((first + end) / 2));
+      if (scrollTop === this.#placed || clientHeight === 0) return;
+      [this.#placed, this.#top] = [scrollTop, this.#lineAt(scrollTop)];
+      actions.scrolled(index, Math.floor(this.#lineAt(scrollTop + clientHeight / 2)));
     });
     this.#rows.addEventListener("click", ({ target }) => {
       if (!(target instanceof HTMLElement)) return;
@@ -64,29 +72,108 @@ export class Listing {
       if (kind && name) actions.choose(index, kind, name, line);
       else actions.chooseLine(index, line);
     });
-    new ResizeObserver(() => {
-      if (this.#owed !== null) this.center(this.#owed, true);
-      this.#draw();
-    }).observe(this.#scroller);
+    new ResizeObserver(() => this.fit()).observe(this.#scroller);
+  }
+
+  /** Suits the rows to the pane's size. */
+  fit() {
+    const { clientWidth } = this.#scroller;
+    if (clientWidth === 0) return;
+    const columns = Math.floor((clientWidth - ROW_MARGINS) / textWidth("0")) - this.digits;
+    if (columns !== this.#columns) {
+      this.#columns = columns;
+      this.#layOut();
+    }
+    this.top = this.#top;
+    this.#draw();
+  }
+
+  #layOut() {
+    this.#offsets = [0];
+    this.stage.lines.forEach((text, line) => {
+      const isShort = text.length <= this.#columns && !this.#isMarked(line);
+      const rows = isShort ? 1 : 1 + this.#breaks(line).size;
+      this.#offsets.push(this.#offsets[line] + rows * ROW_HEIGHT);
+    });
+    this.#sheet.style.height = `${this.#offsets[this.stage.lines.length] + ROW_HEIGHT}px`;
+  }
+
+  /** @param {number} line */
+  #isMarked(line) {
+    return this.marks.has(line) || this.remarks.has(line);
+  }
+
+  /** @param {number} line */
+  #breaks(line) {
+    const mustFit = this.#isMarked(line) || listsRoots(this.stage.lines[line]);
+    return breaks(mustFit ? this.#pieces(line) : [], this.#columns);
+  }
+
+  /**
+   * What a line shows: its tokens, brief or not, and then its marks.
+   * @param {number} line
+   * @returns {Token[]}
+   */
+  #pieces(line) {
+    const isBrief = this.#isBrief && this.marks.keys().next().value !== line;
+    const tokens = tokenize(this.stage, line).flatMap((token) => {
+      if (!isBrief || token.brief === undefined) return token;
+      return token.brief === "" ? [] : { ...token, space: "", text: token.brief };
+    });
+    /** @type {(kind: string, marks?: [number, string][]) => Token[]} */
+    const tags = (kind, marks = []) =>
+      marks.map(([, text]) => ({ space: " ", text, name: "", kind }));
+    return [
+      ...tokens,
+      ...tags("mark", this.marks.get(line)),
+      ...tags("mark remark", this.remarks.get(line)),
+    ];
+  }
+
+  /** @param {number} offset in pixels */
+  #lineAt(offset) {
+    const after = partitionPoint(this.#offsets, (it) => it <= offset);
+    const line = clamp(after - 1, 0, this.stage.lines.length - 1);
+    const [start, end] = this.#offsets.slice(line, line + 2);
+    return line + clamp((offset - start) / (end - start), 0, 1);
+  }
+
+  get top() {
+    return this.#top;
+  }
+
+  set top(top) {
+    this.#top = clamp(top, 0, this.stage.lines.length - 1);
+    const line = Math.floor(this.#top);
+    const [start, end] = this.#offsets.slice(line, line + 2);
+    this.#scroller.scrollTop = Math.round(start + (this.#top - line) * (end - start));
+    this.#placed = this.#scroller.scrollTop;
+    this.#drawRows();
   }
 
   /** The width in characters that suits most lines, judged from a sample. */
   #usualWidth() {
     const step = Math.ceil(this.stage.lines.length / 200);
-    const sample = [...this.stage.lines.keys()].filter((line) => line % step === 0);
-    const widths = [...sample, ...this.marks.keys()].map(
-      (line) => this.#row(line).textContent.length,
+    const sample = [...this.stage.lines.keys()].filter(
+      (line) =>
+        line % step === 0 && line >= this.stage.header && !listsRoots(this.stage.lines[line]),
+    );
+    const widths = [...sample, ...this.marks.keys()].map((line) =>
+      this.#pieces(line).reduce((sum, it) => sum + it.space.length + it.text.length, 0),
     );
     const marked = widths.splice(sample.length);
     widths.sort((left, right) => left - right);
-    return clamp(Math.max(widths[Math.floor(widths.length * 0.9)], ...marked), 20, 90);
+    return clamp(
+      Math.max(widths[Math.floor(widths.length * 0.9)] ?? 0, ...marked.slice(0, 100)),
+      20,
+      90,
+    );
   }
 
   /** The first line in sight, and the one after the last. */
   range() {
     const { scrollTop, clientHeight } = this.#scroller;
-    const end = Math.min((scrollTop + clientHeight) / ROW_HEIGHT, this.stage.lines.length);
-    return [Math.floor(scrollTop / ROW_HEIGHT), Math.ceil(end)];
+    return [Math.floor(this.#lineAt(scrollTop)), Math.ceil(this.#lineAt(scrollTop + clientHeight))];
   }
 
   /**
@@ -94,12 +181,11 @@ export class Listing {
    * @param {boolean} always also if it is in sight already
    */
   center(line, always) {
-    this.#owed = this.#scroller.clientHeight === 0 ? line : null;
-    const [first, end] = this.range();
-    if (!always && line > first && line < end - 1) return;
-    this.#scroller.scrollTop = line * ROW_HEIGHT - this.#scroller.clientHeight / 2;
-    this.#placed = this.#scroller.scrollTop;
-    this.#drawRows();
+    const { scrollTop, clientHeight, scrollHeight } = this.#scroller;
+    if (clientHeight === 0) return void (this.top = line - LEAD);
+    const [start, end] = this.#offsets.slice(line, line + 2);
+    if (!always && start >= scrollTop && end <= scrollTop + clientHeight) return;
+    this.top = this.#lineAt(Math.min(start - clientHeight / 2, scrollHeight - clientHeight));
   }
 
   /**
@@ -115,8 +201,8 @@ export class Listing {
 
   /** @param {boolean} isBrief */
   setBrief(isBrief) {
-    this.#isBrief = isBrief;
-    this.#draw();
+    [this.#isBrief, this.#columns] = [isBrief, Infinity];
+    this.fit();
   }
 
   #draw() {
@@ -145,7 +231,7 @@ export class Listing {
     const keptEnd = kept + this.#rows.childElementCount;
     for (let line = kept - 1; line >= from; line--) this.#rows.prepend(this.#row(line));
     for (let line = keptEnd; line < to; line++) this.#rows.append(this.#row(line));
-    this.#rows.style.top = `${from * ROW_HEIGHT}px`;
+    this.#rows.style.top = `${this.#offsets[from]}px`;
   }
 
   /** @param {number} line */
@@ -156,6 +242,7 @@ export class Listing {
     gutter.dataset.number = String(this.stage.firstNumber + line);
     const row = element("div", "row", gutter);
     row.dataset.line = String(line);
+    row.style.height = `${this.#offsets[line + 1] - this.#offsets[line]}px`;
     row.title = this.stage.lines[line].trim();
     if (block) gutter.dataset.depth = String(Math.min(block.depth, DEEPEST_BAR));
     row.classList.toggle("label", block?.line === line);
@@ -165,25 +252,27 @@ export class Listing {
     row.classList.toggle("current", this.#current === line);
     row.classList.toggle("marked", this.marks.has(line));
 
-    const isFailing = this.marks.keys().next().value === line;
-    for (const { space, text, kind, brief, isDefined } of tokenize(this.stage, line)) {
-      const shown = this.#isBrief && !isFailing ? brief : undefined;
-      if (shown === "") continue;
-      const token = element("span", kind, shown ?? text);
+    const folds = this.#breaks(line);
+    this.#pieces(line).forEach(({ space, text, name, kind, isDefined }, position) => {
+      const token = element("span", kind, text);
       if (kind === "value" || kind === "block" || kind === "location") {
-        Object.assign(token.dataset, { kind, name: text });
-        const isChosen = this.#choice?.kind === kind && this.#choice.names[this.index].has(text);
+        Object.assign(token.dataset, { kind, name });
+        const isChosen = this.#choice?.kind === kind && this.#choice.names[this.index].has(name);
         token.classList.toggle("chosen", isChosen);
         token.classList.toggle("defined", Boolean(isDefined));
       }
-      row.append(shown === undefined ? space : "", token);
-    }
+      if (kind.startsWith("mark")) {
+        token.title = text;
+        token.style.maxWidth = `${(this.#columns - INDENT) * textWidth("0")}px`;
+      }
+      if (folds.has(position)) row.append(element("br"), " ".repeat(INDENT), token);
+      else row.append(space, token);
+    });
     if (block?.line === line && (isHeader(block) || block.role === "unreachable")) {
       row.append(
         Object.assign(element("span", `badge ${block.role}`), { title: describeBlock(block) }),
       );
     }
-    for (const [, words] of this.marks.get(line) ?? []) row.append(element("span", "mark", words));
     return row;
   }
 }

@@ -5,21 +5,23 @@
  *   moves: number, fault: string | null }} Summary
  * @typedef {{ stages: Stage[], chart: Chart | null, notice: string | null,
  *   fault: Fault | null }} Drawing
- * @typedef {{ title: string, syntax: "lir" | "hir" | "assembly", lines: string[],
- *   firstNumber: number, origins: (number | null)[], renames: [string, string][] | null,
- *   blocks: Block[] }} Stage
+ * @typedef {{ title: string, syntax: "plain" | "lir" | "hir" | "assembly", lines: string[],
+ *   firstNumber: number, header: number, origins: (number | null)[],
+ *   renames: [string, string][] | null, blocks: Block[] }} Stage
  * @typedef {{ name: string, line: number, successors: number[], cold: boolean, order: number,
  *   depth: number, role: "plain" | "loop" | "irreducible" | "unreachable" }} Block
  * @typedef {{ stage: number, values: string[], lanes: Lane[], transfers: Transfer[],
  *   clobbers: { lanes: number[], lines: number[] }[], safepoints: number[],
  *   pressure: Pressure[] }} Chart
  * @typedef {{ name: string, slot: boolean, pinned: boolean,
- *   spans: [number, number, number][], operands: number[], roots: number[] }} Lane
+ *   spans: [number, number, number][], outlines: [number, number, number][],
+ *   operands: number[], roots: number[] }} Lane
  * @typedef {{ line: number, kind: "spill" | "reload" | "copy" | "constant", from: number | null,
  *   to: number, values: number[] }} Transfer
  * @typedef {{ class: string, registers: number, live: number[], held: number[] }} Pressure
  * @typedef {{ title: string, message: string, stage: number, marks: [number, string][],
- *   value: string | null, location: string | null, path: number[] }} Fault
+ *   remarks: [number, string][], value: string | null, location: string | null, path: number[],
+ *   origin: number | null }} Fault
  */
 
 export const TICKS = 8;
@@ -56,6 +58,15 @@ export function blockAt(stage, line) {
  */
 export function blockEnd(stage, block) {
   return stage.blocks[block + 1]?.line ?? stage.lines.length - 1;
+}
+
+/**
+ * Whether a bar of the lane, exact or not, passes the test.
+ * @param {Lane} lane
+ * @param {(bar: [number, number, number]) => boolean} passes
+ */
+export function hasBar(lane, passes) {
+  return lane.spans.some(passes) || lane.outlines.some(passes);
 }
 
 /** @param {Block} block */

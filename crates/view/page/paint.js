@@ -12,6 +12,7 @@ import { TICKS, blockAt, blockEnd, partitionPoint } from "./model.js";
  * @property {Fault | null} fault
  * @property {{ lane: number, start: number, end: number }[]} trail of a read that fails, in lines
  * @property {Set<number>} chosen values
+ * @property {number} chosenLane or -1
  * @property {number[]} inSight the lines that the stage's listing shows
  * @property {number} current line, or -1
  * @property {number} first line at the left edge, which may be a fraction
@@ -24,7 +25,7 @@ import { TICKS, blockAt, blockEnd, partitionPoint } from "./model.js";
 
 export const LABEL_WIDTH = 64;
 export const OVERVIEW_HEIGHT = 12;
-const [BLOCKS_HEIGHT, PRESSURE_HEIGHT, EVENTS_HEIGHT] = [18, 32, 14];
+const [BLOCKS_HEIGHT, PRESSURE_HEIGHT, EVENTS_HEIGHT] = [18, 26, 12];
 /** The scale from which single operands and moves are drawn. */
 const DETAIL = 3;
 const COLOURS = /** @type {const} */ ([
@@ -81,11 +82,15 @@ export class Painter {
     const { chart, width, height, tops, laneHeight, current, inSight } = this.scene;
     const lanesTop = stripsHeight(chart);
     const visible = [...tops].filter(([, top]) => top + laneHeight > lanesTop && top < height);
+    const laneFont = `${Math.min(laneHeight, 11)}px ${themed("mono")}`;
+    const stripFont = this.context.font;
     this.#columns(lanesTop);
     for (const [lane, top] of visible) this.#lane(lane, top);
     if (this.scene.scale >= DETAIL) this.#transfers();
     this.#trail();
+    this.context.font = laneFont;
     for (const label of this.#labels) this.#name(...label);
+    this.context.font = stripFont;
 
     this.#box(this.colours.paper, 0, 0, width, lanesTop);
     this.#blocks(OVERVIEW_HEIGHT);
@@ -101,10 +106,17 @@ export class Painter {
     this.#fault();
 
     this.#box(this.colours.panel, 0, 0, LABEL_WIDTH, height);
+    this.context.font = laneFont;
     for (const [lane, top] of visible) {
-      const { name, slot } = chart.lanes[lane];
-      this.#label(name, top + laneHeight / 2, slot ? this.colours.faint : this.colours.ink);
+      const [{ name, slot }, isChosen] = [chart.lanes[lane], lane === this.scene.chosenLane];
+      if (isChosen) this.#box(this.colours.glow, 0, top, LABEL_WIDTH, laneHeight);
+      this.#label(
+        name,
+        top + laneHeight / 2,
+        slot && !isChosen ? this.colours.faint : this.colours.ink,
+      );
     }
+    this.context.font = stripFont;
     this.#box(this.colours.panel, 0, 0, LABEL_WIDTH, lanesTop);
     chart.pressure.forEach((it, index) => {
       this.#label(it.class, pressureTop(index) + PRESSURE_HEIGHT / 2 - 6, this.colours.ink);
@@ -215,9 +227,24 @@ export class Painter {
     if (lane.slot && !chart.lanes[index - 1]?.slot)
       this.#box(colours.faint, 0, top - 0.5, width, 0.5);
     else if (tops.size > 1) this.#box(colours.rule, 0, top - 0.5, width, 0.5);
-    const spans = lane.spans.filter(
-      ([start, end]) => end > first * TICKS && start < this.end * TICKS,
-    );
+    if (index === this.scene.chosenLane) this.#box(colours.glow, 0, top, width, laneHeight);
+    const isInSight = (/** @type {number[]} */ [start, end]) =>
+      end > first * TICKS && start < this.end * TICKS;
+    for (const [start, end, value] of lane.outlines.filter(isInSight)) {
+      const [left, right] = [
+        Math.max(this.#x(start / TICKS), 0),
+        Math.min(this.#x(end / TICKS), width),
+      ];
+      const isChosen = chosen.has(value);
+      if (isChosen) this.#box(colours.glow, left, top + 1.5, right - left, laneHeight - 3);
+      Object.assign(context, {
+        strokeStyle: isChosen ? colours.accent : colours.held,
+        lineWidth: 1,
+      });
+      context.strokeRect(left, top + 1.5, right - left, laneHeight - 3);
+      this.#labels.push([chart.values[value], left, right, middle]);
+    }
+    const spans = lane.spans.filter(isInSight);
     for (const isChosen of [false, true]) {
       let [painted, named] = [-Infinity, -Infinity];
       for (const [start, end, value] of spans) {
@@ -248,7 +275,7 @@ export class Painter {
       );
     }
     for (const tick of this.#within(lane.roots, (it) => it / TICKS)) {
-      this.#diamond(this.#x(tick / TICKS), middle);
+      this.#diamond(this.#x(tick / TICKS), middle, Math.min(laneHeight / 4, 4.5));
     }
     context.beginPath();
     for (const { lines } of chart.clobbers.filter((it) => it.lanes.includes(index))) {
@@ -263,10 +290,12 @@ export class Painter {
     Object.assign(context, { strokeStyle: colours.faint, lineWidth: 1 }).stroke();
   }
 
-  /** @param {[x: number, y: number]} place */
-  #diamond(...[x, y]) {
+  /** @param {[x: number, y: number, size: number]} place */
+  #diamond(...[x, y, size]) {
     this.context.fillStyle = this.colours.root;
-    this.context.fill(new Path2D(`M${x} ${y - 4.5}l4.5 4.5l-4.5 4.5l-4.5 -4.5z`));
+    this.context.fill(
+      new Path2D(`M${x} ${y - size}L${x + size} ${y}L${x} ${y + size}L${x - size} ${y}z`),
+    );
   }
 
   /** @param {string} kind */
@@ -353,7 +382,7 @@ export class Painter {
     }
     for (const line of this.#within(chart.safepoints, (it) => it)) {
       if (scale < DETAIL) this.#box(this.colours.root, this.#x(line + 0.5), middle - 2, 1, 4);
-      else this.#diamond(this.#x(line + 0.5), middle);
+      else this.#diamond(this.#x(line + 0.5), middle, 4.5);
     }
   }
 
@@ -370,6 +399,10 @@ export class Painter {
       ];
       if (top === undefined || right < left) continue;
       this.#box(this.colours.paper, left - 1, top, right - left + 2, laneHeight);
+      // The value that is expected here is not what is here.
+      this.#labels = this.#labels.filter(
+        ([, from, to, y]) => y !== top + laneHeight / 2 || to <= left + 1 || from >= right - 1,
+      );
       context.rect(left, top + 1.5, right - left, laneHeight - 3);
       for (let x = left; x + 6 < right; x += 7) {
         context.moveTo(x, top + laneHeight - 1.5);
@@ -402,7 +435,7 @@ export class Painter {
     if (first <= 0 && this.end >= stage.lines.length - 0.5) return;
     stretch(this.colours.rule, 0, stage.lines.length, 5);
     for (const lane of chosen.size ? chart.lanes : []) {
-      for (const [start, end, value] of lane.spans) {
+      for (const [start, end, value] of [...lane.spans, ...lane.outlines]) {
         if (chosen.has(value)) stretch(this.colours.accent, start / TICKS, end / TICKS, 4);
       }
     }

@@ -1,7 +1,7 @@
 // The parts around the stages: the list of functions, a fault's banner, and the status line.
 
-import { button, element, plural } from "./dom.js";
-import { blockAt, describeBlock } from "./model.js";
+import { button, clamp, element, plural } from "./dom.js";
+import { blockAt, describeBlock, hasBar } from "./model.js";
 
 /** @import { Drawing, Fault, Summary } from "./model.js" */
 /** @import { Actions, Choice } from "./selection.js" */
@@ -12,7 +12,22 @@ const [LISTED_FUNCTIONS, LISTED_ITEMS] = [500, 12];
 
 /** @param {Summary} summary */
 export function describeFunction(summary) {
-  return COLUMNS.map((column) => plural(summary[column], column.slice(0, -1))).join(" · ");
+  // A function at fault may have no allocation to count.
+  const columns = summary.fault ? COLUMNS.filter((column) => summary[column] > 0) : COLUMNS;
+  return columns.map((column) => plural(summary[column], column.slice(0, -1))).join(" · ");
+}
+
+/**
+ * 2 if what was typed is the whole name, 1 if it is but for its case, or else 0.
+ * @param {string} name
+ * @param {string} typed
+ */
+function exactness(name, typed) {
+  const spellings = [typed, `@${typed}`, `@"${typed}"`];
+  return (
+    Number(spellings.includes(name)) +
+    Number(spellings.some((it) => it.toLowerCase() === name.toLowerCase()))
+  );
 }
 
 /**
@@ -24,6 +39,14 @@ export function functionList(functions, open) {
   const filter = Object.assign(element("input"), { placeholder: "Filter by name" });
   const [body, rest] = [element("tbody"), element("p", "faint")];
   let order = [...functions.keys()];
+  /** The row that Enter opens. */
+  let active = 0;
+  /** @param {number} row */
+  const activate = (row) => {
+    body.rows[active]?.classList.remove("active");
+    active = clamp(row, 0, body.rows.length - 1);
+    body.rows[active]?.classList.add("active");
+  };
   /** @param {(summary: Summary) => number} key largest first */
   const sortBy = (key) => {
     order = [...functions.keys()].sort(
@@ -32,8 +55,12 @@ export function functionList(functions, open) {
     fill();
   };
   const fill = () => {
-    const wanted = filter.value.toLowerCase();
-    const found = order.filter((index) => functions[index].name.toLowerCase().includes(wanted));
+    const wanted = filter.value.trim();
+    const found = order.filter((index) =>
+      functions[index].name.toLowerCase().includes(wanted.toLowerCase()),
+    );
+    const rank = (/** @type {number} */ index) => exactness(functions[index].name, wanted);
+    found.sort((left, right) => rank(right) - rank(left));
     const rows = found.slice(0, LISTED_FUNCTIONS).map((index) => {
       const it = functions[index];
       const counts = COLUMNS.map((column) => element("td", "", it[column].toLocaleString("en")));
@@ -45,6 +72,7 @@ export function functionList(functions, open) {
       });
     });
     body.replaceChildren(...rows);
+    activate(0);
     rest.textContent =
       found.length > rows.length
         ? `${found.length - rows.length} more: filter or sort to see them`
@@ -64,7 +92,18 @@ export function functionList(functions, open) {
   list.popover = "auto";
   list.ontoggle = ({ newState }) => newState === "open" && filter.select();
   filter.oninput = fill;
-  filter.onkeydown = ({ key }) => void (key === "Enter" && body.rows[0]?.click());
+  filter.autofocus = true;
+  list.onkeydown = (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (step) {
+      activate(active + step);
+      filter.focus({ preventScroll: true });
+      body.rows[active]?.scrollIntoView({ block: "nearest" });
+    } else if (event.key === "Enter" && event.target === filter) body.rows[active]?.click();
+    else return;
+    // Closing the list gives the focus to the button that opens it, which must not get this key.
+    event.preventDefault();
+  };
   faultsFirst();
   return list;
 }
@@ -75,12 +114,14 @@ export function functionList(functions, open) {
  * @param {Actions} actions
  */
 export function faultBanner(drawing, fault, actions) {
-  const { blocks, firstNumber } = drawing.stages[fault.stage];
+  const { blocks, firstNumber, title } = drawing.stages[fault.stage];
   const links = element("div", "links");
-  for (const [line, words] of fault.marks.slice(0, LISTED_ITEMS)) {
+  for (const [line, words] of [...fault.marks, ...fault.remarks].slice(0, LISTED_ITEMS)) {
     links.append(
-      button(`line ${line + firstNumber}: ${words}`, "Go there", () =>
-        actions.chooseLine(fault.stage, line),
+      button(
+        `${fault.stage > 0 ? `${title}, ` : ""}line ${line + firstNumber}: ${words}`,
+        "Go there",
+        () => actions.chooseLine(fault.stage, line),
       ),
     );
   }
@@ -127,13 +168,16 @@ export function describeChoice({ stages, chart }, choice, line) {
       choice.kind === "line" ? stage.lines[line].trim() : "",
     ];
   }
-  const aliases = new Set(choice.names.flatMap((names) => [...names]));
+  // A literal's name ends in a number that only tells it from equal ones.
+  const aliases = new Set(
+    choice.names.flatMap((names) => [...names].map((it) => it.replace(/ #\d+$/, ""))),
+  );
   aliases.delete(choice.name);
   const facts = [aliases.size ? `also ${abridged([...aliases])}` : ""];
   if (!chart) return facts;
   const isChosen = (/** @type {number} */ value) =>
     choice.names[chart.stage].has(chart.values[value]);
-  const lanes = chart.lanes.filter((lane) => lane.spans.some(([, , value]) => isChosen(value)));
+  const lanes = chart.lanes.filter((lane) => hasBar(lane, ([, , value]) => isChosen(value)));
   facts.push(
     lanes.length
       ? `lives in ${abridged(lanes.map((lane) => lane.name))}`

@@ -1,7 +1,7 @@
 // Follows a value, a block or a line through the stages.
 
 import { blockAt } from "./model.js";
-import { tokenize } from "./syntax.js";
+import { hirName, tokenize } from "./syntax.js";
 
 /** @import { Stage } from "./model.js" */
 
@@ -47,7 +47,27 @@ export function chooseName(stages, stage, kind, name) {
       followsLines ? derivedLines(it, lines[index - 1]) : mentions(it, kind, names[index]),
     );
   });
+  if (kind === "value") addSafepoints(stages, names, lines);
   return { kind, name, stage, names, lines };
+}
+
+/**
+ * Only an allocation names a value at the calls where it is a root. This lights those calls in the
+ * stages before it too.
+ * @param {Stage[]} stages
+ * @param {Set<string>[]} names
+ * @param {number[][]} lines
+ */
+function addSafepoints(stages, names, lines) {
+  const last = stages.findLastIndex((it) => it.syntax === "lir");
+  if (last < 0) return;
+  let calls = lines[last].filter((line) =>
+    tokenize(stages[last], line).some((token) => token.isRoot && names[last].has(token.name)),
+  );
+  for (let index = last; index > 0; index--) {
+    calls = calls.flatMap((line) => stages[index].origins[line] ?? []);
+    lines[index - 1] = [...new Set([...lines[index - 1], ...calls])].sort((a, b) => a - b);
+  }
 }
 
 /**
@@ -72,6 +92,7 @@ export function search(stages, word) {
     ["value", word],
     ["block", word],
     ["value", `%${word}`],
+    ["value", hirName(word.startsWith("%") ? word : `%"${word}"`)],
     ["location", word],
   ];
   for (const [kind, name] of readings) {
@@ -98,6 +119,9 @@ function followValue(stages, start, names) {
   }
 }
 
+/** A line on which a name may be spelt otherwise than the printer has it. */
+const RESPELT = /"|%\s|\b[vb]0\d/;
+
 /**
  * @param {Stage} stage
  * @param {string} kind
@@ -106,10 +130,12 @@ function followValue(stages, start, names) {
 function mentions(stage, kind, names) {
   const [first] = names;
   return [...stage.lines.keys()].filter((line) => {
+    const text = stage.lines[line];
+    if (kind === "text") return text.includes(first);
     // Looking for the one name first saves splitting nearly every line.
-    if (names.size === 0 || (names.size === 1 && !stage.lines[line].includes(first))) return false;
-    if (kind === "text") return true;
-    return tokenize(stage, line).some((token) => token.kind === kind && names.has(token.text));
+    const isAbsent = names.size === 1 && !text.includes(first) && !RESPELT.test(text);
+    if (names.size === 0 || isAbsent) return false;
+    return tokenize(stage, line).some((token) => token.kind === kind && names.has(token.name));
   });
 }
 
@@ -159,7 +185,7 @@ export function counterparts(stages, start, line) {
   for (let index = start; index > 0; index--) {
     let known = lines[index];
     while (known > 0 && stages[index].origins[known] === null) known--;
-    lines[index - 1] = stages[index].origins[known] ?? 0;
+    lines[index - 1] = stages[index].origins[known] ?? stages[index - 1].header;
   }
   return lines;
 }

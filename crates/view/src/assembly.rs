@@ -47,7 +47,7 @@ pub(crate) fn stage(
             }
         }
         // The listing lines its comments up far to the right, which a narrow column cannot afford.
-        stage.lines.push(match line.split_once(" ; ") {
+        stage.lines.push(match line.split_once("  ; ") {
             Some((code, comment)) => format!("{}  ; {comment}", code.trim_end()),
             None => line.into(),
         });

@@ -2,7 +2,7 @@
 
 use crate::listing::{Listing, Row};
 use crate::model::{Chart, Clobbers, Lane, Pressure, TICKS, Transfer};
-use crate::residence::{Residence, Span, is_storage, merged};
+use crate::residence::{Residence, Span, add_growth, is_storage, merged};
 use phinch_lir::{Class, Function, Location, Value};
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ pub(crate) fn chart(listing: &Listing<'_>, residence: &Residence, stage: usize) 
         transfers: Vec::new(),
         clobbers: Vec::new(),
         safepoints: Vec::new(),
-        pressure: pressure(function, &residence.spans, listing.rows.len()),
+        pressure: pressure(function, residence, listing.rows.len()),
     };
     let mut clobbers = BTreeMap::<Vec<usize>, Vec<_>>::new();
     for (line, &row) in listing.rows.iter().enumerate() {
@@ -63,7 +63,7 @@ fn locations(listing: &Listing<'_>, residence: &Residence) -> Vec<Location> {
         Row::Move { to, from } => [to, from],
         _ => [Location::NONE; 2],
     });
-    let held = residence.spans.iter().map(|span| span.location);
+    let held = residence.spans.iter().chain(&residence.outlines).map(|span| span.location);
     let mut locations: Vec<_> = held.chain(moved).filter(|&it| is_storage(it)).collect();
     locations.sort_unstable();
     locations.dedup();
@@ -86,6 +86,9 @@ fn lanes(function: &Function, residence: &Residence, locations: &[Location]) -> 
     for &Span { location, value, start, end } in &residence.spans {
         edit(location, &|lane| lane.spans.push((start, end, value.index())));
     }
+    for &Span { location, value, start, end } in &residence.outlines {
+        edit(location, &|lane| lane.outlines.push((start, end, value.index())));
+    }
     for &(location, tick) in &residence.operands {
         edit(location, &|lane| lane.operands.push(tick));
     }
@@ -94,33 +97,31 @@ fn lanes(function: &Function, residence: &Residence, locations: &[Location]) -> 
     }
     for lane in &mut lanes {
         lane.spans.sort_unstable();
+        lane.outlines.sort_unstable();
         lane.operands.sort_unstable();
     }
     lanes
 }
 
-fn pressure(function: &Function, spans: &[Span], lines: usize) -> Vec<Pressure> {
+fn pressure(function: &Function, residence: &Residence, lines: usize) -> Vec<Pressure> {
     let machine = function.machine();
-    let of_class = |class| {
-        let own = || spans.iter().copied().filter(|span| function.class(span.value) == class);
-        let in_registers = own().filter(|span| span.location.as_register().is_some());
-        own().next().map(|_| Pressure {
+    let of_class = |(&class, live): (&Class, &Vec<i32>)| {
+        let own = residence.spans.iter().copied().filter(|it| function.class(it.value) == class);
+        let in_registers = own.filter(|span| span.location.as_register().is_some());
+        let mut held = vec![0; lines * TICKS];
+        add_growth(&mut held, &merged(in_registers.collect(), |span| span.location));
+        Pressure {
             class: machine.class_name(class).into(),
             registers: machine.preference(class).len(),
-            live: overlap(&merged(own().collect(), |span| span.value), lines),
-            held: overlap(&merged(in_registers.collect(), |span| span.location), lines),
-        })
+            live: peaks(live.clone()),
+            held: peaks(held),
+        }
     };
-    machine.classes().filter_map(of_class).collect()
+    residence.growth.iter().map(of_class).collect()
 }
 
-/// For each line, the most spans that cover one of its steps.
-fn overlap(spans: &[Span], lines: usize) -> Vec<i32> {
-    let mut counts = vec![0; lines * TICKS];
-    for span in spans {
-        counts[span.start] += 1;
-        counts[span.end] -= 1;
-    }
+/// For each line, the highest count at one of its steps, given how much it grows at each.
+fn peaks(mut counts: Vec<i32>) -> Vec<i32> {
     for tick in 1..counts.len() {
         counts[tick] += counts[tick - 1];
     }

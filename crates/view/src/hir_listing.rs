@@ -2,30 +2,13 @@
 
 use crate::loops;
 use crate::model::{self, Line, Stage, Syntax};
+use crate::source::Excerpt;
 use phinch_hir::{Block, Environment, Function, Inst, Value};
 use rustc_hash::FxHashMap;
 
-/// The text that a module was parsed from.
-#[derive(Clone, Debug)]
-pub(crate) struct Source<'a> {
-    lines: Vec<&'a str>,
-    /// The byte at which each line but the first starts.
-    breaks: Vec<usize>,
-}
-
-impl<'a> Source<'a> {
-    pub(crate) fn new(text: &'a str) -> Self {
-        let breaks = text.match_indices('\n').map(|(at, _)| at + 1).collect();
-        Self { lines: text.trim_start_matches('\u{feff}').lines().collect(), breaks }
-    }
-
-    fn line_at(&self, byte: usize) -> Line {
-        self.breaks.partition_point(|&start| start <= byte)
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct HirListing {
+    header: Line,
     pub(crate) insts: FxHashMap<Inst, Line>,
     pub(crate) labels: FxHashMap<Block, Line>,
     /// By value, for those that the text names.
@@ -34,11 +17,7 @@ pub(crate) struct HirListing {
 
 impl HirListing {
     /// The function as its printer writes it.
-    pub(crate) fn printed(
-        title: &'static str,
-        env: &Environment,
-        func: &Function,
-    ) -> (Self, Stage) {
+    pub(crate) fn printed(title: &str, env: &Environment, func: &Function) -> (Self, Stage) {
         let (mut listing, mut lines) = (Self::default(), 1..);
         for &block in func.blocks() {
             listing.labels.extend([block].into_iter().zip(&mut lines));
@@ -49,29 +28,22 @@ impl HirListing {
         listing.finish(env, func, stage)
     }
 
-    /// The function as its author wrote it, if it comes from `source`.
+    /// The function as its author wrote it, if it comes from `excerpt`.
     pub(crate) fn written(
-        title: &'static str,
         env: &Environment,
         func: &Function,
-        source: &Source<'_>,
+        excerpt: &Excerpt<'_>,
     ) -> Option<(Self, Stage)> {
-        let code = |line: &str| line.split(';').next().unwrap_or("").trim().to_owned();
-        let entry = source.line_at(func.block_span(*func.blocks().first()?)?.start);
-        let first = source.lines.get(..=entry)?.iter().rposition(|it| code(it).contains('{'))?;
-        let line_at = |byte| source.line_at(byte).checked_sub(first);
-        let (mut listing, mut last) = (Self::default(), 0);
+        let stage = excerpt.stage(Syntax::Hir);
+        let line_at = |byte| excerpt.line_at(byte).filter(|&line| line < stage.lines.len());
+        let (mut listing, mut last) = (Self { header: stage.header, ..Self::default() }, 0);
         for &block in func.blocks() {
             last = last.max(line_at(func.block_span(block)?.start)?);
             listing.labels.insert(block, last);
             for inst in func.insts(block) {
-                last = last.max(line_at(func.inst_span(inst)?.start)?);
-                listing.insts.insert(inst, last);
+                listing.insts.insert(inst, line_at(func.inst_span(inst)?.start)?);
             }
         }
-        last += source.lines.get(first + last..)?.iter().position(|it| code(it).ends_with('}'))?;
-        let lines = source.lines[first..][..=last].iter().map(|it| it.trim_end().into()).collect();
-        let stage = Stage { first_number: first + 1, ..Stage::new(title, Syntax::Hir, lines) };
         Some(listing.finish(env, func, stage))
     }
 
@@ -101,6 +73,12 @@ impl HirListing {
         self.names.get(value.index())?.as_deref()
     }
 
+    /// Gives a literal a name, so that a value that became it can be followed. Equal literals are
+    /// different values, and the page hides the number that tells them apart.
+    pub(crate) fn name_literal(&mut self, value: Value, text: &str) {
+        self.names[value.index()] = Some(format!("{text} #{}", value.index()));
+    }
+
     pub(crate) fn named_values(&self) -> impl Iterator<Item = (Value, &str)> {
         let names = self.names.iter().enumerate();
         names.filter_map(|(index, name)| Some((Value::new(index), name.as_deref()?)))
@@ -108,7 +86,6 @@ impl HirListing {
 
     /// Passes keep the identity of the blocks and instructions that they keep.
     pub(crate) fn note_origins(&self, stage: &mut Stage, earlier: &Self) {
-        stage.origins[0] = Some(0);
         for (block, &line) in &self.labels {
             stage.origins[line] = earlier.labels.get(block).copied();
         }
@@ -119,6 +96,6 @@ impl HirListing {
 
     pub(crate) fn line_of(&self, block: Option<Block>, inst: Option<Inst>) -> Line {
         let label = block.and_then(|it| self.labels.get(&it));
-        inst.and_then(|it| self.insts.get(&it)).or(label).copied().unwrap_or(0)
+        inst.and_then(|it| self.insts.get(&it)).or(label).copied().unwrap_or(self.header)
     }
 }

@@ -1,16 +1,19 @@
 //! Takes a HIR function through the compiler, and keeps each stage until one fails.
 
-use crate::hir_listing::{HirListing, Source};
+use crate::hir_listing::HirListing;
 use crate::listing::{Listing, Row};
-use crate::model::{Drawing, Fault, Summary};
+use crate::model::{Drawing, Fault, Line, Summary};
+use crate::renames::{self, Snapshot};
+use crate::source::{Excerpt, Source};
 use crate::{View, assembly, lir_stages};
-use phinch_hir::{Context, Environment, Faults, Function, Value};
+use phinch_hir::{Block, Context, Environment, FaultKind, Faults, Function, Inst, Op, Value};
 use phinch_jit::{Compiler, Error, Options, Trace};
 use phinch_lir as lir;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 /// Makes [`View`]s of the HIR functions of one module: the input, its SSA form with types, what
-/// simplifying leaves, the machine instructions, their allocation, and the assembly.
+/// each later pass leaves, the machine instructions, their allocation, and the assembly.
 ///
 /// ```
 /// use phinch_view::{HirViewer, page};
@@ -50,54 +53,84 @@ impl<'a> HirViewer<'a> {
             blocks: func.blocks().len(),
             ..Summary::default()
         };
-        let mut drawing = Drawing::default();
-        match self.simplify(func, &mut drawing) {
-            Ok((func, listing)) => self.compile(&func, &listing, &mut drawing, &mut summary),
-            Err(fault) => drawing.fault = Some(*fault),
+        let entry = func.blocks().first().and_then(|&it| func.block_span(it));
+        let excerpt =
+            self.source.as_ref().zip(entry).and_then(|(all, it)| all.function_at(it.start));
+        let written = excerpt.as_ref().and_then(|it| HirListing::written(self.env, func, it));
+        let excerpt = excerpt.filter(|_| written.is_some());
+        let (listing, stage) =
+            written.unwrap_or_else(|| HirListing::printed("Input", self.env, func));
+        let input = Input { func, listing, excerpt };
+
+        let mut drawing = Drawing { stages: vec![stage], ..Drawing::default() };
+        let (mut compiler, mut prepared) = (Compiler::new(&self.options), func.clone());
+        let mut last = None;
+        let outcome = compiler.prepare_observed(self.env, &mut prepared, &mut |pass, func| {
+            self.add_pass(&mut drawing, &input, &mut last, pass, func);
+        });
+        match outcome {
+            Ok(()) => {
+                let hir = last.as_ref().map_or(&input.listing, |it| &it.listing);
+                self.compile(&mut compiler, &prepared, &input, hir, &mut drawing, &mut summary);
+            }
+            Err(faults) => drawing.fault = Some(input.checker_fault(self.env, &faults)),
         }
         let name = format!("@{}", self.env.function_name(func.id()));
-        View::new(Summary { name, ..summary }, &drawing)
+        View::new(Summary { name, ..summary }, drawing)
     }
 
-    fn simplify(
+    /// Adds a stage for what a pass leaves, which becomes the `last`. An optional pass has one only
+    /// if it changes something.
+    fn add_pass(
         &self,
-        original: &Function,
         drawing: &mut Drawing,
-    ) -> Result<(Function, HirListing), Box<Fault>> {
-        let (env, mut context, mut func) = (self.env, Context::new(), original.clone());
-        let written =
-            self.source.as_ref().and_then(|it| HirListing::written("Input", env, &func, it));
-        let (input, stage) = written.unwrap_or_else(|| HirListing::printed("Input", env, &func));
-        drawing.stages.push(stage);
-
-        context.construct_ssa(env, &mut func).map_err(|it| checker_fault(&it, &input, 0))?;
-        let (ssa, mut stage) = HirListing::printed("SSA", env, &func);
-        ssa.note_origins(&mut stage, &input);
-        stage.renames = Some(versions(original, &input, &func, &ssa));
-        drawing.stages.push(stage);
-        context.check(env, &func).map_err(|it| checker_fault(&it, &ssa, 1))?;
-
-        // Otherwise `%x.2` would be printed as `%x.1` once that has gone.
-        for (value, name) in ssa.named_values().filter(|(_, name)| !name.contains('"')) {
-            func.set_value_name(value, &name[1..]);
+        input: &Input<'_>,
+        last: &mut Option<Snapshot>,
+        pass: &str,
+        func: &Function,
+    ) {
+        let (title, is_optional) = match pass {
+            "check" => return,
+            "ssa" => ("SSA".into(), false),
+            "simplify" => ("Simplified".into(), false),
+            _ => (pass.replace('_', " "), true),
+        };
+        let mut func = func.clone();
+        if let Some(earlier) = last {
+            renames::keep_names(earlier, &mut func);
         }
-        let before = func.clone();
-        context.simplify(env, &mut func);
-        let (simplified, mut stage) = HirListing::printed("Simplified", env, &func);
-        simplified.note_origins(&mut stage, &ssa);
-        stage.renames = Some(replacements(&before, &ssa, &func, &simplified));
+        let (listing, mut stage) = HirListing::printed(&title, self.env, &func);
+        let mut current = Snapshot { func, listing };
+        if is_optional
+            && drawing.stages.last().is_some_and(|it| it.lines == stage.lines)
+            && last.as_ref().is_some_and(|it| it.listing.insts == current.listing.insts)
+        {
+            return;
+        }
+        let repeats = drawing.stages.iter().filter(|it| it.title.starts_with(&title)).count();
+        if repeats > 0 {
+            stage.title = format!("{title} {}", repeats + 1);
+        }
+        current
+            .listing
+            .note_origins(&mut stage, last.as_ref().map_or(&input.listing, |it| &it.listing));
+        stage.renames = Some(match last {
+            Some(earlier) => renames::replacements(self.env, earlier, &mut current),
+            None => renames::versions(input.func, &input.listing, &current),
+        });
         drawing.stages.push(stage);
-        Ok((func, simplified))
+        *last = Some(current);
     }
 
     fn compile(
         &self,
+        compiler: &mut Compiler,
         func: &Function,
+        input: &Input<'_>,
         hir: &HirListing,
         drawing: &mut Drawing,
         summary: &mut Summary,
     ) {
-        let mut compiler = Compiler::new(&self.options);
         let code = compiler.compile(self.env, func);
         let is_rejected =
             matches!(&code, Err(Error::Internal(error)) if error.is::<phinch_verify::Error>());
@@ -105,11 +138,11 @@ impl<'a> HirViewer<'a> {
             && !is_rejected
         {
             let inst = if let Error::Refused { inst, .. } = *error { inst } else { None };
+            let line = input.line_of(inst.and_then(|it| func.inst_span(it)), None, inst);
             drawing.fault = Some(Fault {
                 title: "This function cannot be compiled",
                 message: error.to_string(),
-                stage: drawing.stages.len() - 1,
-                marks: vec![(hir.line_of(None, inst), "refused here".into())],
+                marks: vec![(line, "refused here".into())],
                 ..Fault::default()
             });
             return;
@@ -139,61 +172,67 @@ fn add_lowered<'a>(
         Row::Move { .. } | Row::Other => None,
     });
     let rename = |(value, name): (Value, &str)| {
-        Some((name.into(), lowered.show_value(trace.values[value.index()]?).to_string()))
+        Some((name.into(), lowered.show_value((*trace.values.get(value.index())?)?).to_string()))
     };
     stage.renames = Some(hir.named_values().filter_map(rename).collect());
     drawing.stages.push(stage);
     listing
 }
 
-/// Pairs each SSA value with its variable. A variable's first assignment keeps its value, and the
-/// others and its phis get new ones of the same name.
-fn versions(
-    original: &Function,
-    input: &HirListing,
-    func: &Function,
-    ssa: &HirListing,
-) -> Vec<(String, String)> {
-    let variables: FxHashMap<&str, &str> = input
-        .named_values()
-        .filter_map(|(it, name)| Some((original.value_name(it)?, name)))
-        .collect();
-    let pair = |(value, name): (Value, &str)| {
-        let by_name = || variables.get(func.value_name(value)?).copied();
-        Some((input.name(value).or_else(by_name)?.into(), name.into()))
-    };
-    ssa.named_values().filter_map(pair).collect()
+/// The first stage. Faults are marked there, whichever pass finds them: it is what the reader edits.
+struct Input<'a> {
+    func: &'a Function,
+    listing: HirListing,
+    excerpt: Option<Excerpt<'a>>,
 }
 
-/// Pairs each value with itself, or with what its users read now that it has gone.
-fn replacements(
-    before: &Function,
-    ssa: &HirListing,
-    func: &Function,
-    simplified: &HirListing,
-) -> Vec<(String, String)> {
-    let mut pairs: Vec<_> = simplified.named_values().map(|(it, _)| (it, it)).collect();
-    for &inst in simplified.insts.keys().filter(|it| ssa.insts.contains_key(it)) {
-        let (older, newer) = (before.operands(inst), func.operands(inst));
-        if older.len() == newer.len() && before.op(inst) == func.op(inst) {
-            let operands = older.iter().copied().zip(newer.iter().copied());
-            pairs.extend(operands.filter(|&(older, _)| simplified.name(older).is_none()));
+impl Input<'_> {
+    fn line_at(&self, span: Option<Range<usize>>) -> Option<Line> {
+        self.excerpt.as_ref()?.line_at(span?.start)
+    }
+
+    fn line_of(
+        &self,
+        span: Option<Range<usize>>,
+        block: Option<Block>,
+        inst: Option<Inst>,
+    ) -> Line {
+        self.line_at(span).unwrap_or_else(|| self.listing.line_of(block, inst))
+    }
+
+    fn checker_fault(&self, env: &Environment, faults: &Faults) -> Fault {
+        let mark = |it: &phinch_hir::Fault| {
+            (self.line_of(it.span.clone(), it.block, it.inst), it.message.clone())
+        };
+        let mut messages: Vec<_> = faults.iter().map(ToString::to_string).collect();
+        messages.extend(faults.unchecked().map(String::from));
+        let related = faults.iter().filter_map(|it| it.related.clone());
+        let related =
+            related.filter_map(|(span, words)| Some((self.line_at(Some(span))?, words.into())));
+        let mut remarks: Vec<_> = related.collect();
+
+        // Its author may have meant a function with phis to be in SSA form, which is not asked here.
+        let func = self.func;
+        let mut insts = func.blocks().iter().flat_map(|&block| func.insts(block));
+        if insts.any(|it| matches!(func.op(it), Op::Phi(_))) {
+            let known: FxHashSet<_> = faults.iter().map(|it| (it.inst, it.value)).collect();
+            let strict = Context::new().check(env, func).err().into_iter().flatten();
+            let strict = strict.filter(|it| {
+                matches!(it.kind, FaultKind::Redefined | FaultKind::UseNotDominated)
+                    && !known.contains(&(it.inst, it.value))
+            });
+            remarks.extend(
+                strict
+                    .map(|it| mark(&it))
+                    .map(|(line, words)| (line, format!("not strict SSA: {words}"))),
+            );
+        }
+        Fault {
+            title: "The checker rejects this function",
+            message: messages.join("\n"),
+            marks: faults.iter().map(mark).collect(),
+            remarks,
+            ..Fault::default()
         }
     }
-    pairs.sort_unstable();
-    pairs.dedup();
-    let named = |(older, newer)| Some((ssa.name(older)?.into(), simplified.name(newer)?.into()));
-    pairs.into_iter().filter_map(named).collect()
-}
-
-fn checker_fault(faults: &Faults, listing: &HirListing, stage: usize) -> Box<Fault> {
-    let messages: Vec<_> = faults.iter().map(ToString::to_string).collect();
-    let marks = faults.iter().map(|it| (listing.line_of(it.block, it.inst), it.message.clone()));
-    Box::new(Fault {
-        title: "The checker rejects this function",
-        message: messages.join("\n"),
-        stage,
-        marks: marks.collect(),
-        ..Fault::default()
-    })
 }

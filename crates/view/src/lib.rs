@@ -28,6 +28,7 @@
 #[cfg(feature = "jit")]
 mod assembly;
 mod chart;
+mod flow;
 #[cfg(feature = "jit")]
 mod hir_listing;
 #[cfg(feature = "jit")]
@@ -38,15 +39,20 @@ mod loops;
 mod model;
 mod page;
 mod rejection;
+#[cfg(feature = "jit")]
+mod renames;
 mod residence;
+mod source;
 
 #[cfg(feature = "jit")]
 pub use hir_stages::HirViewer;
+pub use lir_stages::LirViewer;
 pub use page::page;
 
 use listing::Listing;
-use model::{Drawing, Fault, Summary};
+use model::{Drawing, Fault, Summary, Syntax};
 use phinch_lir::{Allocation, Function, Site};
+use source::Source;
 use std::fmt;
 
 /// A function gets no chart if the values that are live on each of its edges add up to more than
@@ -65,32 +71,39 @@ impl View {
     /// A function of machine instructions, beside any allocator's answer for it. The verifier
     /// judges the answer, and the page shows why if it is rejected.
     pub fn lir(function: &Function, allocation: Option<&Allocation>) -> Self {
-        let mut problem = Listing::new(function, None);
-        let mut drawing = Drawing::default();
-        drawing.stages.push(problem.take_stage("Input", |_| None));
-        if let Some(allocation) = allocation {
-            lir_stages::add_allocated(&mut drawing, &problem, allocation);
-        }
-        Self::new(lir_stages::summary(function, allocation), &drawing)
+        lir_stages::view(Listing::new(function, None), allocation)
     }
 
     /// A function for which an allocator found no answer, with where and why.
     pub fn unallocated(function: &Function, site: &Site, message: &str) -> Self {
-        let mut problem = Listing::new(function, None);
-        let fault = Fault {
-            title: "This function has no allocation",
-            message: message.into(),
-            marks: vec![(rejection::line_at(&problem, site), "fails here".into())],
-            ..Fault::default()
-        };
-        let stages = vec![problem.take_stage("Input", |_| None)];
-        let drawing = Drawing { stages, fault: Some(fault), ..Drawing::default() };
-        Self::new(lir_stages::summary(function, None), &drawing)
+        lir_stages::unallocated(Listing::new(function, None), site, message)
     }
 
-    fn new(summary: Summary, drawing: &Drawing) -> Self {
+    /// A text that gives no function to draw, with the byte at fault if there is one, and why.
+    pub fn unreadable(text: &str, byte: Option<usize>, message: &str) -> Self {
+        let source = Source::new(text);
+        let mut stage = source.whole().stage(Syntax::Plain);
+        let line = byte.and_then(|it| source.whole().line_at(it));
+        // The fault may be at the very end, on a line that has nothing.
+        stage.lines.resize(stage.lines.len().max(line.unwrap_or(0) + 1), String::new());
+        stage.origins.resize(stage.lines.len(), None);
+        let fault = Fault {
+            title: "This file cannot be drawn",
+            message: message.into(),
+            marks: line.map(|line| (line, message.into())).into_iter().collect(),
+            ..Fault::default()
+        };
+        let drawing = Drawing { stages: vec![stage], fault: Some(fault), ..Drawing::default() };
+        Self::new(Summary::default(), drawing)
+    }
+
+    fn new(summary: Summary, mut drawing: Drawing) -> Self {
+        for index in 1..drawing.stages.len() {
+            let [earlier, stage] = &mut drawing.stages[index - 1..=index] else { continue };
+            stage.origins[stage.header] = Some(earlier.header);
+        }
         let fault = drawing.fault.as_ref().map(|fault| fault.message.clone());
-        Self { summary: Summary { fault, ..summary }, data: page::embed(drawing) }
+        Self { summary: Summary { fault, ..summary }, data: page::embed(&drawing) }
     }
 
     /// What the page says is wrong with the function.

@@ -1,14 +1,16 @@
-//! A LIR function as its printer writes it, with what each line stands for.
+//! A LIR function as text, from its printer or its file, with what each line stands for.
 
 use crate::loops;
 use crate::model::{self, Line, Stage, Syntax};
-use phinch_lir::{Allocation, Block, Edge, Function, Instruction, Location};
-use std::iter;
+use crate::source::Source;
+use phinch_lir::text::Parsed;
+use phinch_lir::{Allocation, Block, Edge, Function, Instruction, Location, Site};
 use std::ops::Range;
+use std::{iter, mem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Row {
-    /// A declaration, a brace, or the label or jump of an edge's own block.
+    /// A declaration, a comment, a brace, or the label or jump of an edge's own block.
     Other,
     Label(Block),
     Instruction(Instruction),
@@ -29,12 +31,16 @@ pub(crate) struct Node {
 
 pub(crate) struct Listing<'a> {
     pub(crate) function: &'a Function,
-    pub(crate) lines: Vec<String>,
+    /// Its text, until that is taken.
+    stage: Stage,
+    pub(crate) header: Line,
     pub(crate) rows: Vec<Row>,
     pub(crate) nodes: Vec<Node>,
     block_nodes: Vec<usize>,
     edge_nodes: Vec<Option<usize>>,
     instruction_lines: Vec<Line>,
+    /// By index in the allocation's `moves`, where a file may have other lines among them.
+    written_moves: Vec<Line>,
 }
 
 impl<'a> Listing<'a> {
@@ -48,7 +54,9 @@ impl<'a> Listing<'a> {
         let declarations = lines[1..].iter().position(is_label).unwrap_or(0);
         let mut listing = Self {
             function,
-            lines,
+            stage: Stage::new("", Syntax::Lir, lines),
+            header: 0,
+            written_moves: Vec::new(),
             rows: vec![Row::Other; 1 + declarations],
             nodes: Vec::new(),
             block_nodes: vec![0; function.block_count()],
@@ -59,8 +67,57 @@ impl<'a> Listing<'a> {
         listing.add_blocks(allocation.unwrap_or(&none));
         listing.add_edges(allocation.unwrap_or(&none));
         listing.rows.push(Row::Other);
-        debug_assert_eq!(listing.rows.len(), listing.lines.len());
+        debug_assert_eq!(listing.rows.len(), listing.stage.lines.len());
         listing
+    }
+
+    /// The function as its author wrote it, if it comes from `source`.
+    pub(crate) fn written(parsed: &'a Parsed, source: &Source<'_>) -> Option<Self> {
+        let function = parsed.function();
+        let start = |block| parsed.span(&Site::new(function, block, None)).start;
+        let excerpt = source.function_at(start(None))?;
+        let stage = excerpt.stage(Syntax::Lir);
+        let mut rows = vec![Row::Other; stage.lines.len()];
+        let mut place = |byte, row| {
+            let line = excerpt.line_at(byte)?;
+            let free = rows.get_mut(line).filter(|it| **it == Row::Other)?;
+            *free = row;
+            Some(line)
+        };
+        let (mut nodes, mut written_moves) = (Vec::<Node>::new(), Vec::new());
+        let mut block_nodes = vec![0; function.block_count()];
+        let mut instruction_lines = vec![0; function.instruction_count()];
+        for &block in function.blocks() {
+            let label = place(start(Some(block)), Row::Label(block))?;
+            if let Some(above) = nodes.last_mut() {
+                above.lines.end = label;
+            }
+            block_nodes[block.index()] = nodes.len();
+            let lines = label..stage.lines.len() - 1;
+            nodes.push(Node { block: Some(block), lines, successors: Vec::new() });
+            for it in function.instructions(block) {
+                let byte = parsed.span(&Site::at(function, it)).start;
+                instruction_lines[it.index()] = place(byte, Row::Instruction(it))?;
+            }
+        }
+        for (index, it) in parsed.allocation().iter().flat_map(|it| &it.moves).enumerate() {
+            let row = Row::Move { to: it.to, from: it.from };
+            written_moves.push(place(parsed.move_span(index)?.start, row)?);
+        }
+        let (header, edge_nodes) = (stage.header, vec![None; function.edge_count()]);
+        let mut listing = Self {
+            function,
+            stage,
+            header,
+            rows,
+            nodes,
+            block_nodes,
+            edge_nodes,
+            instruction_lines,
+            written_moves,
+        };
+        listing.add_edges(&Allocation::default());
+        Some(listing)
     }
 
     fn add_blocks(&mut self, allocation: &Allocation) {
@@ -122,6 +179,9 @@ impl<'a> Listing<'a> {
 
     /// The line of the move at `index` in the allocation's `moves`.
     pub(crate) fn move_line(&self, allocation: &Allocation, index: usize) -> Line {
+        if let Some(&line) = self.written_moves.get(index) {
+            return line;
+        }
         let rest = &allocation.moves[index..];
         let following = rest.iter().take_while(|it| it.before == rest[0].before).count();
         self.line_of(rest[0].before).saturating_sub(following)
@@ -135,19 +195,25 @@ impl<'a> Listing<'a> {
         jump.saturating_sub(following)
     }
 
+    /// The node that a line of the body is in.
+    pub(crate) fn node_at(&self, line: Line) -> usize {
+        self.nodes.partition_point(|node| node.lines.start <= line).saturating_sub(1)
+    }
+
     /// Gives up its text. `origin` says where a row comes from in the stage before.
     pub(crate) fn take_stage(
         &mut self,
-        title: &'static str,
+        title: &str,
         origin: impl Fn(Row) -> Option<Line>,
     ) -> Stage {
-        let mut stage = Stage::new(title, Syntax::Lir, std::mem::take(&mut self.lines));
+        let mut stage = mem::replace(&mut self.stage, Stage::new("", Syntax::Lir, Vec::new()));
+        stage.title = title.into();
         stage.origins = self.rows.iter().map(|&row| origin(row)).collect();
-        stage.origins[0] = Some(0);
         for node in &self.nodes {
             let line = node.lines.start;
+            let label = || stage.lines[line].trim_end_matches(':').into();
             stage.blocks.push(model::Block {
-                name: stage.lines[line].chars().take_while(char::is_ascii_alphanumeric).collect(),
+                name: node.block.map_or_else(label, |it| self.function.show_block(it).to_string()),
                 line,
                 successors: node.successors.iter().map(|&(node, _)| node).collect(),
                 cold: node.block.is_some_and(|block| self.function.is_cold(block)),

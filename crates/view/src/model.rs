@@ -12,6 +12,7 @@ pub(crate) const TICKS: usize = 8;
 /// A function's row in the list of functions.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Summary {
+    /// Empty if it stands for a whole file that has no function to draw.
     pub(crate) name: String,
     pub(crate) instructions: usize,
     pub(crate) blocks: usize,
@@ -33,6 +34,8 @@ pub(crate) struct Drawing {
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Syntax {
+    /// A file that does not parse.
+    Plain,
     Lir,
     #[cfg(feature = "jit")]
     Hir,
@@ -43,11 +46,14 @@ pub(crate) enum Syntax {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Stage {
-    pub(crate) title: &'static str,
+    /// No two stages have the same.
+    pub(crate) title: String,
     pub(crate) syntax: Syntax,
     pub(crate) lines: Vec<String>,
     /// The number shown beside the first line.
     pub(crate) first_number: usize,
+    /// Where the function starts. Above it are the file's comments and declarations.
+    pub(crate) header: Line,
     /// For each line, the one in the stage before that it comes from.
     pub(crate) origins: Vec<Option<Line>>,
     /// Pairs of a value in the stage before and what it became. `None` if all keep their names.
@@ -57,9 +63,10 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    pub(crate) fn new(title: &'static str, syntax: Syntax, lines: Vec<String>) -> Self {
+    pub(crate) fn new(title: &str, syntax: Syntax, lines: Vec<String>) -> Self {
         let origins = vec![None; lines.len()];
-        Self { title, syntax, lines, first_number: 1, origins, renames: None, blocks: Vec::new() }
+        let (title, renames, blocks) = (title.into(), None, Vec::new());
+        Self { title, syntax, lines, first_number: 1, header: 0, origins, renames, blocks }
     }
 }
 
@@ -111,6 +118,8 @@ pub(crate) struct Lane {
     pub(crate) pinned: bool,
     /// Start, end and value, sorted. They overlap where one content has several names.
     pub(crate) spans: Vec<(Tick, Tick, usize)>,
+    /// The same, for values that are here in only some of the blocks from start to end.
+    pub(crate) outlines: Vec<(Tick, Tick, usize)>,
     /// Where operands read or write it, and where the collector does.
     pub(crate) operands: Vec<Tick>,
     pub(crate) roots: Vec<Tick>,
@@ -152,8 +161,12 @@ pub(crate) struct Fault {
     pub(crate) stage: usize,
     /// The lines that play a part, with a few words each. The first is the one that fails.
     pub(crate) marks: Vec<(Line, String)>,
+    /// Lines that are no fault here, but would be elsewhere.
+    pub(crate) remarks: Vec<(Line, String)>,
     /// For a read that fails: the value wanted, where, and the blocks that lead there.
     pub(crate) value: Option<String>,
     pub(crate) location: Option<String>,
     pub(crate) path: Vec<usize>,
+    /// The line on the path where the wrong content comes from, if it is not the entry.
+    pub(crate) origin: Option<Line>,
 }

@@ -8,17 +8,19 @@ const HEAD: &str = include_str!("../page/head.html");
 const STYLE: &str = include_str!("../page/style.css");
 
 /// Each comes after those that it imports.
-const MODULES: [&str; 11] = [
+const MODULES: [&str; 13] = [
     include_str!("../page/model.js"),
     include_str!("../page/dom.js"),
     include_str!("../page/syntax.js"),
     include_str!("../page/selection.js"),
+    include_str!("../page/wrap.js"),
     include_str!("../page/listing.js"),
     include_str!("../page/layout.js"),
     include_str!("../page/graph.js"),
     include_str!("../page/paint.js"),
     include_str!("../page/chart.js"),
     include_str!("../page/panels.js"),
+    include_str!("../page/workbench.js"),
     include_str!("../page/main.js"),
 ];
 

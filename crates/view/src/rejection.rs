@@ -1,28 +1,43 @@
 //! Points at the lines and blocks that play a part in the verifier's verdict.
 
-use crate::listing::Listing;
-use crate::model::{Fault, Line};
-use phinch_lir::{Allocation, Block, Site};
+use crate::flow::{Demand, Flow};
+use crate::listing::{Listing, Row};
+use crate::model::{Fault, Line, TICKS};
+use phinch_lir::{Allocation, Block, Location, Site, Value};
 use phinch_verify::{Cause, Error, Found, MoveIndex};
+use rustc_hash::FxHashMap;
+
+/// How many steps the search for the move that overwrites a value may take.
+const SEARCH_LIMIT: usize = 1 << 20;
+
+pub(crate) struct Rejection {
+    pub(crate) fault: Fault,
+    /// What each move that brings the wrong content carries, in words.
+    pub(crate) carried: FxHashMap<Line, String>,
+}
 
 pub(crate) fn line_at(listing: &Listing<'_>, site: &Site) -> Line {
     let function = listing.function;
     let instruction = site.instruction().filter(|it| it.index() < function.instruction_count());
     let block = site.block().filter(|it| it.index() < function.block_count());
-    let label = block.map_or(0, |block| listing.label_line(block));
+    let label = block.map_or(listing.header, |block| listing.label_line(block));
     instruction.map_or(label, |instruction| listing.line_of(instruction))
 }
 
 pub(crate) fn explain(
-    listing: &Listing<'_>,
+    flow: &Flow<'_>,
     allocation: &Allocation,
     error: &Error,
     stage: usize,
-) -> Fault {
-    let function = listing.function;
+) -> Rejection {
+    let (listing, function) = (flow.listing, flow.listing.function);
+    let move_line = |index| match index {
+        MoveIndex::Inline(it) => listing.move_line(allocation, it),
+        MoveIndex::OnEdge(it) => listing.edge_move_line(allocation, it),
+        _ => listing.header,
+    };
     let line = match *error.cause() {
-        Cause::Move { index: MoveIndex::Inline(it), .. } => listing.move_line(allocation, it),
-        Cause::Move { index: MoveIndex::OnEdge(it), .. } => listing.edge_move_line(allocation, it),
+        Cause::Move { index, .. } => move_line(index),
         _ => line_at(listing, error.site()),
     };
     let mut fault = Fault {
@@ -32,36 +47,103 @@ pub(crate) fn explain(
         marks: vec![(line, "rejected here".into())],
         ..Fault::default()
     };
-    let Cause::WrongValue { value, location, found, ref path, .. } = *error.cause() else {
-        return fault;
+    let mut carried = FxHashMap::default();
+    let Cause::WrongValue { value, location, found, ref path, ref moves, .. } = *error.cause()
+    else {
+        return Rejection { fault, carried };
     };
-    let (value, place) = (function.show_value(value), |it| function.show_location(it));
-    fault.marks[0].1 = format!("needs {value} in {}", place(location));
-    fault.marks.extend(match found {
+    let (name, place) = (|it| function.show_value(it), |it| function.show_location(it));
+    fault.marks[0].1 = format!("needs {} in {}", name(value), place(location));
+    let mut moves: Vec<_> = moves.iter().map(|&(it, wanted)| (move_line(it), wanted)).collect();
+    let origin = origin(listing, allocation, found, path, moves.first().map(|it| it.0));
+    // A move that spoils the content is its origin, and does not carry it.
+    moves.retain(|it| origin.as_ref().is_none_or(|origin| origin.0 != it.0));
+
+    let before: Vec<_> =
+        moves.iter().map(|&(line, wanted)| demand_before(listing, line, wanted)).collect();
+    let overwriter = flow.first_met(&before, SEARCH_LIMIT);
+    for (index, &(line, wanted)) in moves.iter().enumerate() {
+        let content = match found {
+            Found::Value(held) => name(held).to_string(),
+            Found::Stale { .. } => "a stale address".into(),
+            _ => "garbage".into(),
+        };
+        let (wanted, to) = (name(wanted), place(before[index].location));
+        if carried.insert(line, format!("{content}, not {wanted}")).is_some() {
+            continue;
+        }
+        match overwriter == Some(index) && matches!(found, Found::Value(_)) {
+            true => {
+                fault.marks.insert(1, (line, format!("overwrites {wanted} in {to} with {content}")))
+            }
+            false => fault.marks.push((line, format!("brings {content} to {to}"))),
+        }
+    }
+    fault.origin = origin.as_ref().map(|it| it.0);
+    // Where no move overwrites the value, the origin is the likeliest cause.
+    let rank = if overwriter.is_some() && matches!(found, Found::Value(_)) { 2 } else { 1 };
+    let rank = rank.min(fault.marks.len());
+    fault.marks.splice(rank..rank, origin);
+    fault.value = Some(name(value).to_string());
+    fault.location = Some(place(location).to_string());
+    fault.path = nodes_along(listing, path);
+    Rejection { fault, carried }
+}
+
+/// That what the move on `line` writes over is `value`.
+fn demand_before(listing: &Listing<'_>, line: Line, value: Value) -> Demand {
+    let location = if let Row::Move { to, .. } = listing.rows[line] { to } else { Location::NONE };
+    Demand { node: listing.node_at(line), tick: line * TICKS, location, value }
+}
+
+/// The line that the wrong content comes from, and what happens there.
+fn origin(
+    listing: &Listing<'_>,
+    allocation: &Allocation,
+    found: Found,
+    path: &[Block],
+    first_move: Option<Line>,
+) -> Option<(Line, String)> {
+    let function = listing.function;
+    let place = |location| function.show_location(location);
+    Some(match found {
         Found::Clobbered { location, by, .. } => {
-            Some((listing.line_of(by), format!("destroys {}", place(location))))
+            (listing.line_of(by), format!("destroys {}", place(location)))
         }
         Found::Stale { location, safepoint, .. } => {
-            Some((listing.line_of(safepoint), format!("this map omits {}", place(location))))
+            (listing.line_of(safepoint), format!("this map omits {}", place(location)))
         }
         Found::Unwritten(location) => {
-            let entry = listing.label_line(function.entry());
-            Some((entry, format!("{} holds nothing yet", place(location))))
+            (listing.label_line(function.entry()), format!("{} holds nothing yet", place(location)))
         }
-        Found::Value(held) => function.defining_block(held).map(|block| {
+        Found::Value(held) => {
+            let block = function.defining_block(held)?;
             let defines = |&it: &_| {
                 function.operands(it).iter().any(|it| it.is_def() && it.value() == Some(held))
             };
             let definition = function.instructions(block).find(defines);
             let line = definition.map_or(listing.label_line(block), |it| listing.line_of(it));
             (line, format!("defines {}, which is found instead", function.show_value(held)))
-        }),
-        _ => None,
-    });
-    fault.value = Some(value.to_string());
-    fault.location = Some(place(location).to_string());
-    fault.path = nodes_along(listing, path);
-    fault
+        }
+        Found::WrongClass(register) => {
+            (first_move?, format!("{} is of another class", place(register)))
+        }
+        Found::Overlapped { slot, by, .. } => {
+            let writes = |&line: &Line| match listing.rows[line] {
+                Row::Move { to, .. } => to == by.into(),
+                Row::Instruction(it) => {
+                    let locations = allocation.operand_locations(function, it);
+                    let mut operands = function.operands(it).iter().zip(locations);
+                    operands.any(|(operand, &at)| operand.is_def() && at == by.into())
+                }
+                Row::Label(_) | Row::Other => false,
+            };
+            let lines = listing.nodes[listing.node_of(*path.first()?)].lines.clone();
+            let line = first_move.into_iter().chain(lines.rev()).find(writes)?;
+            (line, format!("{} overlaps {}", place(by.into()), place(slot.into())))
+        }
+        _ => return None,
+    })
 }
 
 /// The path, with the blocks that were made for its edges.

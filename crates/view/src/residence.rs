@@ -1,24 +1,31 @@
 //! Works out where each value lives.
 //!
 //! Needs: an allocated listing, right or wrong.
-//! Gives: for each read, the stretches of code over which a location carries the value to it.
+//! Gives: for each read, the stretches of code over which a location carries the value to it, and
+//! the pressure that they add up to.
 //!
 //! Each read is followed backwards, through moves and phis, to whatever last wrote its location. So
 //! a copy that nothing reads is not shown, and in a wrong allocation a value is shown where it is
 //! expected.
+//!
+//! There can be as many stretches as values times blocks: a thousand values in slots each have a
+//! hole at each of a thousand early returns. So values are followed one at a time, and once the
+//! stretches outgrow the code, those of a value in a slot are kept only as their outline.
 
-use crate::listing::{Listing, Row};
+use crate::flow::{COLLECT, Demand, Flow, LATE_USE, Origin, operand_tick};
+use crate::listing::Row;
 use crate::model::{Line, TICKS, Tick};
-use phinch_lir::{Allocation, Constraint, Edge, Instruction, Location, Slot, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use phinch_lir::{Allocation, Class, Location, Value};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
 
-/// The steps of a line. A move reads early and writes late.
-const EARLY_DEF: usize = 1;
-const EARLY_USE: usize = 2;
-const CLOBBER: usize = 3;
-const COLLECT: usize = 4;
-const LATE_DEF: usize = 5;
-const LATE_USE: usize = 6;
+/// Spans are exact until there are this many, and [`EXACT_PER_LINE`] more for each line.
+const EXACT_SPANS: usize = 1 << 15;
+const EXACT_PER_LINE: usize = 4;
+/// Registers are few, so there are more than this only where one content has very many names.
+const MOST_PER_LINE: usize = 64;
+/// A value with no more spans than this in a slot keeps them all.
+const FEW_SPANS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
@@ -32,57 +39,75 @@ pub(crate) struct Span {
 pub(crate) struct Residence {
     /// Those of one value and location neither overlap nor touch.
     pub(crate) spans: Vec<Span>,
+    /// Each stands for many spans, from the start of the first to the end of the last.
+    pub(crate) outlines: Vec<Span>,
+    /// By class and tick: how many more values are in a register or slot than a tick earlier.
+    pub(crate) growth: BTreeMap<Class, Vec<i32>>,
     /// Each move's line, with each name under which its result is read. Sorted.
     pub(crate) carried: Vec<(Line, Value)>,
     pub(crate) operands: Vec<(Location, Tick)>,
     pub(crate) roots: Vec<(Location, Tick)>,
 }
 
-/// `location` must hold `value` at `tick`, which is in `node`.
-#[derive(Clone, Copy)]
-struct Demand {
-    node: usize,
-    tick: Tick,
-    location: Location,
-    value: Value,
-}
-
-struct Tracer<'a> {
-    listing: &'a Listing<'a>,
-    /// By location, sorted, each with its source if it is a move.
-    writes: FxHashMap<Location, Vec<(Tick, Option<Location>)>>,
-    pending: Vec<Demand>,
-    found: Residence,
-}
-
 /// Gives up if values enter blocks more than `limit` times in all.
-pub(crate) fn trace(
-    listing: &Listing<'_>,
-    allocation: &Allocation,
-    limit: usize,
-) -> Option<Residence> {
-    let (writes, pending, found) = Default::default();
-    let mut tracer = Tracer { listing, writes, pending, found };
-    for (index, node) in listing.nodes.iter().enumerate() {
-        for line in node.lines.clone() {
-            match listing.rows[line] {
-                Row::Move { to, from } => tracer.write(to, line * TICKS + LATE_DEF, Some(from)),
-                Row::Instruction(it) => tracer.instruction(allocation, index, line, it),
-                Row::Label(_) | Row::Other => {}
+pub(crate) fn trace(flow: &Flow<'_>, allocation: &Allocation, limit: usize) -> Option<Residence> {
+    let (function, lines) = (flow.listing.function, flow.listing.rows.len());
+    let mut found = Residence::default();
+    let mut demands = reads(flow, allocation, &mut found);
+    add_phi_inputs(flow, &mut demands, limit)?;
+
+    let (mut budget, mut outlined) = (limit, 0);
+    for (index, pending) in demands.into_iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+        let (value, mut spans) = (Value::new(index), Vec::new());
+        follow(
+            flow,
+            pending,
+            &mut budget,
+            |_| {},
+            |span, origin| {
+                spans.push(span);
+                found.carried.extend(
+                    matches!(origin, Origin::Move(_)).then_some((span.start / TICKS, value)),
+                );
+            },
+        )?;
+        let spans = merged(spans, |span| span.location);
+        let growth = found.growth.entry(function.class(value));
+        add_growth(
+            growth.or_insert_with(|| vec![0; lines * TICKS]),
+            &merged(spans.clone(), |_| ()),
+        );
+        found.spans.extend(spans);
+        if outlined > 0 || found.spans.len() > EXACT_SPANS + EXACT_PER_LINE * lines {
+            found.outline_from(outlined);
+            outlined = found.spans.len();
+        }
+        if found.spans.len() + found.carried.len() > EXACT_SPANS + MOST_PER_LINE * lines {
+            return None;
+        }
+    }
+    found.carried.sort_unstable();
+    found.carried.dedup();
+    Some(found)
+}
+
+impl Residence {
+    fn outline_from(&mut self, first: usize) {
+        let spans = self.spans.split_off(first);
+        for run in
+            spans.chunk_by(|one, next| (one.value, one.location) == (next.value, next.location))
+        {
+            match run[0].location.as_slot().is_some() && run.len() > FEW_SPANS {
+                true => self.outlines.push(Span { end: run[run.len() - 1].end, ..run[0] }),
+                false => self.spans.extend(run),
             }
         }
     }
-    tracer.writes.values_mut().for_each(|writes| writes.sort_unstable());
-    tracer.follow(limit)?;
-    let mut found = tracer.found;
-    found.spans = merged(found.spans, |span| (span.location, span.value));
-    found.carried.sort_unstable();
-    Some(found)
 }
 
 /// Joins the spans that have the same key and overlap or touch.
 pub(crate) fn merged<K: Ord>(mut spans: Vec<Span>, key: impl Fn(&Span) -> K) -> Vec<Span> {
-    spans.sort_unstable_by_key(|span| (key(span), span.start));
+    spans.sort_by_key(|span| (key(span), span.start));
     spans.dedup_by(|next, kept| {
         let joins = key(next) == key(kept) && next.start <= kept.end;
         if joins {
@@ -93,95 +118,90 @@ pub(crate) fn merged<K: Ord>(mut spans: Vec<Span>, key: impl Fn(&Span) -> K) -> 
     spans
 }
 
+pub(crate) fn add_growth(growth: &mut [i32], spans: &[Span]) {
+    for span in spans {
+        growth[span.start] += 1;
+        growth[span.end] -= 1;
+    }
+}
+
 pub(crate) fn is_storage(location: Location) -> bool {
     location.as_register().is_some() || location.as_slot().is_some()
 }
 
-impl Tracer<'_> {
-    fn write(&mut self, location: Location, tick: Tick, source: Option<Location>) {
-        self.writes.entry(location).or_default().push((tick, source));
-    }
-
-    fn demand(&mut self, demand: Demand) {
-        if is_storage(demand.location) && demand.value.index() < self.listing.function.value_count()
-        {
-            self.pending.push(demand);
-        }
-    }
-
-    fn instruction(&mut self, allocation: &Allocation, node: usize, line: Line, it: Instruction) {
-        let (function, start) = (self.listing.function, line * TICKS);
+/// By value, what operands and maps ask for. Notes where they stand in `found`.
+fn reads(flow: &Flow<'_>, allocation: &Allocation, found: &mut Residence) -> Vec<Vec<Demand>> {
+    let (listing, function) = (flow.listing, flow.listing.function);
+    let mut demands = vec![Vec::new(); function.value_count()];
+    for (line, &row) in listing.rows.iter().enumerate() {
+        let Row::Instruction(it) = row else { continue };
+        let node = listing.node_at(line);
+        let mut demand = |tick, location, value: Value| {
+            if let Some(list) = demands.get_mut(value.index()).filter(|_| is_storage(location)) {
+                list.push(Demand { node, tick, location, value });
+            }
+        };
         let locations = allocation.operand_locations(function, it);
-        for (operand, &location) in function.operands(it).iter().zip(locations) {
+        for (&operand, &location) in function.operands(it).iter().zip(locations) {
             let Some(value) = operand.value() else { continue };
-            let tick = start
-                + match (operand.is_def(), operand.is_late()) {
-                    (true, false) => EARLY_DEF,
-                    (false, false) => EARLY_USE,
-                    (true, true) => LATE_DEF,
-                    (false, true) => LATE_USE,
-                };
-            self.found.operands.push((location, tick));
-            if operand.is_use() {
-                self.demand(Demand { node, tick, location, value });
-                continue;
-            }
+            let tick = operand_tick(line, operand);
+            found.operands.push((location, tick));
             // A result takes its location even if nothing reads it.
-            self.write(location, tick, None);
-            self.demand(Demand { node, tick: start + LATE_USE, location, value });
-            if let Constraint::FixedAndSlot(_, slot) = operand.constraint() {
-                self.write(Slot::new(slot.into()).into(), tick, None);
-            }
-        }
-        for register in function.clobbers(it).iter() {
-            self.write(register.into(), start + CLOBBER, None);
+            demand(if operand.is_use() { tick } else { line * TICKS + LATE_USE }, location, value);
         }
         for entry in allocation.map(it) {
-            let (tick, location, value) = (start + COLLECT, entry.location, entry.value);
-            self.found.roots.push((location, tick));
-            self.demand(Demand { node, tick, location, value });
+            found.roots.push((entry.location, line * TICKS + COLLECT));
+            demand(line * TICKS + COLLECT, entry.location, entry.value);
         }
     }
+    demands
+}
 
-    fn follow(&mut self, limit: usize) -> Option<()> {
-        let Listing { function, nodes, .. } = self.listing;
-        let mut predecessors: Vec<Vec<(usize, Option<Edge>)>> = vec![Vec::new(); nodes.len()];
-        let mut phis = vec![None; function.value_count()];
-        for (index, node) in nodes.iter().enumerate() {
-            node.successors.iter().for_each(|&(to, edge)| predecessors[to].push((index, edge)));
-            let parameters = node.block.map_or(&[][..], |block| function.parameters(block));
-            for (position, parameter) in parameters.iter().enumerate() {
-                phis[parameter.index()] = Some((index, position));
-            }
-        }
-        let mut entered = vec![FxHashSet::default(); nodes.len()];
-        let (mut carried, mut budget) = (FxHashSet::default(), limit);
-        while let Some(Demand { node, tick, location, value }) = self.pending.pop() {
-            let first = nodes[node].lines.start * TICKS;
-            let writes = self.writes.get(&location).map_or(&[][..], Vec::as_slice);
-            let earlier = &writes[..writes.partition_point(|write| write.0 < tick)];
-            let write = earlier.last().copied().filter(|write| write.0 >= first);
-            let start = write.map_or(first, |write| write.0);
-            self.found.spans.push(Span { location, value, start, end: tick });
-            match write {
-                Some((_, Some(location))) if carried.insert((start / TICKS, value)) => {
-                    let tick = start - LATE_DEF + EARLY_USE;
-                    self.demand(Demand { node, tick, location, value });
+/// Adds what phis ask of their inputs, after which no value's demands depend on another's.
+fn add_phi_inputs(flow: &Flow<'_>, demands: &mut [Vec<Demand>], mut budget: usize) -> Option<()> {
+    let phis = (0..demands.len()).map(Value::new).filter(|&it| flow.is_phi(it));
+    let mut waiting: BTreeMap<_, _> = phis.map(|it| (it, demands[it.index()].clone())).collect();
+    let mut added = FxHashSet::default();
+    // Later phis first: they mostly read earlier ones, which are then followed once.
+    while let Some((_, pending)) = waiting.pop_last() {
+        let add = |input: Demand| {
+            if added.insert(input) {
+                demands[input.value.index()].push(input);
+                if flow.is_phi(input.value) {
+                    waiting.entry(input.value).or_default().push(input);
                 }
-                None if entered[node].insert((location, value)) => {
-                    budget = budget.checked_sub(predecessors[node].len())?;
-                    let phi = phis[value.index()].filter(|&(owner, _)| owner == node);
-                    for &(node, edge) in &predecessors[node] {
-                        let argument = phi.zip(edge).map(|(it, on)| function.arguments(on)[it.1]);
-                        let (tick, value) =
-                            (nodes[node].lines.end * TICKS, argument.unwrap_or(value));
-                        self.demand(Demand { node, tick, location, value });
-                    }
-                }
-                _ => {}
             }
-        }
-        self.found.carried = carried.into_iter().collect();
-        Some(())
+        };
+        follow(flow, pending, &mut budget, add, |_, _| {})?;
     }
+    Some(())
+}
+
+/// Follows demands for one value back to its definition. Shows `input` those that pass from a phi
+/// to another value, and `visit` each stretch.
+fn follow(
+    flow: &Flow<'_>,
+    mut pending: Vec<Demand>,
+    budget: &mut usize,
+    mut input: impl FnMut(Demand),
+    mut visit: impl FnMut(Span, Origin),
+) -> Option<()> {
+    let mut seen = FxHashSet::default();
+    while let Some(demand @ Demand { location, value, tick: end, .. }) = pending.pop() {
+        let (start, origin) = flow.origin(demand);
+        visit(Span { location, value, start, end }, origin);
+        match origin {
+            _ if !seen.insert((start, location)) => {}
+            Origin::Move(from) if is_storage(from) => {
+                pending.push(demand.before_move(start / TICKS, from))
+            }
+            Origin::Entry => {
+                let earlier = flow.before_entry(demand);
+                *budget = budget.checked_sub(earlier.len())?;
+                earlier.for_each(|it| if it.value == value { pending.push(it) } else { input(it) });
+            }
+            _ => {}
+        }
+    }
+    Some(())
 }

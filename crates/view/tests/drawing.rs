@@ -3,7 +3,7 @@
 use phinch_alloc::Allocator;
 use phinch_lir::text::parse;
 use phinch_testkit::lir::{Damage, damage, random_function};
-use phinch_view::{View, page};
+use phinch_view::{LirViewer, View, page};
 use serde_json::{Value, json};
 
 fn data(view: &View) -> Value {
@@ -100,6 +100,91 @@ fn a_rejection_marks_the_lines_that_play_a_part() {
     let other = json!([3, "defines v1, which is found instead"]);
     assert_eq!(marks("op def v1:int reg = r0"), json!([read, other]));
     assert_eq!(marks("move s0 <- r0\nmove s1 <- s0\nmove r1 <- r0"), json!([[4, "rejected here"]]));
+}
+
+#[test]
+fn a_move_that_spoils_a_value_is_marked_and_says_what_it_carries() {
+    let text = include_str!("cases/slot-overwritten.lir");
+    let drawing = data(&LirViewer::new(text).view(&parse(text).unwrap()[0], None));
+    let lines = &drawing["stages"][0]["lines"];
+    assert_eq!(lines[12], "  move s0 <- r1      ; THE BUG: slot reused  ; spill v1, not v0");
+    assert_eq!(lines[18], "  move r0 <- s0  ; reload v1, not v0");
+    assert_eq!(drawing["fault"]["marks"][1], json!([12, "overwrites v0 in s0 with v1"]));
+
+    let args = "b0:\nargs def v0:int reg = r0, def v1:int reg = r1\nmove s0 <- r0";
+    let renamed =
+        drawn(&format!("{args}\njump -> b1(v0)\nb1(v2:int):\nmove r0 <- r1\nret use v2 reg = r0"));
+    assert_eq!(renamed["fault"]["marks"][1], json!([6, "overwrites v2 in r0 with v1"]));
+    let slots = "slot s0: 8 at 0\nslot s1: 8 at 4";
+    for writer in ["move s1 <- r1", "op def v2:int stack = s1"] {
+        let overlapped = drawn(&format!("{slots}\n{args}\n{writer}\nret use v0 any = s0"));
+        assert_eq!(overlapped["fault"]["marks"][1], json!([6, "s1 overlaps s0"]));
+    }
+}
+
+#[test]
+fn a_file_and_its_printed_form_have_the_same_chart() {
+    let mut allocator = Allocator::new();
+    for seed in phinch_testkit::seeds(40) {
+        let function = random_function(seed);
+        let printed = function.show_allocated(allocator.allocate(&function).unwrap()).to_string();
+        let text = format!("{}\n{}", function.machine(), printed.replace('\n', " ; }\r\n\n"));
+        let parsed = &parse(&text).unwrap()[0];
+        let [written, printed] = [
+            LirViewer::new(&text).view(parsed, None),
+            View::lir(parsed.function(), parsed.allocation()),
+        ]
+        .map(|view| data(&view));
+        assert_eq!(items(&written["stages"]).len(), 1, "seed {seed}");
+        let held = |it| spans(it).iter().map(|span| (span.0, span.1)).collect::<Vec<_>>();
+        assert_eq!(held(&written["chart"]), held(&printed["chart"]), "seed {seed}");
+    }
+}
+
+#[test]
+#[cfg(feature = "jit")]
+fn a_value_that_has_gone_is_followed_to_what_stands_for_it() {
+    let text = "func @main(%n: i64) -> i64 {
+        entry:
+          %a = mul %n, %n
+          %b = copy %a
+          %c = copy %b
+          %yes = const bool true
+          %d = select %yes, %c, %n
+          branch %yes, left, right
+        left:
+          jump join
+        right:
+          jump join
+        join:
+          %e = phi left: %d, right: %n
+          %f = copy %e
+          return %f
+        }";
+    let drawing = hir_data(text, None);
+    let renames = items(&drawing["stages"][2]["renames"]);
+    for name in ["%a", "%b", "%c", "%d", "%e", "%f"] {
+        assert!(renames.contains(&json!([name, "%a"])), "{name}: {renames:?}");
+    }
+}
+
+#[test]
+#[cfg(feature = "jit")]
+fn a_page_grows_no_faster_than_its_function() {
+    let early_returns = |count: usize| {
+        let mut text = String::from("func @main(%n: i64) -> i64 {\nentry:\n");
+        text.extend((0..count).map(|it| format!("%v{it} = mul %n, {}\n", it + 3)));
+        text.extend((0..count).map(|it| {
+            format!("%c = eq %n, {it}\nbranch %c, r{it}, c{it}\nr{it}:\nreturn %v{it}\nc{it}:\n")
+        }));
+        hir_data(&(text + "return %n\n}"), None)
+    };
+    let [small, large] = [400, 1200].map(early_returns);
+    assert!(large.to_string().len() < 4 * small.to_string().len());
+    // The pressure stays exact: the last block needs one value.
+    let live = items(&large["chart"]["pressure"][0]["live"]);
+    assert_eq!(live.iter().map(index).max(), Some(1201));
+    assert!(live[live.len() / 2..].iter().filter(|&it| it == 1).count() > 600);
 }
 
 #[test]

@@ -1,87 +1,8 @@
-// Opens what `phinch view` writes in Chromium. Build the command first. PHINCH and CHROMIUM say
-// where the two programs are, and SCREENSHOTS names a folder for a picture of each test's end.
+// What the page shows, and what a click on it lights.
 
 import assert from "node:assert/strict";
-import { execSync, spawnSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { after, test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
-
-/** @import { Page } from "playwright-core" */
-
-const root = resolve(import.meta.dirname, "../../../..");
-const phinch =
-  process.env.PHINCH ?? resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "debug/phinch");
-const folder = mkdtempSync(join(tmpdir(), "phinch-view-"));
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim(),
-});
-after(async () => {
-  await browser.close();
-  rmSync(folder, { recursive: true });
-});
-
-/** @param {string} path from this folder */
-const read = (path) => readFileSync(resolve(import.meta.dirname, path), "utf8");
-
-/**
- * A test of the page for `input`, which must raise no error and ask for nothing but itself.
- * @param {string} name
- * @param {string} input
- * @param {number} status with which the command must exit
- * @param {(page: Page) => Promise<void>} check
- */
-function pageTest(name, input, status, check) {
-  test(name, async () => {
-    const file = join(folder, "page.html");
-    const run = spawnSync(phinch, ["view", "-", "-o", file], { input, encoding: "utf8" });
-    assert.equal(run.status, status, run.stderr ?? run.error);
-    const page = await browser.newPage({ viewport: { width: 1600, height: 900 }, offline: true });
-    // This only ends a test that hangs; a busy machine must not fail one.
-    page.setDefaultTimeout(300_000);
-    const [url, surprises] = [pathToFileURL(file).href, []];
-    page.on("pageerror", (error) => surprises.push(error.stack));
-    page.on("console", (it) => it.type() === "error" && surprises.push(it.text()));
-    page.on("request", (request) => request.url() === url || surprises.push(request.url()));
-    try {
-      await page.goto(url);
-      await check(page);
-    } finally {
-      const pictures = process.env.SCREENSHOTS;
-      if (pictures) await page.screenshot({ path: join(pictures, `${name}.png`) });
-      await page.close();
-      assert.deepEqual(surprises, []);
-    }
-  });
-}
-
-/** @type {(page: Page, title: string, selector: string) => import("playwright-core").Locator} */
-const within = (page, title, selector) => page.locator(`.pane[data-title="${title}"] ${selector}`);
-
-/** @type {(page: Page, title: string, selector: string) => Promise<string[]>} */
-const texts = (page, title, selector) => within(page, title, selector).allTextContents();
-
-/** @type {(page: Page, selector: string) => Promise<string[]>} */
-const nodes = (page, selector) =>
-  page.locator(`.node${selector}`).evaluateAll((all) => all.map((it) => it.dataset.name).sort());
-
-/**
- * The places on the chart that have the colour of the chosen value.
- * @param {Page} page
- */
-const glowing = (page) =>
-  page.locator(".chart canvas").evaluate((canvas) => {
-    const { data, width } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    const places = [];
-    for (let pixel = 0; pixel < data.length / 4; pixel += 7) {
-      const isGlow = [0xff, 0xdf, 0x7e].every((part, index) => data[4 * pixel + index] === part);
-      if (isGlow) places.push({ x: pixel % width, y: Math.floor(pixel / width) });
-    }
-    return places;
-  });
+import { join } from "node:path";
+import { glowing, nodes, pageTest, read, root, texts, within } from "./harness.js";
 
 pageTest("a click lights a value everywhere", read("loop.lir"), 0, async (page) => {
   assert.deepEqual(await nodes(page, ".loop"), ["b1"]);
@@ -149,9 +70,10 @@ pageTest("a rejection shows its read and path", read("rejected.lir"), 1, async (
   assert.deepEqual(await page.locator(".banner .step").allTextContents(), ["b0", "b2", "b3"]);
   assert.deepEqual(await nodes(page, ".on-path"), ["b0", "b2", "b3"]);
   assert.equal(await page.locator(".edge.on-path").count(), 2);
-  assert.deepEqual(await texts(page, "Allocated", ".row.marked"), [
-    "b0:s0 holds nothing yet",
-    "  ret use v0 fixed(r0) = r0needs v0 in r0",
+  assert.deepEqual(await texts(page, "Input", ".row.marked"), [
+    "b0: s0 holds nothing yet",
+    "  move r0 <- s0  ; reload garbage, not v0 brings garbage to r0",
+    "  ret use v0 fixed(r0) = r0 needs v0 in r0",
   ]);
 });
 
@@ -214,3 +136,133 @@ pageTest("a large function stays light", largeInput(), 0, async (page) => {
   await within(page, "Allocated", ".value").first().click();
   assert.notDeepEqual(await texts(page, "Input", ".chosen"), []);
 });
+
+const SPELLINGS = `func @"a;{b"(
+  %"n": i64, ; }
+  %m: i64
+) -> i64 {
+"entry":
+  %"x;y" = add %n, %"m"
+  %a = copy %"x\\u{3b}y"
+  %b = copy %"a"
+  jump "一个很长很长很长很长很长很长很长很长的名字"
+一个很长很长很长很长很长很长很长很长的名字:
+  return %b }`;
+
+pageTest("names are followed however they are spelt", SPELLINGS, 0, async (page) => {
+  const lines = await within(page, "Input", ".row").evaluateAll((all) => all.map((it) => it.title));
+  assert.deepEqual(
+    lines,
+    SPELLINGS.split("\n").map((it) => it.trim()),
+  );
+  for (const [name, spellings] of [
+    ["%n", ['%"n"', "%n"]],
+    ["%a", ["%a", '%"a"']],
+  ]) {
+    await within(page, "Input", `[data-name="${name}"]`).first().click();
+    assert.deepEqual(await texts(page, "Input", ".chosen"), spellings);
+    assert.match(await page.textContent("footer"), /lives in r/);
+  }
+  await page.click('.node[data-name="entry"]');
+  assert.deepEqual(await texts(page, "Input", ".chosen"), ['"entry"']);
+  const spare = await page
+    .locator(".node")
+    .evaluateAll((all) =>
+      all.map(
+        (it) => it.querySelector("rect").getBBox().width - it.querySelector("text").getBBox().width,
+      ),
+    );
+  assert.ok(
+    spare.every((it) => it > 0),
+    `${spare}`,
+  );
+});
+
+const SMALL = { width: 1366, height: 680 };
+
+/** Twenty references, each of which is a root at every later allocation. */
+function manyRoots() {
+  const all = [...Array(20).keys()];
+  const made = all.map((it) => `  %o${it} = new Cell, 0, 8\n`).join("");
+  const used = all.map((it) => `  store [%o${it}], %n\n`).join("");
+  return `kind Cell\nfunc @leaf() {\nentry:\n  return\n}\nfunc @main(%n: i64) {\nentry:\n${made}  call @leaf()\n${used}  return\n}`;
+}
+
+pageTest(
+  "roots and slots are in sight in a small window",
+  manyRoots(),
+  0,
+  async (page) => {
+    await page.fill('input[type="search"]', "o18");
+    await page.keyboard.press("Enter");
+    await page.locator('input[type="search"]').blur();
+    const visited = [];
+    for (let step = 0; step < 2; step++) {
+      await page.keyboard.press("n");
+      visited.push(...(await texts(page, "Input", ".current")));
+    }
+    assert.deepEqual(visited, ["  %o19 = new Cell, 0, 8", "  call @leaf()"]);
+    for (const title of ["Allocated", "Assembly"]) {
+      const rows = within(page, title, ".row").filter({ hasText: /safepoint\(|roots:/ });
+      const fits = await rows.evaluateAll((all) =>
+        all.map((row) => {
+          const { right } = row.closest(".scroller").getBoundingClientRect();
+          return [...row.children].every((it) => it.getBoundingClientRect().right <= right);
+        }),
+      );
+      assert.ok(fits.length > 0 && fits.every(Boolean), title);
+    }
+    assert.match(await page.getAttribute(".chart canvas", "aria-label"), / s\d+/);
+  },
+  SMALL,
+);
+
+pageTest("a chosen register's lane is lit", read("loop.lir"), 0, async (page) => {
+  await within(page, "Allocated", '[data-name="r3"]').first().click();
+  const rows = (await glowing(page)).map((it) => it.y);
+  assert.ok(rows.length > 500 && Math.max(...rows) - Math.min(...rows) <= 20);
+});
+
+/** The texts whose contrast with what is behind them is under 4.5:1, as WCAG 2 measures it. */
+function illegible() {
+  const context = new OffscreenCanvas(1, 1).getContext("2d");
+  const luminance = (/** @type {string[]} */ layers) => {
+    for (const fillStyle of layers) Object.assign(context, { fillStyle }).fillRect(0, 0, 1, 1);
+    const linear = (it) => (it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4);
+    const { data } = context.getImageData(0, 0, 1, 1);
+    return [0.2126, 0.7152, 0.0722].reduce(
+      (sum, it, at) => sum + it * linear(data[at] / 255),
+      0.05,
+    );
+  };
+  const all = [
+    ...document.querySelectorAll("body :is(span, button, p, footer, strong):not([aria-hidden])"),
+  ];
+  return all.flatMap((node) => {
+    const behind = [];
+    for (let it = node; it; it = it.parentElement)
+      behind.unshift(getComputedStyle(it).backgroundColor);
+    const [paper, ink] = [behind, [...behind, getComputedStyle(node).color]].map(luminance);
+    return Math.max(paper / ink, ink / paper) < 4.5 ? `${node.className}: ${node.textContent}` : [];
+  });
+}
+
+for (const [name, status] of [
+  ["loop.lir", 0],
+  ["loop.hir", 0],
+  ["../cases/slot-overwritten.lir", 1],
+]) {
+  pageTest(
+    `text is legible in ${name.split("/").at(-1)}`,
+    read(name),
+    status,
+    async (page) => {
+      await page.locator(".pane:not(.folded) .value").first().click();
+      for (const colorScheme of ["light", "dark"]) {
+        await page.emulateMedia({ colorScheme });
+        assert.deepEqual(await page.evaluate(illegible), [], colorScheme);
+      }
+    },
+    SMALL,
+  );
+}
