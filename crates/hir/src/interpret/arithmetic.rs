@@ -49,7 +49,7 @@ fn sign_bit(repr: Repr) -> u64 {
     1 << (width(repr) - 1)
 }
 
-pub(super) fn unary(operator: UnaryOp, value: Datum) -> Datum {
+pub(crate) fn unary(operator: UnaryOp, value: Datum) -> Datum {
     let (repr, bits) = (value.repr(), value.bits());
     let rounded = |round: fn(f64) -> f64| round_to(repr, round(double(value)));
     let bits = match operator {
@@ -73,7 +73,7 @@ pub(super) fn unary(operator: UnaryOp, value: Datum) -> Datum {
     Datum::from_bits(repr, bits)
 }
 
-pub(super) fn binary(operator: BinaryOp, left: Datum, right: Datum) -> Result<Datum, TrapCode> {
+pub(crate) fn binary(operator: BinaryOp, left: Datum, right: Datum) -> Result<Datum, TrapCode> {
     let (repr, width) = (left.repr(), width(left.repr()));
     if repr.is_float() {
         return Ok(float_binary(operator, left, right));
@@ -127,7 +127,7 @@ fn float_binary(operator: BinaryOp, left: Datum, right: Datum) -> Datum {
 }
 
 /// The wrapped result, and whether it overflowed.
-pub(super) fn overflowing(operator: CheckedOp, left: Datum, right: Datum) -> (Datum, bool) {
+pub(crate) fn overflowing(operator: CheckedOp, left: Datum, right: Datum) -> (Datum, bool) {
     let is_signed = matches!(operator, CheckedOp::Add | CheckedOp::Sub | CheckedOp::Mul);
     let [a, b] = [left, right].map(if is_signed { signed } else { unsigned });
     let exact = match operator {
@@ -139,7 +139,7 @@ pub(super) fn overflowing(operator: CheckedOp, left: Datum, right: Datum) -> (Da
     (wrap(left.repr(), exact), !range(left.repr(), is_signed).contains(&exact))
 }
 
-pub(super) fn compare(how: Comparison, left: Datum, right: Datum) -> bool {
+pub(crate) fn compare(how: Comparison, left: Datum, right: Datum) -> bool {
     use Comparison::{Eq, Ge, Gt, Le, Lt, Ne, UGe, UGt, ULe, ULt};
     let order = match how {
         _ if left.repr().is_float() => double(left).partial_cmp(&double(right)),
@@ -156,7 +156,7 @@ pub(super) fn compare(how: Comparison, left: Datum, right: Datum) -> bool {
     }
 }
 
-pub(super) fn convert(how: Conversion, to: Repr, value: Datum) -> Result<Datum, TrapCode> {
+pub(crate) fn convert(how: Conversion, to: Repr, value: Datum) -> Result<Datum, TrapCode> {
     let to_float =
         |n: i128| if to == Repr::F32 { Datum::F32(n as f32) } else { Datum::F64(n as f64) };
     let to_integer = |is_signed: bool| {

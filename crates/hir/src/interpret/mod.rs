@@ -3,7 +3,7 @@
 //! It runs code in SSA form or not, and trusts nothing: what the checker would reject either
 //! works or stops the run. Calls use a stack of frames on the heap, never Rust's own.
 
-mod arithmetic;
+pub(crate) mod arithmetic;
 mod datum;
 mod exits;
 mod host;

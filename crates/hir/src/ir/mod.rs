@@ -9,6 +9,7 @@ mod module;
 mod names;
 mod op;
 mod operators;
+mod rewrite;
 mod states;
 
 pub use access::Access;
