@@ -1,7 +1,7 @@
 //! Where each program comes from, and how it becomes a WebAssembly module.
 
 use crate::{data, registry, tool};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -44,13 +44,15 @@ struct Library {
 }
 
 const COMMON_HEADER: &str = include_str!("../programs/common.h");
-const COMMON_FLAGS: &str =
-    "--target=wasm32-wasi -O2 -DNDEBUG -Wl,--stack-first,-z,stack-size=4194304";
+const COMMON_FLAGS: &str = "--target=wasm32-wasi -DNDEBUG -Wl,--stack-first,-z,stack-size=4194304";
 
 impl Program {
     /// The programs that other people wrote.
     pub const REAL: [Self; 6] =
         [Self::Sqlite, Self::Quickjs, Self::Zstd, Self::Bzip2, Self::Esbuild, Self::Ruby];
+
+    /// The level of Clang's optimiser, unless another is asked for.
+    pub const USUAL_LEVEL: u8 = 2;
 
     /// Its name on the command line.
     pub fn name(self) -> String {
@@ -59,13 +61,20 @@ impl Program {
 
     /// The module's file, which is fetched and built on first use.
     pub fn wasm(self) -> Result<PathBuf> {
+        self.wasm_at(Self::USUAL_LEVEL)
+    }
+
+    /// The same, at a chosen level of Clang's optimiser. The C library stays as it was installed.
+    pub fn wasm_at(self, level: u8) -> Result<PathBuf> {
         let (name, recipe) = (self.name(), self.recipe());
+        let is_built = matches!(recipe, Recipe::Compile { .. });
+        ensure!(is_built || level == Self::USUAL_LEVEL, "{name} comes already compiled");
         let inputs = (&recipe, COMMON_HEADER, COMMON_FLAGS);
-        data::cached("programs", &format!("{name}.wasm"), inputs, |module| {
+        data::cached("programs", &format!("{name}-O{level}.wasm"), inputs, |module| {
             eprintln!("getting {name}");
             match &recipe {
                 Recipe::Compile { driver, library, flags } => {
-                    compile(&name, driver, library.as_ref(), flags, module)
+                    compile(&name, driver, library.as_ref(), &format!("-O{level} {flags}"), module)
                 }
                 Recipe::Npm { package, file } => registry::npm_file(package, file, module),
             }

@@ -28,12 +28,14 @@ enum Input {
 pub enum Scale {
     /// Some tens of millions of instructions: little enough for Valgrind.
     Counted,
+    /// A fifth of `Timed`, for comparisons with many sides.
+    Brief,
     /// Some tenths of a second.
     Timed,
 }
 
 /// All that a run depends on, beside the module.
-#[derive(Debug, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub struct Invocation {
     /// The command line, with the program's name first.
     pub arguments: Vec<String>,
@@ -90,6 +92,7 @@ impl Workload {
     pub fn invocation(&self, scale: Scale) -> Invocation {
         let size = match scale {
             Scale::Counted => self.counted_size,
+            Scale::Brief => self.timed_size / 5,
             Scale::Timed => self.timed_size,
         };
         let (arguments, stdin) = match self.input {

@@ -1,10 +1,10 @@
 //! A module's state, and calls into and out of its code.
 
 use crate::Module;
+use crate::declarations::{Initial, all};
 use crate::helper::{BUILT_IN, Helper};
 use crate::layout::repr;
 use crate::memory::Memory;
-use crate::module::{Initial, all};
 use anyhow::{Context, Result, bail, ensure};
 use phinch::hir::{Datum, FuncId, Stop};
 use phinch::jit::{Program, Runtime};
@@ -95,7 +95,7 @@ impl<'a, H: Host> Instance<'a, H> {
     pub fn global(&mut self, name: &str) -> Result<Datum> {
         let index = self.export(ExternalKind::Global, name)?;
         let (ty, _) = self.state.module.declarations.globals[index as usize];
-        Ok(Datum::from_bits(repr(ty), self.state.global(index)))
+        Ok(Datum::from_bits(repr(ty.content_type), self.state.global(index)))
     }
 
     fn export(&self, kind: ExternalKind, name: &str) -> Result<u32> {
@@ -149,9 +149,9 @@ impl State<'_> {
             let bits = match initial {
                 Initial::Expression(expression) => self.evaluate(expression)?,
                 Initial::Import(import) => {
+                    let ty = ty.content_type;
                     let value = host.global(import.module, import.name);
-                    let value =
-                        value.filter(|it| it.repr() == repr(*ty) && !ty.is_reference_type());
+                    let value = value.filter(|it| it.repr() == repr(ty) && !ty.is_reference_type());
                     value.ok_or_else(|| Unlinkable::new(import))?.bits()
                 }
             };

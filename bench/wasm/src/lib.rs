@@ -6,12 +6,14 @@
 //! Code does not depend on the instance that runs it. Every function takes the address of the linear
 //! memory first, and finds the rest of the instance below that address: see `layout`.
 
+mod declarations;
 mod helper;
 mod instance;
 mod layout;
 mod memory;
 mod module;
+mod regions;
 mod translate;
 
 pub use instance::{Host, Instance, Unlinkable};
-pub use module::{Module, Times};
+pub use module::{Module, Times, Translation};

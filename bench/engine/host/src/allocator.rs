@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use bench_corpus::clock::thread_seconds;
-use bench_recording::{Recording, file};
+use bench_corpus::recording::{Recording, file};
 use regalloc2::{Ctx, Function, MachineEnv, RegAllocError, RegallocOptions};
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bench_corpus::Invocation;
-use bench_corpus::clock::thread_seconds;
+use bench_corpus::contender::measured;
 use bench_corpus::report::Ran;
 use bench_corpus::wasi::{self, Wasi};
 use wasmtime::{Caller, Extern, Func, ImportType, Instance, Module, Store, Val, format_err};
@@ -15,12 +15,11 @@ pub(crate) fn run(module: &Module, invocation: Invocation) -> Result<Ran> {
     let imports: Vec<Extern> = imports.collect();
     let instance = Instance::new(&mut store, module, &imports)?;
 
-    let start = thread_seconds();
-    let result = match instance.get_typed_func::<(), ()>(&mut store, "_start") {
-        Ok(main) => main.call(&mut store, ()).map_err(Into::into),
-        Err(_) => run_ruby(&mut store, instance),
-    };
-    let seconds = thread_seconds() - start;
+    let (result, seconds) =
+        measured(|| match instance.get_typed_func::<(), ()>(&mut store, "_start") {
+            Ok(main) => main.call(&mut store, ()).map_err(Into::into),
+            Err(_) => run_ruby(&mut store, instance),
+        });
 
     let wasi = store.into_data();
     if let Err(error) = result

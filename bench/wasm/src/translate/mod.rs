@@ -7,8 +7,8 @@ mod control;
 mod numeric;
 mod state;
 
+use crate::declarations::Declarations;
 use crate::layout::repr;
-use crate::module::Declarations;
 use control::Frame;
 use phinch::hir::{Block, Builder, Conversion, Repr, Type, Value, Variable};
 use wasmparser::{

@@ -3,6 +3,7 @@
 use super::Translator;
 use crate::helper::{Helper, Native};
 use crate::layout::{Layout, PAGE_BYTES, repr};
+use crate::regions::Part;
 use phinch::hir::{Access, Conversion, Repr, TrapCode, Value, Width};
 use wasmparser::{MemArg, Operator as Op};
 
@@ -36,23 +37,27 @@ impl Translator<'_, '_> {
             }
             Op::I64Store32 { memarg } => self.store(Some(Width::U32), memarg),
 
-            Op::MemorySize { .. } => self.read(I32, self.base, Layout::PAGES),
-            Op::TableSize { table } => self.read(I32, self.base, layout.table_length(table)),
+            Op::MemorySize { .. } => self.read(I32, self.base, Part::Extents.at(Layout::PAGES)),
+            Op::TableSize { table } => {
+                let extent = self.module.table_extent(table);
+                self.read(I32, self.base, extent.at(layout.table_length(table)));
+            }
             Op::GlobalGet { global_index } => {
-                let repr = repr(self.module.globals[global_index as usize].0);
-                self.read(repr, self.base, layout.global(global_index));
+                let ty = self.module.globals[global_index as usize].0;
+                let part = if ty.mutable { Part::Globals } else { Part::Fixed };
+                self.read(repr(ty.content_type), self.base, part.at(layout.global(global_index)));
             }
             Op::GlobalSet { global_index } => {
                 let value = self.pop();
-                self.b.store(self.base, layout.global(global_index), value);
+                self.b.store(self.base, Part::Globals.at(layout.global(global_index)), value);
             }
             Op::TableGet { table } => {
                 let element = self.pop_element(table);
-                self.read(I32, element, 0);
+                self.read(I32, element, Part::Elements.at(0));
             }
             Op::TableSet { table } => {
                 let (reference, element) = (self.pop(), self.pop_element(table));
-                self.b.store(element, 0, reference);
+                self.b.store(element, Part::Elements.at(0), reference);
             }
 
             Op::Call { function_index } => self.call(function_index),
@@ -78,7 +83,7 @@ impl Translator<'_, '_> {
     }
 
     #[inline]
-    fn read(&mut self, repr: Repr, address: Value, access: impl Into<Access>) {
+    fn read(&mut self, repr: Repr, address: Value, access: Access) {
         let value = self.b.load(repr, address, access);
         self.push(value);
     }
@@ -102,8 +107,8 @@ impl Translator<'_, '_> {
             None => (self.address_of(index), offset),
         };
         let (address, access) = match i32::try_from(offset) {
-            Ok(offset) => (address, Access::at(offset)),
-            Err(_) => (self.b.add(address, offset as i64), Access::at(0)),
+            Ok(offset) => (address, Part::Memory.at(offset)),
+            Err(_) => (self.b.add(address, offset as i64), Part::Memory.at(0)),
         };
         (address, width.map_or(access, |width| access.narrow(width)).faulting())
     }
@@ -132,10 +137,11 @@ impl Translator<'_, '_> {
     /// The address of a table's element.
     fn pop_element(&mut self, table: u32) -> Value {
         let (index, layout) = (self.pop(), self.module.layout());
-        let length = self.b.load(Repr::I32, self.base, layout.table_length(table));
+        let extent = self.module.table_extent(table);
+        let length = self.b.load(Repr::I32, self.base, extent.at(layout.table_length(table)));
         let is_outside = self.b.uge(index, length);
         self.b.trap_if(is_outside, TrapCode::OutOfBounds);
-        let elements = self.b.load(Repr::Ptr, self.base, layout.table_elements(table));
+        let elements = self.b.load(Repr::Ptr, self.base, extent.at(layout.table_elements(table)));
         self.indexed(elements, index, 2)
     }
 
@@ -147,15 +153,15 @@ impl Translator<'_, '_> {
 
     fn call_indirect(&mut self, ty: u32, table: u32) {
         let (element, layout) = (self.pop_element(table), self.module.layout());
-        let reference = self.b.load(Repr::I32, element, 0);
+        let reference = self.b.load(Repr::I32, element, Part::Elements.at(0));
         let (expected, entry) =
             (&self.module.types[ty as usize], self.indexed(self.base, reference, 2));
-        let number = self.b.load(Repr::I32, entry, layout.type_numbers());
+        let number = self.b.load(Repr::I32, entry, Part::Fixed.at(layout.type_numbers()));
         let differs = self.b.ne(number, i64::from(expected.number));
         self.b.trap_if(differs, TrapCode::BadCall);
         self.pop_call_arguments(ty);
         let entry = self.indexed(self.base, reference, 3);
-        let target = self.b.load(Repr::Ptr, entry, layout.addresses());
+        let target = self.b.load(Repr::Ptr, entry, Part::Fixed.at(layout.addresses()));
         let results = self.b.call_indirect(expected.signature, target, &self.buffers.arguments);
         self.buffers.stack.extend_from_slice(results);
     }
@@ -169,7 +175,7 @@ impl Translator<'_, '_> {
     /// Checks the bounds here, so that the C library can do the rest with no way to fail.
     fn fill_or_copy(&mut self, native: Native) {
         let (count, from, to) = (self.pop(), self.pop(), self.pop());
-        let pages = self.b.load(Repr::I32, self.base, Layout::PAGES);
+        let pages = self.b.load(Repr::I32, self.base, Part::Extents.at(Layout::PAGES));
         let [count, pages] =
             [count, pages].map(|it| self.b.convert(Conversion::ZeroExtend, Repr::I64, it));
         let length = self.b.mul(pages, PAGE_BYTES as i64);

@@ -1,0 +1,129 @@
+//! Stock Wasmtime as a contender, with all turned off that `bench/wasm` does not do and that can be.
+
+#[path = "../engine/host/src/run.rs"]
+mod run;
+
+use anyhow::Result;
+use bench_corpus::contender::{Contender, Foreign, Text, serve};
+use bench_corpus::report::{Ran, Symbol};
+use bench_corpus::{Invocation, data};
+use cranelift_codegen::timing::{Pass, Profiler, set_thread_profiler};
+use object::{Object, ObjectSymbol};
+use std::any::Any;
+use std::path::PathBuf;
+use wasmtime::{Config, Engine, Module, OptLevel, Strategy};
+
+/// Saved modules depend on this file.
+pub(crate) const FINGERPRINT: &str = include_str!("peer.rs");
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Serves a module with Cranelift.
+    Cranelift {
+        wasm: PathBuf,
+        /// Use `opt_level=none`, and not `speed`.
+        #[arg(long)]
+        no_optimize: bool,
+        /// Compile for this triple, and load nothing.
+        #[arg(long)]
+        target: Option<String>,
+    },
+    /// Serves a module with Winch.
+    Winch { wasm: PathBuf },
+    /// Compiles a module for a processor that Valgrind can play, and saves it.
+    Save { wasm: PathBuf, image: PathBuf },
+    /// Serves a saved module.
+    Load { image: PathBuf },
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        let mut config = lean_config();
+        match self {
+            Self::Cranelift { wasm, no_optimize, target } => {
+                let level = if no_optimize { OptLevel::None } else { OptLevel::Speed };
+                config.cranelift_opt_level(level);
+                match target {
+                    Some(triple) => cross_compile(config.target(&triple)?, &data::read(&wasm)?),
+                    None => compile(&config, &data::read(&wasm)?),
+                }
+            }
+            Self::Winch { wasm } => compile(config.strategy(Strategy::Winch), &data::read(&wasm)?),
+            Self::Save { wasm, image } => {
+                data::write(&image, countable(config)?.precompile_module(&data::read(&wasm)?)?)
+            }
+            Self::Load { image } => {
+                let engine = countable(config)?;
+                // SAFETY: the harness passes only images that `save` wrote, and never changes one.
+                serve(|| Ok(Stock(unsafe { Module::deserialize_file(&engine, image) }?)))
+            }
+        }
+    }
+}
+
+/// Cranelift reads the clock round each of its passes, unless it is given another profiler.
+pub(crate) fn stop_timing_passes() {
+    struct Idle;
+
+    impl Profiler for Idle {
+        fn start_pass(&self, _: Pass) -> Box<dyn Any> {
+            Box::new(())
+        }
+    }
+
+    set_thread_profiler(Box::new(Idle));
+}
+
+fn lean_config() -> Config {
+    let mut config = Config::new();
+    config.native_unwind_info(false).generate_address_map(false).table_lazy_init(false);
+    for guard in ["enable_heap_access_spectre_mitigation", "enable_table_access_spectre_mitigation"]
+    {
+        // SAFETY: the modules are trusted, and these guards change no result.
+        unsafe { config.cranelift_flag_set(guard, "false") };
+    }
+    config
+}
+
+/// Valgrind cannot run AVX-512.
+fn countable(mut config: Config) -> Result<Engine> {
+    config.target("x86_64-unknown-linux-gnu")?;
+    for feature in ["x86-64-v3", "has_avx"] {
+        // SAFETY: Wasmtime refuses to load code that needs a feature which the processor lacks.
+        unsafe { config.cranelift_flag_enable(feature) };
+    }
+    Ok(Engine::new(&config)?)
+}
+
+fn compile(config: &Config, wasm: &[u8]) -> Result<()> {
+    let engine = Engine::new(config)?;
+    serve(|| Ok(Stock(Module::from_binary(&engine, wasm)?)))
+}
+
+fn cross_compile(config: &Config, wasm: &[u8]) -> Result<()> {
+    let engine = Engine::new(config)?;
+    serve(|| {
+        let image = engine.precompile_module(wasm)?;
+        let file = object::read::elf::ElfFile64::<object::Endianness>::parse(&*image)?;
+        let is_body = |name: &str| name.starts_with("wasm[0]::function[");
+        let bodies = file.symbols().filter(|symbol| symbol.name().is_ok_and(is_body));
+        Ok(Foreign(bodies.map(|symbol| symbol.size() as usize).collect()))
+    })
+}
+
+struct Stock(Module);
+
+impl Contender for Stock {
+    fn run(&self, invocation: Invocation) -> Result<Ran> {
+        run::run(&self.0, invocation)
+    }
+
+    fn text(&self) -> Text {
+        let functions = self.0.functions().map(|function| Symbol {
+            name: function.name.unwrap_or_else(|| format!("function{}", function.index.as_u32())),
+            offset: function.offset,
+            bytes: function.len,
+        });
+        Text { bytes: self.0.text().to_vec(), functions: functions.collect() }
+    }
+}
