@@ -116,7 +116,7 @@ pub(crate) fn cargo(subcommand: &str, arguments: &[String]) -> Result<()> {
 }
 
 fn generate_shim() -> Result<PathBuf> {
-    const ENTRY: &str = "pub(crate) fn run_with_ctx";
+    const ENTRY: &str = "pub fn run_with_ctx";
     let (stock, shim) =
         (registry::crate_source("regalloc2", REGALLOC2_VERSION)?, data::folder("shim")?);
     let mut pending = vec![PathBuf::from("Cargo.toml"), PathBuf::from("src")];
@@ -131,7 +131,7 @@ fn generate_shim() -> Result<PathBuf> {
         if path == Path::new("src/lib.rs") {
             ensure!(text.contains(ENTRY), "regalloc2 has no `{ENTRY}` to replace");
             let (stock, hook) =
-                (text.replace(ENTRY, "pub(crate) fn run_builtin"), source("engine/hook.rs")?);
+                (text.replace(ENTRY, "pub fn run_builtin"), source("engine/hook.rs")?);
             text = format!("#![allow(warnings)]\n{stock}{hook}");
         }
         data::write(&shim.join(path), text)?;
