@@ -30,6 +30,7 @@
 mod duplicate;
 mod escape;
 mod fold;
+mod inline;
 mod loops;
 mod optimizer;
 mod place;
@@ -41,5 +42,6 @@ mod tags;
 mod thread;
 mod webs;
 
+pub use inline::Inliner;
 pub use loops::Registers;
 pub use optimizer::{Optimizer, Pass};

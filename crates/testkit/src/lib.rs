@@ -6,11 +6,13 @@ pub mod hir;
 pub mod lir;
 pub mod target;
 
-/// The seeds that a property test runs: `quick` of them, or as many as `PHINCH_SEEDS` says.
+/// The seeds that a property test runs: `quick` of them, or as many as `PHINCH_SEEDS` says, from 0
+/// or from `PHINCH_FIRST_SEED`.
 ///
 /// # Panics
-/// If the variable is set to something other than a number.
+/// If a variable is set to something other than a number.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
-    let asked = std::env::var("PHINCH_SEEDS").ok();
-    0..asked.map_or(quick, |count| count.parse().expect("PHINCH_SEEDS must be a number"))
+    let number = |name| std::env::var(name).ok().map(|text| text.parse().expect("a number"));
+    let first = number("PHINCH_FIRST_SEED").unwrap_or(0);
+    first..first + number("PHINCH_SEEDS").unwrap_or(quick)
 }

@@ -137,6 +137,35 @@ impl Function {
         BlockList { start, len: self.block_lists.len() as u32 - start }
     }
 
+    /// An operation of `other` as this function must write it. `block` translates its blocks.
+    pub fn import_op(&mut self, other: &Self, op: Op, block: impl Fn(Block) -> Block) -> Op {
+        let mut list =
+            |list| self.add_block_list(other.block_list(list).iter().map(|&it| block(it)));
+        match op {
+            Op::Phi(labels) => Op::Phi(list(labels)),
+            Op::Switch(targets) => Op::Switch(list(targets)),
+            Op::Jump(target) => Op::Jump(block(target)),
+            Op::Branch(targets) => Op::Branch(targets.map(block)),
+            Op::Load(access, ty) => Op::Load(access, self.add_named_type(other.named_type(ty))),
+            Op::New(ty) => Op::New(self.add_named_type(other.named_type(ty))),
+            Op::Is(ty) => Op::Is(self.add_named_type(other.named_type(ty))),
+            Op::Refine(ty) => Op::Refine(self.add_named_type(other.named_type(ty))),
+            Op::Guard(guard) => {
+                Op::Guard(self.add_guard(other.guard(guard).condition, other.guard(guard).exit))
+            }
+            Op::VirtualNew(shape) => {
+                let (ty, fields) = other.virtual_object(shape);
+                Op::VirtualNew(self.add_virtual_object(ty, fields))
+            }
+            // No default, so that a new operation that names part of its function cannot be missed.
+            Op::Copy | Op::Unary(_) | Op::Binary(_) | Op::Overflowing(_) | Op::Compare(_) => op,
+            Op::Convert(..) | Op::Select | Op::Store(_) | Op::Field | Op::StackSlot(_) => op,
+            Op::Object(_) | Op::Box | Op::Unbox(_) | Op::VirtualBox | Op::Frame(_) => op,
+            Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) | Op::Finish(_) => op,
+            Op::FunctionAddress(_) | Op::Poll | Op::Return | Op::Exit(_) => op,
+        }
+    }
+
     /// Adds an instruction at the end of `block`.
     pub fn append(&mut self, block: Block, op: Op, operands: &[Value], results: &[Value]) -> Inst {
         let inst = self.add_inst(op, operands, results, SourcePosition::MAX);
