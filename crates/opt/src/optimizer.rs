@@ -128,7 +128,7 @@ impl Optimizer {
         after: &mut dyn FnMut(Pass, &Function),
     ) -> Result<(), Faults> {
         context.prepare(env, func)?;
-        self.folder.start();
+        self.folder.start(func);
         Run { passes: self, context, env, func, after }.all();
         Ok(())
     }

@@ -11,8 +11,16 @@ pub(crate) struct Range {
     pub(crate) high: i64,
 }
 
+impl Default for Range {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
 impl Range {
     pub(crate) const ALL: Self = Self::new(i64::MIN, i64::MAX);
+    /// Where a join starts. To [`meet`](Self::meet) it changes nothing.
+    pub(crate) const EMPTY: Self = Self::new(i64::MAX, i64::MIN);
 
     #[inline]
     pub(crate) const fn new(low: i64, high: i64) -> Self {

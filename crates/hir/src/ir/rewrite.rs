@@ -10,6 +10,11 @@ use crate::types::{Repr, Type};
 
 #[doc(hidden)]
 impl Function {
+    /// How many guards have been added. Copies of one count once.
+    pub fn guard_count(&self) -> usize {
+        self.guards.len()
+    }
+
     /// A new instruction in no block, which stands for `model` in errors and listings.
     pub fn add_inst_like(
         &mut self,

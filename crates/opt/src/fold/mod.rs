@@ -17,6 +17,7 @@
 //! value that dominates it. So whatever a guard proves stays below that guard.
 
 mod control;
+mod counters;
 mod facts;
 mod identities;
 mod memory;
@@ -56,6 +57,7 @@ pub(crate) struct Folder {
     walk: walk::Walk,
     memory: memory::History,
     phis: phis::Buffers,
+    arrivals: phis::Arrivals,
     /// The sums that a run on this function has shown not to wrap, for the next run's loops.
     never_wraps: Side<Inst, bool>,
     /// The block being read, and what is kept of it and of those that it has absorbed.
@@ -72,6 +74,7 @@ struct Fold<'a> {
     facts: &'a mut Facts,
     walk: &'a mut walk::Walk,
     memory: &'a mut memory::History,
+    arrivals: &'a mut phis::Arrivals,
     never_wraps: &'a mut Side<Inst, bool>,
     kept: &'a mut Vec<Inst>,
     operands: &'a mut Vec<Value>,
@@ -84,7 +87,8 @@ struct Fold<'a> {
 
 impl Folder {
     /// Forgets the last function.
-    pub(crate) fn start(&mut self) {
+    pub(crate) fn start(&mut self, func: &Function) {
+        self.arrivals.start_function(func);
         self.never_wraps.items.clear();
     }
 
@@ -101,6 +105,7 @@ impl Folder {
         }
         self.never_wraps.items.resize(func.inst_count(), false);
         self.memory.clear();
+        self.arrivals.start_run(func);
         let has_raw_words = self.facts.has_objects && takes_addresses(func);
         let mut fold = Fold {
             env,
@@ -109,6 +114,7 @@ impl Folder {
             facts: &mut self.facts,
             walk: &mut self.walk,
             memory: &mut self.memory,
+            arrivals: &mut self.arrivals,
             never_wraps: &mut self.never_wraps,
             kept: &mut self.kept,
             operands: &mut self.operands,
@@ -119,7 +125,8 @@ impl Folder {
         };
         fold.walk_blocks(&mut self.unread);
         let mut findings = fold.findings;
-        findings.is_unsettled |= fold.has_new_counter && findings.may_peel;
+        findings.is_unsettled |=
+            findings.may_peel && (fold.has_new_counter || self.arrivals.have_news());
         findings.is_unsettled |= self.complete_phis(context, env, func);
         findings
     }

@@ -1,21 +1,18 @@
-//! Phis: those with one value go, the rest get ranges and types, and a loop's counters get bounds.
+//! Phis: those with one value go, and the rest get ranges and types.
 //!
 //! A loop's header is met before its back edges, so its phis are completed after the walk.
 
 use phinch_hir::{
-    BinaryOp, Block, BlockList, CheckedOp, Comparison, Condition, Context, ControlFlow,
-    Environment, Function, Inst, Op, Repr, Type, Value,
+    Block, BlockList, Context, ControlFlow, Environment, Function, Inst, Op, Repr, Type, Value,
 };
 
-use super::walk::Entrance;
+use super::walk::{Entrance, Leaves};
 use super::{Fold, Folder};
-use crate::range::{Orders, Range};
-use crate::side::{NONE, defining, source, terminator};
+use crate::range::Range;
+use crate::side::{Side, terminator};
 
 /// Finding an edge's inputs takes a search, which is skipped for a block with more edges.
 const FEW_EDGES: usize = 8;
-/// How many steps and phis are followed from a back edge to the counter.
-const COUNTER_STEPS: usize = 6;
 
 #[derive(Debug, Default)]
 pub(super) struct Buffers {
@@ -23,19 +20,58 @@ pub(super) struct Buffers {
     types: Vec<(Value, Type)>,
 }
 
+/// The ranges of phis' inputs on their own edges, where more is known of them than at the join.
+/// Those of a header are whole only after the walk, and serve the next run.
+#[derive(Debug, Default)]
+pub(super) struct Arrivals {
+    /// They take time, and pay only in code that is dense in checks.
+    pub(super) are_wanted: bool,
+    now: Side<Value, Range>,
+    last_run: Side<Value, Range>,
+    /// What this run took for the range of each header's phi that no earlier run has seen.
+    guesses: Vec<(Value, Range)>,
+}
+
+impl Arrivals {
+    pub(super) fn start_function(&mut self, func: &Function) {
+        const INSTRUCTIONS_TO_A_GUARD: usize = 32;
+        self.are_wanted = func.guard_count() * INSTRUCTIONS_TO_A_GUARD >= func.inst_count();
+        self.now.items.clear();
+    }
+
+    pub(super) fn start_run(&mut self, func: &Function) {
+        std::mem::swap(&mut self.now, &mut self.last_run);
+        self.now.reset(if self.are_wanted { func.value_count() } else { 0 }, Range::EMPTY);
+        self.guesses.clear();
+    }
+
+    /// Whether the next run would start a loop with a narrower range.
+    pub(super) fn have_news(&self) -> bool {
+        self.guesses.iter().any(|&(phi, guess)| guess.meet(self.now.get(phi)) != guess)
+    }
+}
+
 impl Fold<'_> {
-    /// Gives the phis on an edge the narrowed objects that are in force at its source.
-    pub(super) fn rename_inputs(&mut self, source: Block, target: Block) {
-        if self.flow.predecessors(target).len() > FEW_EDGES {
+    /// Gives the phis on an edge the narrowed objects and ranges that are in force on it.
+    pub(super) fn pass_inputs(&mut self, source: Block, leaves: Leaves, target: Block) {
+        if self.func.phis(target).is_empty() || self.flow.predecessors(target).len() > FEW_EDGES {
             return;
+        }
+        let mark = self.facts.mark();
+        if self.arrivals.are_wanted && leaves == Leaves::Anywhere {
+            self.assume_edge(terminator(self.func, source), target);
         }
         for index in 0..self.func.phis(target).len() {
             let phi = self.func.phis(target)[index];
             let edge = self.func.phi_inputs(phi).position(|input| input.0 == source);
-            if let Some(input) = edge.map(|edge| &mut self.func.operands_mut(phi)[edge]) {
-                *input = self.facts.resolve(*input);
+            let result = self.func.results(phi)[0];
+            let input = &mut self.func.operands_mut(phi)[edge.expect("a phi names every edge")];
+            *input = self.facts.resolve(*input);
+            if let Some(range) = self.arrivals.now.items.get_mut(result.index()) {
+                *range = range.join(self.facts.range(*input));
             }
         }
+        self.facts.restore(mark);
     }
 
     pub(super) fn fold_phis(&mut self, block: Block, entrance: Entrance) {
@@ -46,10 +82,14 @@ impl Fold<'_> {
             let fact = &mut self.facts.of[result];
             fact.visit = self.visit;
             fact.is_raw = self.findings.has_raw_words && entrance != Entrance::Plain;
+            fact.range = fact.range.meet(self.arrivals.last_run.get(result));
             match entrance {
                 Entrance::Plain => self.fold_join(block, phi, result),
                 Entrance::Header if self.func.repr(result).is_integer() => {
                     self.bound_counter(block, phi, result);
+                    if self.arrivals.last_run.get(result) == Range::EMPTY {
+                        self.arrivals.guesses.push((result, self.facts.range(result)));
+                    }
                 }
                 _ => {}
             }
@@ -93,125 +133,8 @@ impl Fold<'_> {
             return;
         }
         let fact = &mut self.facts.of[result];
-        (fact.range, fact.is_raw) = (fact.range.meet(range), is_raw);
-    }
-
-    /// A counter that only rises is never less than it started, and one that only falls never more.
-    fn bound_counter(&mut self, header: Block, phi: Inst, counter: Value) {
-        let (mut start, mut back) = (None, None);
-        for (source, input) in self.func.phi_inputs(phi) {
-            let is_forward = self.walk.is_forward(source, header);
-            let edge = if is_forward { &mut start } else { &mut back };
-            if !is_forward || self.walk.is_taken(source, header) {
-                let input = self.facts.resolve(input);
-                match *edge {
-                    None => *edge = Some((Some(source), input)),
-                    Some((_, other)) if other == input => *edge = Some((None, input)),
-                    Some(_) => return,
-                }
-            }
-        }
-        let (Some((_, start)), Some((latch, next))) = (start, back) else { return };
-        let first = self.facts.range(start);
-        if let Some((limit, orders)) = latch.and_then(|latch| self.latch_test(latch, header, next))
-        {
-            self.bound_by_test(counter, start, limit, orders);
-        }
-        match self.change(next, counter) {
-            Some(change) if change.is_natural() => {
-                self.facts.narrow(counter, Range::new(first.low, i64::MAX));
-            }
-            Some(change) if change.high <= 0 => {
-                self.facts.narrow(counter, Range::new(i64::MIN, first.high));
-                if first.single().is_none() {
-                    self.facts.limit(counter, start, false);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// What `next` is compared with before the back edge is taken, and how they are then ordered.
-    fn latch_test(&self, latch: Block, header: Block, next: Value) -> Option<(Value, Orders)> {
-        let branch = terminator(self.func, latch);
-        let Op::Branch([yes, _]) = self.func.op(branch) else { return None };
-        let (Op::Compare(how), &[left, right]) = source(self.func, self.func.operands(branch)[0])?
-        else {
-            return None;
-        };
-        let orders = if yes == header { Orders::of(how) } else { !Orders::of(how) };
-        let (limit, orders) = match (left == next, right == next) {
-            (true, _) => (right, orders),
-            (_, true) => (left, orders.mirrored()),
-            _ => return None,
-        };
-        Some((self.facts.resolve(limit), orders))
-    }
-
-    /// The counter is `start`, or has passed the test against `limit`.
-    fn bound_by_test(&mut self, counter: Value, start: Value, limit: Value, orders: Orders) {
-        let repr = self.func.repr(counter);
-        let is_invariant = self.facts.of[limit].visit < self.visit;
-        let bounds = if is_invariant { self.facts.range(limit) } else { Range::of_repr(repr) };
-        let (first, orders) =
-            (self.facts.range(start), orders & Orders::between(Range::ALL, bounds));
-        let gap = i64::from(orders.within(!Orders::EQUAL));
-        if orders.within(Orders::of(Comparison::Le)) {
-            let high = first.high.max(bounds.high.saturating_sub(gap));
-            self.facts.narrow(counter, Range::new(i64::MIN, high));
-        } else if orders.within(Orders::of(Comparison::Ge)) {
-            let low = first.low.min(bounds.low.saturating_add(gap));
-            self.facts.narrow(counter, Range::new(low, i64::MAX));
-        }
-        if is_invariant && self.facts.orders(start, limit, repr).within(orders) {
-            self.facts.assume_orders(counter, limit, repr, orders);
-        }
-    }
-
-    /// A range with the signs of all that a trip can add to the counter, if no step can wrap.
-    fn change(&self, next: Value, counter: Value) -> Option<Range> {
-        let mut unexplained = [next; COUNTER_STEPS];
-        let (mut count, mut change) = (1, Range::new(0, 0));
-        for _ in 0..COUNTER_STEPS {
-            count -= 1;
-            let value = self.facts.resolve(unexplained[count]);
-            let from =
-                if value == counter { &[][..] } else { self.step(value, counter, &mut change)? };
-            unexplained.get_mut(count..count + from.len())?.copy_from_slice(from);
-            count += from.len();
-            if count == 0 {
-                return Some(change);
-            }
-        }
-        None
-    }
-
-    /// What a value of the loop is made from. What it adds to that goes into `change`.
-    fn step(&self, value: Value, counter: Value, change: &mut Range) -> Option<&[Value]> {
-        let inst = defining(self.func, value).filter(|_| self.facts.of[value].visit == NONE)?;
-        let operands = self.func.operands(inst);
-        let (operator, never_wraps) = match self.func.op(inst) {
-            Op::Phi(_) => return Some(operands),
-            Op::Binary(operator) => {
-                (operator, self.never_wraps.items.get(inst.index()) == Some(&true))
-            }
-            Op::Guard(guard) => match self.func.guard(guard).condition {
-                Condition::NoOverflow(CheckedOp::Add) => (BinaryOp::Add, true),
-                Condition::NoOverflow(CheckedOp::Sub) => (BinaryOp::Sub, true),
-                _ => return None,
-            },
-            _ => return None,
-        };
-        let (by, repr) = (self.facts.range(self.facts.resolve(operands[1])), self.func.repr(value));
-        let stays_in_range =
-            || Range::exact(operator, self.facts.range(counter), by, repr).is_some();
-        if !matches!(operator, BinaryOp::Add | BinaryOp::Sub)
-            || !(never_wraps || operands[0] == counter && stays_in_range())
-        {
-            return None;
-        }
-        *change = change.join(Range::exact(operator, Range::new(0, 0), by, Repr::I64)?);
-        Some(&operands[..1])
+        fact.range = fact.range.meet(range).meet(self.arrivals.now.get(result));
+        fact.is_raw = is_raw;
     }
 }
 

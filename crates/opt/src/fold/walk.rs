@@ -227,8 +227,8 @@ impl Fold<'_> {
     #[inline]
     fn decide_edge(&mut self, source: Block, target: Block) {
         let is_taken = self.walk.is_taken(source, target);
-        if is_taken && self.facts.has_renamed() {
-            self.rename_inputs(source, target);
+        if is_taken && (self.arrivals.are_wanted || self.facts.has_renamed()) {
+            self.pass_inputs(source, self.walk.stops[source].leaves, target);
         }
         if !self.walk.is_forward(source, target) {
             return;

@@ -114,6 +114,15 @@ fn a_loop_s_own_test_implies_its_bounds_and_overflow_tests() {
 }
 
 #[test]
+fn a_phi_has_the_range_that_its_inputs_have_on_their_edges() {
+    let hash = "%s = checked_mul %s, 31 else trap 1 / %s = and %s, 65535";
+    assert_eq!(trip("", "", hash), "mul and");
+    let clamp = "%big = ugt %a, 9 / branch %big, cut, on / cut: / %a = const i64 9 / jump on / \
+                 on: / %r = checked_mul %a, %a else trap 1 / return %r";
+    assert_eq!(straight("(%a: i64) -> i64", clamp), "ugt branch mul return");
+}
+
+#[test]
 fn a_load_is_repeated_only_if_memory_may_have_changed() {
     let loads = |access: &str, between: &str| {
         let body = format!(
