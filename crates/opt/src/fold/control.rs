@@ -214,7 +214,7 @@ impl Fold<'_> {
         let op = Op::Guard(self.func.add_guard(Condition::NoOverflow(how), exit));
         let checked = self.func.add_inst_like(guard, op, self.operands, &[result]);
         self.facts.catch_up(self.func);
-        self.facts.replace(wrapped, result);
+        self.facts.rename(wrapped, result);
         self.fold_checked(checked, how)
     }
 
@@ -257,6 +257,7 @@ impl Fold<'_> {
         let (left, right, repr) = (self.facts.range(a), self.facts.range(b), self.func.repr(a));
         let fits = Range::exact(wrapping(operator), left, right, repr).is_some();
         match operator {
+            CheckedOp::Sub if self.facts.leader(a) == self.facts.leader(b) => Some(false),
             CheckedOp::Add | CheckedOp::Sub | CheckedOp::Mul => fits.then_some(false),
             CheckedOp::USub => self.decide_comparison(Comparison::ULt, a, b),
             _ => (fits && left.is_natural() && right.is_natural()).then_some(false),

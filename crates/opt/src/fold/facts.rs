@@ -49,7 +49,7 @@ pub(super) struct Facts {
     pub(super) table: ScopedTable,
     /// The facts that a test has overwritten.
     narrowed: Vec<(Value, Fact)>,
-    /// The objects that are replaced only below a guard.
+    /// The values that are replaced only below a guard.
     renamed: Vec<Value>,
     types: Vec<Type>,
     /// Whether some value has no members, and whether some value is an object.
@@ -138,10 +138,10 @@ impl Facts {
         self.replacements[value] = by;
     }
 
-    /// From here down, uses of an object get the result of the guard or refinement that narrows it.
-    pub(super) fn rename(&mut self, object: Value, narrowed: Value) {
-        self.renamed.push(object);
-        self.replace(object, narrowed);
+    /// From here down, uses of a value get the result of the guard or refinement that vouches for it.
+    pub(super) fn rename(&mut self, value: Value, narrowed: Value) {
+        self.renamed.push(value);
+        self.replace(value, narrowed);
     }
 
     pub(super) fn has_renamed(&self) -> bool {

@@ -275,4 +275,8 @@ fn a_test_of_an_overflow_flag_becomes_a_checked_operation() {
     assert_eq!(sum("guard_not %o else deoptimize 1(%a)"), "checked_add return");
     assert_eq!(sum("branch %o, bad, ok / bad: / trap overflow / ok:"), "checked_add return");
     assert_eq!(sum("guard_not %o else deoptimize 1(%r)"), "overflowing_add guard_not return");
+    // A use before the guard keeps the wrapped result, even when a loop's phi goes after the walk.
+    let body = "jump l / l: / %r, %o = overflowing_add %a, %a / store [%p], %r / \
+                guard_not %o else trap 1 / %a = add %a, 0 / jump l";
+    assert_eq!(words(&main("(%a: i64, %p: ptr)", body), 1), "overflowing_add store checked_add");
 }
