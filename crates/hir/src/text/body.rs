@@ -161,11 +161,14 @@ impl<'s> Body<'s, '_> {
 
     /// A literal that nothing else says how to hold: `i32 5`, or else `5`, `1.5`, `true` or `null`.
     pub(super) fn typed_literal(&mut self, cursor: &mut Cursor<'s>) -> Parsed<Value> {
-        let repr = match Literal::parse(&mut { *cursor }) {
-            Ok(literal) => literal.repr(None),
-            Err(_) => cursor.word("a literal, such as `i32 5` or `true`", Repr::from_name)?,
+        let named = match cursor.token {
+            Token::Word(word) if !literal::is_literal(word) => {
+                Some(cursor.word("a literal, such as `i32 5` or `true`", Repr::from_name)?)
+            }
+            _ => None,
         };
-        let ty = Literal::parse(cursor)?.constant(cursor.source, repr)?;
+        let literal = Literal::parse(cursor)?;
+        let ty = literal.constant(cursor.source, named.unwrap_or_else(|| literal.repr(None)))?;
         Ok(self.func.define_value(ty, Definition::Literal))
     }
 

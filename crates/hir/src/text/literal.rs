@@ -18,11 +18,7 @@ impl<'s> Literal<'s> {
     pub(super) fn parse(cursor: &mut Cursor<'s>) -> Parsed<Self> {
         let start = cursor.start;
         let negative = cursor.eat_symbol('-');
-        let word = cursor.word("a value or a literal", |word| {
-            let named =
-                matches!(word, "true" | "false" | "null" | "inf") || word.starts_with("nan");
-            (named || word.starts_with(|c: char| c.is_ascii_digit())).then_some(word)
-        })?;
+        let word = cursor.word("a value or a literal", |word| is_literal(word).then_some(word))?;
         Ok(Self { negative, word, start, end: cursor.previous_end })
     }
 
@@ -92,6 +88,12 @@ impl<'s> Literal<'s> {
         (magnitude <= u64::MAX >> (64 - width))
             .then_some(magnitude ^ u64::from(self.negative) << (width - 1))
     }
+}
+
+/// Whether a word is a literal without its sign.
+pub(super) fn is_literal(word: &str) -> bool {
+    let named = matches!(word, "true" | "false" | "null" | "inf") || word.starts_with("nan");
+    named || word.starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// The bits of the literal `text`, held as `repr`.

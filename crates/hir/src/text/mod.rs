@@ -32,6 +32,7 @@ pub struct ParseError {
 }
 
 impl ParseError {
+    /// It counts the lines before `span`, so no parser may make one only to try something else.
     #[cold]
     fn new(source: &str, span: Range<usize>, message: impl ToString) -> Self {
         let before = &source[..span.start];
