@@ -28,47 +28,22 @@
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 compile_error!("phinch-jit needs x86-64 Linux; elsewhere, turn off the `jit` feature of `phinch`");
 
-mod code;
-mod compiler;
-mod error;
-#[cfg(feature = "disassemble")]
-mod listing;
-mod model;
+mod call_error;
+mod host;
 mod module;
-#[cfg(feature = "object-file")]
-mod object_file;
-mod options;
 mod program;
 mod runtime;
 mod state;
-mod survey;
-mod tables;
-mod trace;
-mod type_test;
-mod x64;
 
-/// All that the rest of the crate knows of a processor goes through this name.
-use x64 as target;
-
-pub use code::Code;
-pub use compiler::{Compiler, PhaseTimes};
-pub use error::{CallError, Error};
-pub use model::{ObjectModel, Tag};
-pub use module::{compile, compile_module, compile_trusted};
+pub use call_error::CallError;
+pub use module::{compile, compile_trusted};
 #[cfg(feature = "object-file")]
-pub use object_file::object_file;
-pub use options::Options;
+pub use phinch_codegen::object_file;
+pub use phinch_codegen::{
+    Code, Compiler, Error, InvalidTag, ObjectModel, Options, PhaseTimes, Tag, Target,
+    UnknownTarget, compile_module, limits,
+};
+#[doc(hidden)]
+pub use phinch_codegen::{Piece, Trace};
 pub use program::{Interrupter, Program};
 pub use runtime::Runtime;
-#[doc(hidden)]
-pub use trace::{Piece, Trace};
-
-/// The largest programs that Phinch takes. Anything larger is refused with an [`Error`].
-pub mod limits {
-    /// Functions declared in one [`Program`](crate::Program).
-    pub const FUNCTIONS: usize = (1 << 20) - 1;
-    /// Bytes of code in one [`Program`](crate::Program) at one time.
-    pub const CODE_BYTES: usize = 1 << 30;
-    /// Bytes in one function's frame.
-    pub const FRAME_BYTES: usize = 1 << 30;
-}

@@ -6,11 +6,11 @@
 use super::signals::{RUNNING, Watch};
 use super::walk::Words;
 use super::{Program, stack};
-use crate::code::reprs;
-use crate::state::{CallState, ExitFrame, Link};
-use crate::tables::{Place, Request};
-use crate::target::{self, CallLayout, Registers};
-use crate::{CallError, Runtime};
+use crate::call_error::CallError;
+use crate::host;
+use crate::runtime::Runtime;
+use crate::state::{CallState, ExitFrame, Link, Registers};
+use phinch_codegen::loader::{Place, Request};
 use phinch_hir::{Datum, FuncId, Repr, Signature, Stop, TrapCode, Type};
 use std::any::Any;
 use std::cell::Cell;
@@ -55,9 +55,9 @@ fn call<R: Runtime + ?Sized>(
     let signature = signature.ok_or_else(|| fail(Stop::Invalid("it is not declared".into()), 0))?;
     check(arguments, signature.params(), "arguments").map_err(|stop| fail(stop, 0))?;
     check_runnable(program).map_err(|stop| fail(stop, 0))?;
-    let layout = CallLayout(&signature);
-    let mut registers = Registers::default();
-    let mut words = vec![0; layout.stack_words() as usize];
+    let layout = host::layout(&signature);
+    let mut registers = [0; _];
+    let mut words = vec![0; layout.stack_bytes() as usize / 8];
     for (argument, (_, place)) in arguments.iter().zip(layout.arguments()) {
         *word(&mut registers, &mut words, place) = argument.bits();
     }
@@ -79,7 +79,7 @@ fn call<R: Runtime + ?Sized>(
     // SAFETY: the stub leads to something of the declared signature, which the arguments fit, and
     // the state is set up. Code that could break Rust's rules was installed by an unsafe method.
     let abandoned =
-        unsafe { target::enter(state, stub, &raw mut registers, words.as_mut_ptr(), words.len()) };
+        unsafe { host::enter(state, stub, &raw mut registers, words.as_mut_ptr(), words.len()) };
     RUNNING.set(outer_watch);
     program.entrance.set(entrance);
     state.call.set(outer);
@@ -102,18 +102,20 @@ fn call<R: Runtime + ?Sized>(
 fn word<'a>(registers: &'a mut Registers, stack: &'a mut [u64], place: Place) -> &'a mut u64 {
     match place {
         Place::Register(index) => &mut registers[usize::from(index)],
-        Place::Stack(index) => &mut stack[index as usize],
+        Place::Stack(offset) => &mut stack[offset as usize / 8],
         Place::Constant(_) => unreachable!("no value travels as a constant"),
     }
 }
 
 fn check(values: &[Datum], types: &[Type], what: &str) -> Result<(), Stop> {
     let given = || values.iter().map(|value| value.repr());
-    if given().eq(reprs(types)) {
+    // A bottom-typed value never exists, and counts as an `i64`.
+    let wanted = || types.iter().map(|ty| ty.repr().unwrap_or(Repr::I64));
+    if given().eq(wanted()) {
         let misfit = values.iter().zip(types).find(|&(&value, &ty)| !is_member(value, ty));
         return misfit.map_or(Ok(()), |(&value, &ty)| Err(misfit_error(what, value, ty)));
     }
-    let [given, wanted] = [given().collect(), reprs(types).collect()]
+    let [given, wanted] = [given().collect(), wanted().collect()]
         .map(|list: Vec<Repr>| list.into_iter().map(Repr::name).collect::<Vec<_>>().join(", "));
     Err(Stop::Invalid(format!("the {what} are ({given}), but the signature has ({wanted})")))
 }
@@ -149,8 +151,8 @@ fn check_runnable(program: &Program) -> Result<(), Stop> {
 fn error(program: &Program, called: FuncId, stop: Stop, address: usize) -> CallError {
     let registry = program.registry.borrow();
     let found = registry.body_at(address);
-    let function = found.map_or(called, |(body, _)| body.metadata.function);
-    let origin = found.and_then(|(body, offset)| body.metadata.tables.origin(offset));
+    let function = found.map_or(called, |(body, _)| body.metadata.function());
+    let origin = found.and_then(|(body, offset)| body.metadata.origin(offset));
     CallError {
         stop,
         function,
@@ -219,7 +221,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
         let (signature, words) = (self.signature(callee), self.words());
         // SAFETY: the caller called through this function's stub, so with this signature.
         let read = |(repr, place)| Datum::from_bits(repr, unsafe { words.read(place) });
-        let arguments: Vec<_> = CallLayout(&signature).arguments().map(read).collect();
+        let arguments: Vec<_> = host::layout(&signature).arguments().map(read).collect();
         let results = self.runtime.call(self.program, callee, &arguments)?;
         // SAFETY: as above.
         unsafe { deliver(&results, &signature, &words) }
@@ -229,23 +231,21 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
         let (program, words) = (self.program, self.words());
         let registry = program.registry.borrow();
         let (body, offset) = registry.body_at(address).expect("only compiled code makes requests");
-        let Some(site) = body.metadata.tables.site(offset) else {
-            let trap = body.metadata.tables.origin(offset).and_then(|origin| origin.trap);
+        let Some(site) = body.metadata.site(offset) else {
+            let trap = body.metadata.origin(offset).and_then(|origin| origin.trap);
             return Err(trap.expect("a request with no record is a trap").into());
         };
         let (request, places) = site.request();
         // SAFETY: the places come from the record of the site where the frame waits.
-        let mut given = places.map(|(repr, place)| (repr, unsafe { words.read(place) }));
+        let mut given = places.map(|value| value.datum(|place| unsafe { words.read(place) }));
         let (mut operands, mut state) = ([Datum::NULL; 2], Vec::new());
         if let Request::Deoptimize(_) = request {
-            state = frame_state(&mut given);
+            state.extend(&mut given);
         }
         // Every object whose size is no constant comes this way, so these stay off the heap.
-        for (operand, (repr, word)) in operands.iter_mut().zip(given) {
-            *operand = Datum::from_bits(repr, word);
-        }
+        operands.iter_mut().zip(given).for_each(|(operand, value)| *operand = value);
         let (function, frame, start) =
-            (body.metadata.function, body.metadata.frame(Some(site)), body.start);
+            (body.metadata.function(), *body.metadata.frame(Some(site)), body.start);
         drop(registry);
 
         let (result, object) = match request {
@@ -270,6 +270,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
                     deliver(&results, &self.signature(function), &words.above(frame.size))
                 };
             }
+            _ => unreachable!("the code generator of this release has no {request:?}"),
         };
         // SAFETY: the record names the register in which the code expects the object.
         unsafe { words.write(Place::Register(result), object) };
@@ -277,24 +278,11 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
     }
 }
 
-/// A field address is listed after its base, which it takes in.
-fn frame_state(words: impl Iterator<Item = (Repr, u64)>) -> Vec<Datum> {
-    let mut values: Vec<Datum> = Vec::with_capacity(words.size_hint().0);
-    for (repr, word) in words {
-        let value = match values.pop_if(|_| repr == Repr::Field).map(Datum::bits) {
-            Some(base) => Datum::Field { base, offset: word.wrapping_sub(base) as i64 },
-            None => Datum::from_bits(repr, word),
-        };
-        values.push(value);
-    }
-    values
-}
-
 /// # Safety
 /// `caller` waits for the results of a call with this signature.
 unsafe fn deliver(results: &[Datum], signature: &Signature, caller: &Words) -> Result<(), Stop> {
     check(results, signature.results(), "runtime's results")?;
-    for (result, (_, place)) in results.iter().zip(CallLayout(signature).results()) {
+    for (result, (_, place)) in results.iter().zip(host::layout(signature).results()) {
         // SAFETY: the place comes from the signature.
         unsafe { caller.write(place, result.bits()) };
     }

@@ -4,10 +4,10 @@
 //! [`State`], a [`Link`] and a stub for the service and for each function, the code, and a
 //! spare page.
 
-use crate::limits;
+use crate::host::STUB_BYTES;
 use crate::state::{Link, State};
-use crate::target::STUB_BYTES;
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
+use phinch_codegen::limits;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, ptr, slice};

@@ -1,4 +1,4 @@
-//! Code in executable memory. All of the crate's `unsafe` is here, or in the target's trampolines.
+//! Code in executable memory. All of the crate's `unsafe` is here, or in the host's trampolines.
 
 mod call;
 mod mapping;
@@ -9,10 +9,10 @@ mod space;
 mod stack;
 mod walk;
 
-use crate::code::Assumptions;
-use crate::state::HEADER;
-use crate::{Code, Error, target};
+use crate::host;
 use mapping::Mapping;
+use phinch_codegen::loader::{Assumptions, HEADER_BYTES};
+use phinch_codegen::{Code, Error};
 use phinch_hir::{Environment, FuncId};
 use registry::{Definition, Registry};
 use std::cell::{Cell, RefCell};
@@ -46,7 +46,7 @@ pub struct Program {
 impl Program {
     /// A program with no functions.
     pub fn new() -> Result<Self, Error> {
-        if !target::is_supported() {
+        if !host::is_supported() {
             return Err(io::Error::other("this processor is too old for Phinch's code").into());
         }
         let mapping = Arc::new(Mapping::new()?);
@@ -74,7 +74,7 @@ impl Program {
         if let Some(code) = batch.iter().find(|code| code.needs_trust()) {
             let reason = "it reaches memory or code through addresses, which nothing checks; \
                           use `install_trusted` or `compile_trusted`";
-            return Err(Error::refused(&code.name, None, reason));
+            return Err(Error::refused(code.name(), None, reason));
         }
         // SAFETY: this code touches only its own frame, and calls only by declared signatures.
         unsafe { self.install_trusted(env, batch) }
@@ -101,9 +101,13 @@ impl Program {
         code: impl IntoIterator<Item = Code>,
     ) -> Result<(), Error> {
         let batch: Vec<_> = code.into_iter().collect();
+        if let Some(code) = batch.iter().find(|code| code.target() != host::TARGET) {
+            let reason = format!("it is for {}, and this is {}", code.target(), host::TARGET);
+            return Err(Error::refused(code.name(), None, reason));
+        }
         self.registry.borrow_mut().declare(env)?;
-        batch.iter().try_for_each(|code| self.check(&code.name, &code.assumed))?;
-        if batch.iter().any(|code| code.needs.fault_handler) {
+        batch.iter().try_for_each(|code| self.check(code.name(), code.assumptions()))?;
+        if batch.iter().any(|code| code.may_fault()) {
             signals::install_handler();
         }
         if !batch.is_empty() {
@@ -132,7 +136,7 @@ impl Program {
             return Err(Error::refused(&function.index().to_string(), None, "it is not declared"));
         }
         let (name, signature) = (env.function_name(function), env.signature_of(function));
-        if !target::fits_c(signature) {
+        if !host::layout(signature).fits_c() {
             return Err(Error::refused(name, None, "a C function cannot have so many results"));
         }
         let mut assumed = Assumptions::default();
@@ -234,7 +238,8 @@ impl Program {
     #[inline]
     pub fn allocation_buffer(&self) -> Range<u64> {
         let state = self.mapping.state();
-        state.heap_top.get().wrapping_sub(HEADER)..state.heap_end.get().wrapping_sub(HEADER)
+        state.heap_top.get().wrapping_sub(HEADER_BYTES)
+            ..state.heap_end.get().wrapping_sub(HEADER_BYTES)
     }
 
     /// Gives compiled code memory in which to make the objects that have a
@@ -243,8 +248,8 @@ impl Program {
     #[inline]
     pub fn set_allocation_buffer(&self, buffer: Range<u64>) {
         let state = self.mapping.state();
-        state.heap_top.set(buffer.start.wrapping_add(HEADER));
-        state.heap_end.set(buffer.end.wrapping_add(HEADER));
+        state.heap_top.set(buffer.start.wrapping_add(HEADER_BYTES));
+        state.heap_end.set(buffer.end.wrapping_add(HEADER_BYTES));
     }
 
     /// A handle with which any thread can make this program's next `poll` call the runtime.

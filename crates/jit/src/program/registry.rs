@@ -6,11 +6,10 @@
 use super::mapping::{self, Mapping, link_offset, stub_offset};
 use super::perf_map::PerfMap;
 use super::space::Space;
-use crate::code::{Metadata, Relocation, Symbol, add_to_field};
-use crate::error::label;
+use crate::host::{self, FILLER, STUB_BYTES};
 use crate::state::Link;
-use crate::target::{self, CallLayout, FILLER, FUNCTION_ALIGNMENT, STUB_BYTES};
-use crate::{Code, Error, limits};
+use phinch_codegen::loader::{self, FUNCTION_ALIGNMENT, Metadata, Relocation, Symbol, label};
+use phinch_codegen::{Code, Error, limits};
 use phinch_hir::{Environment, FuncId, Signature};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -49,24 +48,24 @@ pub(super) struct Body {
     pub(super) start: usize,
     pub(super) bytes: usize,
     pub(super) metadata: Metadata,
-    callees: Vec<FuncId>,
-    /// Whether its relocations are in order of callee. Most bodies are never patched.
+    calls: Box<[Relocation]>,
+    /// Whether its calls are in order of callee. Most bodies are never patched.
     is_sorted: bool,
 }
 
 impl Body {
     fn calls_to(&mut self, callee: FuncId) -> &[Relocation] {
-        let key = |call: &Relocation| match call.symbol {
-            Symbol::Callee(function) => Some(function),
-            _ => None,
-        };
-        let calls = &mut self.metadata.relocations;
+        let (calls, key) = (&mut self.calls, callee_of);
         if !std::mem::replace(&mut self.is_sorted, true) {
             calls.sort_unstable_by_key(key);
         }
         let rest = &calls[calls.partition_point(|call| key(call) < Some(callee))..];
         &rest[..rest.partition_point(|call| key(call) == Some(callee))]
     }
+}
+
+fn callee_of(call: &Relocation) -> Option<FuncId> {
+    if let Symbol::Callee(function) = call.symbol() { Some(function) } else { None }
 }
 
 /// A relocation, after the start of its body.
@@ -78,7 +77,7 @@ pub(super) struct Registry {
     pub(super) functions: Vec<Declared>,
     /// By start.
     pub(super) bodies: BTreeMap<usize, Body>,
-    /// Each function, and the start of each body that names it.
+    /// Each function, and the start of each body that calls it.
     callers: BTreeSet<(FuncId, u32)>,
     /// The bodies that nothing calls any more, but that may still have frames.
     pub(super) retired: Vec<usize>,
@@ -136,8 +135,8 @@ impl Registry {
     fn add_stubs(&self, first: usize, count: usize) -> io::Result<()> {
         self.mapping.write(stub_offset(first)..stub_offset(first + count), |bytes| {
             for (entry, stub) in (first..).zip(bytes.as_chunks_mut::<STUB_BYTES>().0) {
-                *stub = target::stub(link_offset(entry) as i32 - stub_offset(entry) as i32);
-                self.mapping.set_link(entry, self.link_to(target::serve as *const () as usize));
+                *stub = host::stub(link_offset(entry) as i32 - stub_offset(entry) as i32);
+                self.mapping.set_link(entry, self.link_to(host::serve as *const () as usize));
             }
         })
     }
@@ -186,14 +185,14 @@ impl Registry {
 
     /// Places a batch of code side by side. Each has been checked against the declarations.
     pub(super) fn install(&mut self, batch: Vec<Code>) -> Result<(), Error> {
-        let total = batch.iter().map(|code| room(code.bytes.len())).sum();
+        let total = batch.iter().map(|code| room(code.bytes().len())).sum();
         let range = self.space.take(total).ok_or(Error::TooLarge("bytes of code"))?;
         let mut next = range.start;
         let mut replaced = Vec::with_capacity(batch.len());
         for code in &batch {
             replaced
                 .push((code.function(), self.swap(code.function(), Definition::Compiled(next))));
-            next += room(code.bytes.len());
+            next += room(code.bytes().len());
         }
         let written =
             self.mapping.write(range.clone(), |bytes| self.copy(&batch, range.start, bytes));
@@ -205,15 +204,13 @@ impl Registry {
         let stale_calls = self.calls_to(&replaced);
         let mut start = range.start;
         let mut callers = Vec::new();
-        for Code { bytes, assumed, mut metadata, .. } in batch {
-            let calls =
-                metadata.relocations.iter().filter(|it| matches!(it.symbol, Symbol::Callee(_)));
-            metadata.relocations = calls.copied().collect();
-            let callees = assumed.into_functions();
-            callers.extend(callees.iter().map(|&callee| (callee, start as u32)));
-            let body = Body { start, bytes: bytes.len(), metadata, callees, is_sorted: false };
-            self.bodies.insert(start, body);
-            start += room(bytes.len());
+        for code in batch {
+            let calls = code.relocations().iter().copied().filter(|it| callee_of(it).is_some());
+            let (calls, bytes): (Box<[_]>, _) = (calls.collect(), code.bytes().len());
+            callers.extend(calls.iter().filter_map(callee_of).map(|callee| (callee, start as u32)));
+            let metadata = code.into_metadata();
+            self.bodies.insert(start, Body { start, bytes, metadata, calls, is_sorted: false });
+            start += room(bytes);
         }
         match self.callers.is_empty() {
             true => self.callers = callers.into_iter().collect(),
@@ -241,19 +238,19 @@ impl Registry {
 
     fn name_bodies(&self, perf_map: &PerfMap, starts: Range<usize>) -> io::Result<()> {
         self.bodies.range(starts).try_for_each(|(&start, body)| {
-            let name = self.label(body.metadata.function);
+            let name = self.label(body.metadata.function());
             perf_map.add(self.mapping.address(start), body.bytes, &name)
         })
     }
 
     fn copy(&self, batch: &[Code], mut start: usize, mut free: &mut [u8]) {
         for code in batch {
-            let place = free.split_off_mut(..room(code.bytes.len())).expect("room was taken");
-            let (bytes, padding) = place.split_at_mut(code.bytes.len());
-            bytes.copy_from_slice(&code.bytes);
+            let place = free.split_off_mut(..room(code.bytes().len())).expect("room was taken");
+            let (bytes, padding) = place.split_at_mut(code.bytes().len());
+            bytes.copy_from_slice(code.bytes());
             padding.fill(FILLER);
-            for relocation in &code.metadata.relocations {
-                add_to_field(bytes, relocation.offset, self.distance(start, relocation));
+            for &relocation in code.relocations() {
+                self.link(&mut bytes[relocation.offset() as usize..], &(start, relocation));
             }
             start += place.len();
         }
@@ -276,12 +273,12 @@ impl Registry {
     fn swap(&mut self, function: FuncId, new: Definition) -> Definition {
         let signature = &self.functions[function.index()].signature;
         let link = match new {
-            Definition::Missing => self.link_to(target::serve as *const () as usize),
+            Definition::Missing => self.link_to(host::serve as *const () as usize),
             Definition::Compiled(start) => self.link_to(self.mapping.address(start)),
             Definition::Native(native) if signature.can_collect() => Link {
                 native,
-                stack_words: CallLayout(signature).stack_words() as usize,
-                ..self.link_to(target::call_native as *const () as usize)
+                stack_words: host::layout(signature).stack_bytes() as usize / 8,
+                ..self.link_to(host::call_native as *const () as usize)
             },
             Definition::Native(native) => self.link_to(native),
         };
@@ -307,10 +304,7 @@ impl Registry {
         for calls in calls.chunk_by(|left, right| field(right) - field(left) < NEARBY_BYTES) {
             let first = field(&calls[0]);
             self.mapping.write(first..field(&calls[calls.len() - 1]) + 4, |bytes| {
-                for call in calls {
-                    let distance = self.distance(call.0, &call.1);
-                    bytes[field(call) - first..][..4].copy_from_slice(&distance.to_le_bytes());
-                }
+                calls.iter().for_each(|call| self.link(&mut bytes[field(call) - first..], call));
             })?;
         }
         for &(_, old) in replaced {
@@ -321,25 +315,29 @@ impl Registry {
         Ok(())
     }
 
-    /// From the end of a field in the body at `start`, to its symbol.
-    fn distance(&self, start: usize, relocation: &Relocation) -> i32 {
-        let target = match relocation.symbol {
-            Symbol::State => mapping::STATE,
+    /// Fills in a relocation, whose bytes start `bytes`.
+    fn link(&self, bytes: &mut [u8], call @ &(_, relocation): &Call) {
+        let target = match relocation.symbol() {
+            Symbol::State(_) => mapping::STATE,
             Symbol::Service => stub_offset(SERVICE),
             Symbol::Address(function) => stub_offset(entry(function)),
             Symbol::Callee(function) => match self.functions[function.index()].definition {
                 Definition::Compiled(start) => start,
                 _ => stub_offset(entry(function)),
             },
+            symbol => unreachable!("the code generator of this release has no {symbol:?}"),
         };
-        target as i32 - (start as i32 + relocation.offset as i32 + 4)
+        let [place, address] =
+            [field(call), target].map(|offset| self.mapping.address(offset) as u64);
+        loader::link(host::TARGET, bytes, place, relocation, address)
+            .expect("the mapping is within reach");
     }
 
     /// Frees each retired body but those that start at `running`.
     pub(super) fn free_retired(&mut self, running: &BTreeSet<usize>) {
         let idle: Vec<_> = self.retired.extract_if(.., |start| !running.contains(start)).collect();
         for body in idle.into_iter().filter_map(|start| self.bodies.remove(&start)) {
-            for &callee in &body.callees {
+            for callee in body.calls.iter().filter_map(callee_of) {
                 self.callers.remove(&(callee, body.start as u32));
             }
             let freed = body.start..body.start + room(body.bytes);
@@ -353,13 +351,13 @@ fn room(bytes: usize) -> usize {
 }
 
 fn field(&(start, relocation): &Call) -> usize {
-    start + relocation.offset as usize
+    start + relocation.offset() as usize
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Options, compile_module};
+    use phinch_codegen::{Options, compile_module};
     use phinch_hir::Module;
 
     #[test]
@@ -374,7 +372,7 @@ mod tests {
         registry.install(code).unwrap();
         for callee in (0..500).map(FuncId::new) {
             let calls = registry.calls_to(&[(callee, Definition::Missing)]);
-            let symbols: Vec<_> = calls.iter().map(|call| call.1.symbol).collect();
+            let symbols: Vec<_> = calls.iter().map(|call| call.1.symbol()).collect();
             assert_eq!(symbols, [Symbol::Callee(callee); 2]);
         }
     }

@@ -6,7 +6,7 @@
 
 use super::mapping::Mapping;
 use super::registry::Registry;
-use crate::target;
+use crate::host;
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t};
 use phinch_hir::TrapCode;
 use std::cell::{Cell, RefCell};
@@ -90,16 +90,16 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c
 impl Watch<'_> {
     /// It allocates nothing, and looks at the registry only if compiled code was interrupted.
     fn claim(&self, context: &mut libc::ucontext_t) -> bool {
-        let address = target::interrupted_address(context);
+        let address = host::interrupted_address(context);
         let is_expected = self.mapping.offset_of(address).is_some()
             && self.registry.try_borrow().is_ok_and(|registry| {
                 let found = registry.body_at(address);
-                let origin = found.and_then(|(body, offset)| body.metadata.tables.origin(offset));
+                let origin = found.and_then(|(body, offset)| body.metadata.origin(offset));
                 origin.is_some_and(|origin| origin.trap == Some(TrapCode::OutOfBounds))
             });
         if is_expected {
             self.fault.set(address);
-            target::abandon_from_signal(context, self.mapping.state());
+            host::abandon_from_signal(context, self.mapping.state());
         }
         is_expected
     }

@@ -5,9 +5,8 @@
 //! program's, noting where each frame keeps its caller's registers.
 
 use super::registry::{Body, Registry};
-use crate::state::{CallState, ExitFrame};
-use crate::tables::{Place, Site};
-use crate::target::{Registers, saved_registers};
+use crate::state::{CallState, ExitFrame, Registers};
+use phinch_codegen::loader::{Place, Site};
 
 /// How things stood when the innermost call began.
 #[derive(Clone, Copy, Default)]
@@ -50,7 +49,7 @@ impl Words {
 
     /// The words of the caller of a frame of this size, as that frame will return them.
     pub(super) fn above(mut self, frame_size: u32) -> Self {
-        self.stack = self.stack.wrapping_add(frame_size as usize / 8 + 1);
+        self.stack = self.stack.wrapping_add(frame_size as usize / 8);
         self
     }
 
@@ -77,7 +76,7 @@ impl Words {
     fn pointer(&self, place: Place) -> *mut u64 {
         match place {
             Place::Register(index) => self.registers[usize::from(index)],
-            Place::Stack(word) => self.stack.wrapping_add(word as usize),
+            Place::Stack(offset) => self.stack.wrapping_add(offset as usize / 8),
             Place::Constant(_) => unreachable!("a constant has no address"),
         }
     }
@@ -89,22 +88,23 @@ pub(super) fn frames(registry: &Registry, mut visit: impl FnMut(&Body, Option<Si
     while !exit.is_null() {
         // SAFETY: a trampoline unlinks its frame before it returns, and `Program::call` unlinks
         // those that it abandons. They are all below this walk's caller, so they outlast it.
-        let (mut words, previous) = unsafe { (Words::of_caller(exit), (*exit).previous) };
+        let (mut words, mut call, previous) =
+            unsafe { (Words::of_caller(exit), (*exit).return_address - 1, (*exit).previous) };
         let mut found: Option<(usize, &Body, Option<Site<'_>>)> = None;
         loop {
-            // SAFETY: a frame's return address lies just below its stack pointer.
-            let call = unsafe { words.stack.sub(1).read() } as usize - 1;
             if found.is_none_or(|last| last.0 != call) {
                 let body = registry.body_at(call);
-                found = body.map(|(body, offset)| (call, body, body.metadata.tables.site(offset)));
+                found = body.map(|(body, offset)| (call, body, body.metadata.site(offset)));
             }
             let Some((_, body, site)) = found else { break };
             visit(body, site, &words);
             let frame = body.metadata.frame(site);
+            // SAFETY: the place is that which the frame's own description gives.
+            call = unsafe { words.read(Place::Stack(frame.return_address)) } as usize - 1;
+            frame.saved_registers(|register, offset| {
+                words.registers[usize::from(register)] = words.pointer(Place::Stack(offset));
+            });
             words = words.above(frame.size);
-            for (depth, register) in saved_registers(frame.saved).enumerate() {
-                words.registers[usize::from(register)] = words.stack.wrapping_sub(2 + depth);
-            }
         }
         exit = previous;
     }
@@ -115,11 +115,11 @@ pub(super) fn roots(registry: &Registry, mut visit: impl FnMut(&mut u64)) -> u64
     let mut count = 0;
     frames(registry, |body, site, words| {
         count += 1;
-        if !body.metadata.has_references {
+        if !body.metadata.has_references() {
             return;
         }
         let Some(site) = site else {
-            let caller = registry.label(body.metadata.function);
+            let caller = registry.label(body.metadata.function());
             panic!("roots were asked for during a `nocollect` call from {caller}");
         };
         // SAFETY: the site is that of the frame.

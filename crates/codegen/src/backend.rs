@@ -1,0 +1,96 @@
+//! The list of processors, and the one door to each.
+
+use crate::code::Code;
+use crate::convention::Convention;
+use crate::emit::{self, Encode};
+use crate::error::Error;
+use crate::input::{Input, Setting};
+use crate::instruction::Selection;
+use crate::isa::Isa;
+use crate::lower::{self, Select};
+use crate::options::Options;
+use crate::survey::Survey;
+use crate::target::Target;
+use crate::trace::Trace;
+use crate::x64::{self, X64};
+use phinch_hir::ControlFlow;
+use phinch_lir as lir;
+
+/// What there is for a target.
+pub(crate) struct Support {
+    pub(crate) convention: &'static Convention,
+    pub(crate) isa: &'static Isa,
+    backend: fn() -> Box<dyn Backend>,
+}
+
+#[inline]
+pub(crate) fn support(target: Target) -> Support {
+    let x64 = |convention| Support { convention, isa: &x64::ISA, backend: Passes::<X64>::boxed };
+    match target {
+        Target::X64Linux | Target::X64Apple => x64(&x64::SYSTEM_V),
+        Target::X64Windows => x64(&x64::WIN64),
+        Target::Aarch64Linux | Target::Aarch64Apple => todo!(),
+    }
+}
+
+pub(crate) fn new(options: &Options) -> (Setting, Box<dyn Backend>) {
+    let Support { convention, isa, backend } = support(options.target);
+    (Setting::new(options, convention, (isa.host_is_modern)()), backend())
+}
+
+/// Lowering and emission for some processor.
+pub(crate) trait Backend: Send + Sync {
+    fn lower(&mut self, input: Input<'_>, builder: &mut lir::Builder) -> Result<(), Error>;
+
+    fn emit(
+        &mut self,
+        input: Input<'_>,
+        lowered: &lir::Function,
+        allocation: &lir::Allocation,
+    ) -> Result<Code, Error>;
+
+    fn trace(&self, survey: &Survey, flow: &ControlFlow) -> Trace;
+}
+
+#[derive(Default)]
+struct Passes<P: Encode> {
+    selection: Selection<P>,
+    lowering: lower::Buffers,
+    emission: emit::Buffers<P>,
+}
+
+impl<P: Encode> Passes<P>
+where
+    Self: Backend,
+{
+    fn boxed() -> Box<dyn Backend> {
+        Box::new(Self::default())
+    }
+}
+
+impl<P: Select + Encode> Backend for Passes<P>
+where
+    Self: Send + Sync,
+{
+    fn lower(&mut self, input: Input<'_>, builder: &mut lir::Builder) -> Result<(), Error> {
+        lower::run(input, &mut self.lowering, builder, &mut self.selection)
+    }
+
+    fn emit(
+        &mut self,
+        input: Input<'_>,
+        lowered: &lir::Function,
+        allocation: &lir::Allocation,
+    ) -> Result<Code, Error> {
+        emit::run(input, &self.selection, lowered, allocation, &mut self.emission)
+    }
+
+    fn trace(&self, survey: &Survey, flow: &ControlFlow) -> Trace {
+        Trace {
+            values: self.lowering.lowered_values(survey),
+            blocks: flow.order().to_vec(),
+            instructions: self.selection.instructions.iter().map(|it| it.1).collect(),
+            code: self.emission.pieces(),
+        }
+    }
+}

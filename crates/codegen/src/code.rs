@@ -1,0 +1,224 @@
+//! One compiled function, not yet at any address.
+
+use crate::convention::reprs;
+use crate::frame::Frame;
+use crate::state::StateField;
+use crate::tables::{Origin, Site, Tables};
+use crate::target::Target;
+use phinch_hir::{FuncId, Inst, Repr, Signature};
+
+/// The machine code of one function, with its reference maps and frame states.
+///
+/// It is plain data: send it between threads, and install clones of it in any number of
+/// programs.
+#[derive(Clone, Debug)]
+pub struct Code {
+    pub(crate) name: Box<str>,
+    pub(crate) target: Target,
+    pub(crate) bytes: Box<[u8]>,
+    /// How many of the bytes are instructions. Constants and jump tables follow them.
+    #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
+    pub(crate) instruction_bytes: u32,
+    pub(crate) needs: Needs,
+    /// The function itself and each that it names, with the signatures that the code assumes.
+    pub(crate) assumed: Assumptions,
+    pub(crate) relocations: Box<[Relocation]>,
+    pub(crate) metadata: Metadata,
+}
+
+impl Code {
+    /// The function that this is the code of.
+    pub fn function(&self) -> FuncId {
+        self.metadata.function
+    }
+
+    /// Its instructions, constants and jump tables. Addresses outside it are not filled in.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Whether it reaches memory or code through addresses, which only
+    /// `Program::install_trusted` allows.
+    pub fn needs_trust(&self) -> bool {
+        self.needs.trust
+    }
+
+    /// The size of its reference maps, frame states and trap table.
+    pub fn table_bytes(&self) -> usize {
+        self.metadata.tables.size()
+    }
+}
+
+/// What a [loader](crate::loader) needs.
+impl Code {
+    /// The function's name, without `@`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The machine that it is for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The places in its [bytes](Self::bytes) that name an address outside it, in order.
+    pub fn relocations(&self) -> &[Relocation] {
+        &self.relocations
+    }
+
+    /// Whether it has `faulting` accesses, whose signals someone must turn into traps.
+    pub fn may_fault(&self) -> bool {
+        self.needs.fault_handler
+    }
+
+    /// The signatures that it was compiled against.
+    pub fn assumptions(&self) -> &Assumptions {
+        &self.assumed
+    }
+
+    /// Its frames and tables.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// All that is worth keeping once its bytes are in executable memory.
+    pub fn into_metadata(self) -> Metadata {
+        self.metadata
+    }
+}
+
+/// A function's frames and tables. An offset counts from the start of its code, and that of a call
+/// is one less than its return address.
+#[derive(Clone, Debug)]
+pub struct Metadata {
+    pub(crate) function: FuncId,
+    pub(crate) whole_frame: Frame,
+    /// What it has of its frame on a path that makes no call.
+    pub(crate) lean_frame: Frame,
+    pub(crate) has_references: bool,
+    pub(crate) tables: Tables,
+}
+
+impl Metadata {
+    /// The function that this describes.
+    #[inline]
+    pub fn function(&self) -> FuncId {
+        self.function
+    }
+
+    /// Whether a frame can hold a root. If not, the function has no sites for its calls.
+    #[inline]
+    pub fn has_references(&self) -> bool {
+        self.has_references
+    }
+
+    /// The record of a call that can collect, or of a request to the service other than a trap.
+    #[inline]
+    pub fn site(&self, offset: u32) -> Option<Site<'_>> {
+        self.tables.site(offset)
+    }
+
+    /// Where a call, a trap or a faulting access comes from. It takes a search of the whole list.
+    pub fn origin(&self, offset: u32) -> Option<Origin> {
+        self.tables.origin(offset)
+    }
+
+    /// The frame at a call, given its site if it has one. At a trap there may be no frame yet.
+    #[inline]
+    pub fn frame(&self, site: Option<Site<'_>>) -> &Frame {
+        if site.is_some_and(|site| site.is_lean) { &self.lean_frame } else { &self.whole_frame }
+    }
+}
+
+/// What a function asks of the place where it runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    /// It reads, writes or calls through addresses, which nothing checks.
+    pub(crate) trust: bool,
+    /// It has accesses that may fault.
+    pub(crate) fault_handler: bool,
+    /// What it does that only a runtime makes possible, and the instruction that does it.
+    pub(crate) runtime: Option<(&'static str, Option<Inst>)>,
+}
+
+/// A place in the code that names an address outside it. See [`link`](crate::loader::link).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    /// On x86-64, that of a 32-bit field. On AArch64, that of a `bl` or an `adrp`.
+    pub(crate) offset: u32,
+    pub(crate) symbol: Symbol,
+    /// On x86-64: how many bytes of the instruction follow the field.
+    pub(crate) trailing_bytes: u8,
+}
+
+impl Relocation {
+    /// Where the bytes that linking changes start.
+    pub fn offset(self) -> u32 {
+        self.offset
+    }
+
+    /// What it names.
+    pub fn symbol(self) -> Symbol {
+        self.symbol
+    }
+}
+
+/// Something that code names and a loader supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Symbol {
+    /// The words that code shares with its loader. Whichever field is named, the address to give is
+    /// that of the first.
+    State(StateField),
+    /// The routine that saves every register and serves the request of the calling site.
+    Service,
+    /// Any address that runs the function's present code.
+    Callee(FuncId),
+    /// The one address that stands for the function for as long as the program lives.
+    Address(FuncId),
+}
+
+/// Functions, each with how its parameters and results are held.
+#[derive(Clone, Debug, Default)]
+pub struct Assumptions {
+    functions: Vec<FuncId>,
+    shapes: Vec<Part>,
+}
+
+impl Assumptions {
+    /// Assumes that `function` has this signature.
+    pub fn add(&mut self, function: FuncId, signature: &Signature) {
+        self.functions.push(function);
+        self.shapes.extend(shape(signature));
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.functions.clear();
+        self.shapes.clear();
+    }
+
+    /// The first function that `declared` lacks, or gives another shape.
+    pub fn first_broken<'a>(
+        &self,
+        declared: impl Fn(FuncId) -> Option<&'a Signature>,
+    ) -> Option<FuncId> {
+        let mut shapes = self.shapes.iter();
+        self.functions.iter().copied().find(|&function| {
+            !declared(function).is_some_and(|it| shape(it).all(|part| shapes.next() == Some(&part)))
+        })
+    }
+}
+
+/// All that compiled code takes from a signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Part {
+    Parameter(Repr),
+    Result(Repr),
+    End { can_collect: bool },
+}
+
+fn shape(signature: &Signature) -> impl Iterator<Item = Part> {
+    let end = Part::End { can_collect: signature.can_collect() };
+    let results = reprs(signature.results()).map(Part::Result);
+    reprs(signature.params()).map(Part::Parameter).chain(results).chain([end])
+}

@@ -1,0 +1,170 @@
+//! The driver: one function from checked HIR to [`Code`].
+
+use crate::backend::{self, Backend};
+use crate::code::Code;
+use crate::error::Error;
+use crate::input::{Input, Setting};
+use crate::options::Options;
+use crate::survey::Survey;
+use crate::trace::Trace;
+use phinch_alloc::Allocator;
+use phinch_hir::{Context, Environment, Function};
+use phinch_lir as lir;
+use phinch_verify::Verifier;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+/// Compiles functions one after another. Keep one for each thread: it reuses its memory, and what
+/// it compiled before never changes what it gives next.
+pub struct Compiler {
+    options: Options,
+    context: Context,
+    survey: Survey,
+    setting: Setting,
+    builder: lir::Builder,
+    backend: Box<dyn Backend>,
+    allocator: Allocator,
+    verifier: Verifier,
+    times: PhaseTimes,
+}
+
+/// The time that a [`Compiler`] has spent in each phase, over its whole life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PhaseTimes {
+    /// Constructing SSA form and simplifying, in [`Compiler::prepare`].
+    pub prepare: Duration,
+    /// Checking the HIR.
+    pub check: Duration,
+    /// Selecting instructions.
+    pub lower: Duration,
+    /// Allocating registers.
+    pub allocate: Duration,
+    /// Verifying the allocation.
+    pub verify: Duration,
+    /// Writing the code and its tables.
+    pub emit: Duration,
+}
+
+impl Compiler {
+    /// A compiler that holds no memory yet.
+    pub fn new(options: &Options) -> Self {
+        let (setting, backend) = backend::new(options);
+        Self {
+            options: options.clone(),
+            context: Context::new(),
+            survey: Survey::default(),
+            builder: lir::Builder::new(&setting.machine, ""),
+            setting,
+            backend,
+            allocator: Allocator::new(),
+            verifier: Verifier::new(),
+            times: PhaseTimes::default(),
+        }
+    }
+
+    /// The context in which it checks functions. Build them here too, and their control flow is
+    /// worked out only once.
+    pub fn context(&mut self) -> &mut Context {
+        &mut self.context
+    }
+
+    /// Puts any function into SSA form, checks it, and removes what its types prove redundant.
+    /// A function from a [`Builder`](phinch_hir::Builder) can be compiled without this.
+    pub fn prepare(&mut self, env: &Environment, func: &mut Function) -> Result<(), Error> {
+        Ok(self.prepare_observed(env, func, &mut |_, _| {})?)
+    }
+
+    /// As [`prepare`](Self::prepare), and shows `after` each pass's name and what it leaves. The
+    /// command times passes by these names, and the page makes a stage of each but `check`.
+    #[doc(hidden)]
+    pub fn prepare_observed(
+        &mut self,
+        env: &Environment,
+        func: &mut Function,
+        after: &mut dyn FnMut(&'static str, &Function),
+    ) -> Result<(), phinch_hir::Faults> {
+        let mut clock = Instant::now();
+        self.context.construct_ssa(env, func)?;
+        lap(&mut clock, &mut self.times.prepare);
+        after("ssa", func);
+        self.context.check(env, func)?;
+        lap(&mut clock, &mut self.times.check);
+        after("check", func);
+        self.context.simplify(env, func);
+        lap(&mut clock, &mut self.times.prepare);
+        after("simplify", func);
+        Ok(())
+    }
+
+    /// Checks a function in SSA form, lowers it, allocates and verifies its registers, and emits it.
+    pub fn compile(&mut self, env: &Environment, func: &Function) -> Result<Code, Error> {
+        let mut clock = Instant::now();
+        self.context.check(env, func)?;
+        lap(&mut clock, &mut self.times.check);
+
+        self.survey.run(env, func, self.context.control_flow());
+        let mut simplified = None;
+        if self.survey.has_bottom {
+            let func = simplified.insert(func.clone());
+            self.context.simplify(env, func);
+            self.survey.run(env, func, self.context.control_flow());
+        }
+        let (func, flow) = (simplified.as_ref().unwrap_or(func), self.context.control_flow());
+        let (survey, options, setting) = (&self.survey, &self.options, &self.setting);
+        let input = Input { env, func, flow, survey, options, setting };
+        self.backend.lower(input, &mut self.builder)?;
+        let lowered = self.builder.finish().map_err(|error| match error.defect() {
+            lir::Defect::TooLarge { what, limit } => {
+                input.refuse(None, format!("it needs more than {limit} {what}"))
+            }
+            _ => Error::internal(error),
+        })?;
+        lap(&mut clock, &mut self.times.lower);
+
+        let allocation = self.allocator.allocate(lowered).map_err(Error::internal)?;
+        lap(&mut clock, &mut self.times.allocate);
+        if self.options.verify {
+            self.verifier.verify(lowered, allocation).map_err(Error::internal)?;
+            lap(&mut clock, &mut self.times.verify);
+        }
+
+        let code = self.backend.emit(input, lowered, allocation);
+        lap(&mut clock, &mut self.times.emit);
+        code
+    }
+
+    /// The machine instructions of the function last lowered, and their allocation, to print or
+    /// draw. See [`Options::name_instructions`].
+    pub fn lowered(&mut self) -> Option<(&lir::Function, &lir::Allocation)> {
+        Some((self.builder.finish().ok()?, self.allocator.allocation()))
+    }
+
+    /// How the stages of the function last compiled are tied together.
+    #[doc(hidden)]
+    pub fn trace(&self) -> Trace {
+        self.backend.trace(&self.survey, self.context.control_flow())
+    }
+
+    /// Where the time has gone so far.
+    pub fn times(&self) -> PhaseTimes {
+        self.times
+    }
+}
+
+fn lap(clock: &mut Instant, total: &mut Duration) {
+    let now = Instant::now();
+    *total += now - std::mem::replace(clock, now);
+}
+
+impl Default for Compiler {
+    fn default() -> Self {
+        Self::new(&Options::new())
+    }
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiler").field("options", &self.options).finish_non_exhaustive()
+    }
+}

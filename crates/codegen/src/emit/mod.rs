@@ -1,0 +1,371 @@
+//! Emission, as far as it is the same on every processor.
+//!
+//! Needs: the lowered function, what each of its instructions does, and its allocation.
+//! Gives: its bytes, relocations and tables.
+//!
+//! The code is the prologue, the blocks in the order of the `layout`, the stubs that handle what
+//! seldom happens, and then constants and jump tables:
+//!
+//! ```text
+//! b0:    cmp rdi, rsi        ; guard %less else deoptimize 7(%a)
+//!        jge stub
+//!        ret
+//! stub:  call service        ; the tables say: deoptimize 7, with an i64 in rdi
+//! ```
+//!
+//! A processor supplies the instructions as an [`Encode`].
+
+mod buffer;
+mod conditions;
+mod control;
+mod frame;
+mod layout;
+mod lean;
+mod operands;
+mod requests;
+
+pub(crate) use buffer::{Buffer, Jump, Label, Mark, Reference, four_bytes};
+pub(crate) use operands::Held;
+
+use crate::code::{Code, Metadata, Relocation, Symbol};
+use crate::error::Error;
+use crate::input::Input;
+use crate::instruction::{NewObject, Op, Processor, Selection};
+use crate::limits;
+use crate::tables::{Origin, TableWriter};
+use crate::trace::Piece;
+use crate::type_test::Check;
+use frame::FrameLayout;
+use layout::{Framing, Layout};
+use lean::{Lean, Search};
+use phinch_hir::{CheckedOp, FuncId, Inst, TrapCode};
+use phinch_lir::{self as lir, Allocation};
+use std::fmt::Debug;
+
+/// How a processor writes its own instructions, and the parts of those that all processors have.
+/// A register goes by its number within its class, unless it is said to be an index.
+pub(crate) trait Encode: Processor {
+    type Jump: Jump;
+    /// What a jump can depend on, once a question has been asked.
+    type Condition: Copy;
+    /// How to get back a register that failed arithmetic overwrote.
+    type Undo: Copy + Debug;
+    /// What it remembers from one instruction of a block to the next.
+    type Memo: Default;
+
+    /// The most bytes that one function may take.
+    const FUNCTION_BYTES: usize;
+    const TABLE_ENTRY_BYTES: u8;
+    /// With all that may follow before the stack is touched again, less than the smallest page.
+    const PROBE_STEP: u32;
+
+    fn instruction(it: &mut Emitter<'_, Self>, op: &Self::Op);
+    /// Moves a whole word, and keeps flags that are held. The two are never both on the stack.
+    fn copy(it: &mut Emitter<'_, Self>, to: Held, from: Held);
+    fn frame_address(it: &mut Emitter<'_, Self>, to: u8, offset: i32);
+    fn function_address(it: &mut Emitter<'_, Self>, to: u8, function: FuncId);
+
+    fn ask(it: &mut Emitter<'_, Self>, question: &Self::Question) -> Self::Condition;
+    fn overflowed(it: &mut Emitter<'_, Self>, op: CheckedOp) -> Self::Condition;
+    fn check(it: &mut Emitter<'_, Self>, reference: u8, check: Check) -> Self::Condition;
+    /// Jumps if the condition comes out as `holds`.
+    fn jump_if(it: &mut Emitter<'_, Self>, condition: Self::Condition, holds: bool, to: Label);
+    /// Jumps by the entry of `table` at `index`, or to `default` if that is not below `count`.
+    fn jump_by_table(
+        it: &mut Emitter<'_, Self>,
+        index: u8,
+        count: u32,
+        table: Label,
+        default: Label,
+    );
+
+    fn call(it: &mut Emitter<'_, Self>, symbol: Symbol);
+    fn call_indirect(it: &mut Emitter<'_, Self>, callee: Held);
+    fn undo(it: &mut Emitter<'_, Self>, undo: Self::Undo);
+    fn is_interrupted(it: &mut Emitter<'_, Self>) -> Self::Condition;
+    /// Makes and clears an object in the allocation buffer, or jumps to `full`.
+    fn allocate(it: &mut Emitter<'_, Self>, object: NewObject, header: u64, full: Label);
+
+    /// Whether the stack limit is above the address so many bytes below the stack pointer.
+    fn is_past_limit(it: &mut Emitter<'_, Self>, bytes: u32) -> Self::Condition;
+    /// Reads a word every `PROBE_STEP` bytes, from `first` to `last` bytes below the stack pointer.
+    fn probe(it: &mut Emitter<'_, Self>, first: u32, last: u32);
+    /// Pushes the registers of one class, given as a mask of indices, as [`Frame`] describes.
+    /// If it saves the frame pointer and `chains`, it makes that point to its old value.
+    ///
+    /// [`Frame`]: crate::frame::Frame
+    fn save(it: &mut Emitter<'_, Self>, run: u64, chains: bool);
+    fn restore(it: &mut Emitter<'_, Self>, run: u64);
+    fn move_stack_pointer(it: &mut Emitter<'_, Self>, by: i32);
+    fn return_to_caller(it: &mut Emitter<'_, Self>);
+
+    /// Describes the reference to a symbol at an offset in the finished code.
+    fn relocation(code: &mut [u8], offset: u32, symbol: Symbol) -> Relocation;
+}
+
+#[derive(Debug)]
+pub(crate) struct Buffers<P: Encode> {
+    code: Buffer<P::Jump>,
+    layout: Layout,
+    lists: Lists<P>,
+}
+
+#[derive(Debug, Default)]
+struct Lists<P: Encode> {
+    lean: Lean,
+    /// By slot: its distance from the stack pointer.
+    slots: Vec<i32>,
+    stubs: Vec<requests::Waiting<P>>,
+    constants: Vec<(Label, u64)>,
+    /// Each jump table, and where its entries end in `table_entries`.
+    jump_tables: Vec<(Label, usize)>,
+    table_entries: Vec<Label>,
+    /// The end of each call that has a record, and that record.
+    sites: Vec<(Mark, u32)>,
+    origins: Vec<(Mark, Option<Inst>, Option<TrapCode>)>,
+    tables: TableWriter,
+    pieces: Vec<(Mark, Piece)>,
+}
+
+pub(crate) struct Emitter<'a, P: Encode> {
+    pub(crate) input: Input<'a>,
+    pub(crate) code: &'a mut Buffer<P::Jump>,
+    pub(crate) memo: P::Memo,
+    selection: &'a Selection<P>,
+    lowered: &'a lir::Function,
+    allocation: &'a Allocation,
+    /// The frame of the present block, whether that is the lean one, and the whole frame.
+    frame: FrameLayout,
+    is_lean: bool,
+    whole_frame: FrameLayout,
+    layout: &'a Layout,
+    lists: &'a mut Lists<P>,
+    /// The instruction being written, the HIR one that it comes from, and its first operand.
+    instruction: lir::Instruction,
+    source: Option<Inst>,
+    first_operand: usize,
+    /// By `is_lean`: whether a guard leaves from that frame.
+    deoptimizes: [bool; 2],
+}
+
+pub(crate) fn run<P: Encode>(
+    input: Input<'_>,
+    selection: &Selection<P>,
+    lowered: &lir::Function,
+    allocation: &Allocation,
+    Buffers { code, layout, lists }: &mut Buffers<P>,
+) -> Result<Code, Error> {
+    let too_large = |what: &str, limit: usize| {
+        input.refuse(None, format!("its {what} needs more than {limit} bytes"))
+    };
+    lists.clear();
+    if selection.has_calls && !input.options.frame_pointers {
+        lists.lean.find(&Search { flow: input.flow, selection, lowered, allocation });
+    }
+    let frame =
+        FrameLayout::new(input, selection, lowered, allocation, &lists.lean, &mut lists.slots)
+            .ok_or_else(|| too_large("frame", limits::FRAME_BYTES))?;
+    code.reset(lowered.block_count());
+    layout.compute(input.flow, selection, lowered, allocation, &lists.lean);
+    let mut emitter = Emitter {
+        input,
+        code,
+        memo: P::Memo::default(),
+        selection,
+        lowered,
+        allocation,
+        frame,
+        is_lean: false,
+        whole_frame: frame,
+        layout,
+        lists,
+        instruction: lir::Instruction::new(0),
+        source: None,
+        first_operand: 0,
+        deoptimizes: [false; 2],
+    };
+    let ends = emitter.function();
+    let fits = emitter.code.size_bound() <= P::FUNCTION_BYTES;
+    fits.then(|| emitter.finish(ends)).ok_or_else(|| too_large("code", P::FUNCTION_BYTES))
+}
+
+impl<P: Encode> Default for Buffers<P> {
+    fn default() -> Self {
+        Self { code: Buffer::default(), layout: Layout::default(), lists: Lists::default() }
+    }
+}
+
+impl<P: Encode> Buffers<P> {
+    pub(crate) fn pieces(&self) -> Vec<(u32, Piece)> {
+        self.lists.pieces.iter().map(|&(mark, piece)| (self.code.offset(mark), piece)).collect()
+    }
+}
+
+impl<P: Encode> Lists<P> {
+    fn clear(&mut self) {
+        self.lean.clear();
+        self.stubs.clear();
+        self.constants.clear();
+        self.jump_tables.clear();
+        self.table_entries.clear();
+        self.sites.clear();
+        self.origins.clear();
+        self.tables.clear();
+        self.pieces.clear();
+    }
+}
+
+impl<P: Encode> Emitter<'_, P> {
+    /// Returns where the two epilogues for deoptimisation start, and where the instructions end.
+    fn function(&mut self) -> [Mark; 3] {
+        self.use_frame(self.layout.framing(lir::Block::new(0)) == Framing::Lean);
+        self.prologue(false);
+        let order = self.layout.order();
+        for (position, &block) in order.iter().enumerate() {
+            self.block(block, order.get(position + 1).copied());
+        }
+        self.stubs();
+        self.begin(Piece::Other);
+        let [whole, lean] = [false, true].map(|is_lean| {
+            let start = self.code.mark();
+            if self.deoptimizes[usize::from(is_lean)] {
+                self.use_frame(is_lean);
+                self.after_request();
+                self.epilogue();
+            }
+            start
+        });
+        let end = self.code.mark();
+        self.data();
+        [whole, lean, end]
+    }
+
+    fn use_frame(&mut self, is_lean: bool) {
+        self.is_lean = is_lean;
+        self.frame = if is_lean { self.whole_frame.lean() } else { self.whole_frame };
+    }
+
+    /// Says what the code from here on is for.
+    #[inline]
+    fn begin(&mut self, piece: Piece) {
+        if self.input.options.name_instructions {
+            self.lists.pieces.push((self.code.mark(), piece));
+        }
+    }
+
+    fn block(&mut self, block: lir::Block, next: Option<lir::Block>) {
+        if self.layout.is_aligned(block) {
+            self.begin(Piece::Other);
+            self.code.align_loop();
+        }
+        self.code.bind(self.layout.label(block));
+        self.begin(Piece::Block(block));
+        let framing = self.layout.framing(block);
+        if self.is_lean != (framing == Framing::Lean) {
+            self.use_frame(!self.is_lean);
+        }
+        if framing == Framing::Completes {
+            self.source = None;
+            self.prologue(true);
+        }
+        self.memo = P::Memo::default();
+        let mut moves = &self.allocation.moves[self.layout.first_move(block)..];
+        for instruction in self.lowered.instructions(block) {
+            while let [first, rest @ ..] = moves
+                && first.before == instruction
+            {
+                self.begin(Piece::Move(self.allocation.moves.len() - moves.len()));
+                self.copy(first.to, first.from);
+                moves = rest;
+            }
+            let (op, source) = &self.selection.instructions[instruction.index()];
+            (self.instruction, self.source) = (instruction, *source);
+            self.first_operand = self.lowered.operand_range(instruction).start;
+            self.begin(Piece::Instruction(instruction));
+            self.instruction(op, block, next);
+        }
+    }
+
+    #[inline]
+    fn instruction(&mut self, op: &Op<P>, block: lir::Block, next: Option<lir::Block>) {
+        match *op {
+            Op::Own(ref op) => P::instruction(self, op),
+            Op::Entry | Op::Copy => {}
+            Op::FrameAddress { to, area, offset } => {
+                P::frame_address(self, self.register(to), self.area(area) + offset);
+            }
+            Op::FunctionAddress { to, function } => {
+                P::function_address(self, self.register(to), function);
+            }
+            Op::Call(callee) => {
+                P::call(self, Symbol::Callee(callee));
+                self.called();
+            }
+            Op::CallIndirect(callee) => {
+                P::call_indirect(self, self.held(callee));
+                self.called();
+            }
+            Op::Request(site) => self.request_now(site),
+            Op::Allocate(site, object) => self.allocate(site, object),
+            Op::Poll(site) => self.poll(site),
+            Op::Guard(ref test, way_out) => {
+                let exit = self.exit_stub(way_out, None);
+                self.jump_on(test, false, exit);
+            }
+            Op::Exit(way_out) => self.exit(way_out),
+            Op::Jump => self.jump(block, next),
+            Op::Branch(ref test) => self.branch(test, block, next),
+            Op::Switch { index, first, count } => self.switch(block, index, first, count),
+            Op::Return => self.epilogue(),
+        }
+    }
+
+    fn data(&mut self) {
+        let Lists { constants, jump_tables, table_entries, .. } = &mut *self.lists;
+        if !constants.is_empty() || !jump_tables.is_empty() {
+            self.code.align_data();
+        }
+        constants.sort_unstable_by_key(|constant| constant.1);
+        for equal in constants.chunk_by(|left, right| left.1 == right.1) {
+            equal.iter().for_each(|constant| self.code.bind(constant.0));
+            self.code.bytes.extend(equal[0].1.to_le_bytes());
+        }
+        let mut start = 0;
+        for &(table, end) in &*jump_tables {
+            self.code.bind(table);
+            table_entries[start..end]
+                .iter()
+                .for_each(|&target| self.code.table_entry(P::TABLE_ENTRY_BYTES, table, target));
+            start = end;
+        }
+    }
+
+    fn finish(&mut self, [whole, lean, end]: [Mark; 3]) -> Code {
+        let (bytes, relocations) = self.code.finish(P::relocation);
+        let Lists { sites, origins, tables, .. } = &mut *self.lists;
+        for &(mark, record) in &*sites {
+            tables.site(self.code.offset(mark), record);
+        }
+        for &(mark, inst, trap) in &*origins {
+            let position = inst.and_then(|inst| self.input.func.position(inst));
+            tables.origin(self.code.offset(mark), Origin { inst, position, trap });
+        }
+        let metadata = Metadata {
+            function: self.input.func.id(),
+            whole_frame: self.whole_frame.describe(self.code.offset(whole)),
+            lean_frame: self.whole_frame.lean().describe(self.code.offset(lean)),
+            has_references: self.lowered.has_references(),
+            tables: tables.finish(),
+        };
+        Code {
+            name: self.input.name().into(),
+            target: self.input.options.target,
+            bytes,
+            instruction_bytes: self.code.offset(end),
+            needs: self.selection.needs,
+            assumed: self.selection.assumed.clone(),
+            relocations,
+            metadata,
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Calls, and all that asks the runtime for something: traps, exits, allocation and polls.
+//!
+//! A request is one call to the service. What is wanted, and where every value is, stands in the
+//! tables under that call's address, so the code saves and passes nothing.
+
+use super::{Emitter, Encode, Label};
+use crate::code::Symbol;
+use crate::instruction::{NewObject, SiteId, WayOut};
+use crate::tables::{Place, Request};
+use crate::trace::Piece;
+use phinch_hir::{Inst, TrapCode};
+use phinch_lir::{Edge, Location};
+
+/// Code that seldom runs.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stub<P: Encode> {
+    Edge(Edge),
+    Trap(TrapCode),
+    Deoptimize { record: u32, undo: Option<P::Undo> },
+    Request { record: u32, back: Label },
+}
+
+/// A stub that waits for the end of the function.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Waiting<P: Encode> {
+    label: Label,
+    source: Option<Inst>,
+    is_lean: bool,
+    stub: Stub<P>,
+}
+
+impl<P: Encode> Emitter<'_, P> {
+    pub(super) fn stub(&mut self, stub: Stub<P>) -> Label {
+        let label = self.code.label();
+        self.lists.stubs.push(Waiting { label, source: self.source, is_lean: self.is_lean, stub });
+        label
+    }
+
+    pub(super) fn stubs(&mut self) {
+        for index in 0..self.lists.stubs.len() {
+            let Waiting { label, source, is_lean, stub } = self.lists.stubs[index];
+            if is_lean != self.is_lean {
+                self.use_frame(is_lean);
+            }
+            self.code.bind(label);
+            self.source = source;
+            self.begin(Piece::Stub(source));
+            self.write_stub(stub);
+        }
+    }
+
+    fn write_stub(&mut self, stub: Stub<P>) {
+        match stub {
+            Stub::Edge(edge) => self.follow(edge, None),
+            Stub::Trap(code) => {
+                P::call(self, Symbol::Service);
+                self.note_call(None, Some(code));
+            }
+            Stub::Deoptimize { record, undo } => {
+                undo.into_iter().for_each(|undo| P::undo(self, undo));
+                self.request(record);
+            }
+            Stub::Request { record, back } => {
+                self.request(record);
+                self.after_request();
+                self.code.jump(back);
+            }
+        }
+    }
+
+    fn request(&mut self, record: u32) {
+        self.before_request();
+        P::call(self, Symbol::Service);
+        self.note_call(Some(record), None);
+    }
+
+    #[inline]
+    fn note_call(&mut self, record: Option<u32>, trap: Option<TrapCode>) {
+        let last_byte = self.code.last_byte();
+        self.lists.sites.extend(record.map(|record| (last_byte, record)));
+        self.lists.origins.push((last_byte, self.source, trap));
+    }
+
+    /// Writes the record of the present instruction, with the values listed so far.
+    fn record(&mut self, request: Option<Request>) -> u32 {
+        for entry in self.allocation.map(self.instruction) {
+            let place = self.place(entry.location);
+            if entry.base == Location::NONE {
+                self.lists.tables.references.push(place);
+            } else {
+                let base = self.place(entry.base);
+                self.lists.tables.derived.push((place, base));
+            }
+        }
+        self.lists.tables.record(self.is_lean, request)
+    }
+
+    fn record_site(&mut self, id: SiteId) -> u32 {
+        let site = self.selection.site(id);
+        for value in &self.selection.observed[site.values.clone()] {
+            let places = value.map(|position| self.observed(position));
+            self.lists.tables.values.push(places);
+        }
+        let result = site.result.map_or(0, |result| self.register(result));
+        self.record(Some(site.request.with_result(result)))
+    }
+
+    pub(crate) fn trap_if(&mut self, condition: P::Condition, code: TrapCode) {
+        let trap = self.stub(Stub::Trap(code));
+        P::jump_if(self, condition, true, trap);
+    }
+
+    /// Follows the instruction that calls a function.
+    #[inline]
+    pub(super) fn called(&mut self) {
+        let has_map = self.lowered.has_references() && self.lowered.is_safepoint(self.instruction);
+        let record = has_map.then(|| self.record(None));
+        self.note_call(record, None);
+    }
+
+    pub(super) fn exit(&mut self, way_out: WayOut) {
+        let exit = self.way_out(way_out, None);
+        self.write_stub(exit);
+    }
+
+    /// The label that takes the way out, after `undo`.
+    pub(crate) fn exit_stub(&mut self, way_out: WayOut, undo: Option<P::Undo>) -> Label {
+        let exit = self.way_out(way_out, undo);
+        self.stub(exit)
+    }
+
+    fn way_out(&mut self, way_out: WayOut, undo: Option<P::Undo>) -> Stub<P> {
+        match way_out {
+            WayOut::Trap(code) => Stub::Trap(code),
+            WayOut::Deoptimize(site) => {
+                self.deoptimizes[usize::from(self.is_lean)] = true;
+                Stub::Deoptimize { record: self.record_site(site), undo }
+            }
+        }
+    }
+
+    /// Whether the frame state has a value in this general register.
+    pub(crate) fn state_names(&self, way_out: WayOut, register: u8) -> bool {
+        let (WayOut::Deoptimize(site), mut is_named) = (way_out, false) else { return false };
+        for value in &self.selection.observed[self.selection.site(site).values.clone()] {
+            value.map(|position| is_named |= self.observed(position) == Place::Register(register));
+        }
+        is_named
+    }
+
+    pub(super) fn request_now(&mut self, site: SiteId) {
+        let record = self.record_site(site);
+        self.request(record);
+        self.after_request();
+    }
+
+    pub(super) fn poll(&mut self, site: SiteId) {
+        self.with_slow_path(site, |this, slow| {
+            let is_interrupted = P::is_interrupted(this);
+            P::jump_if(this, is_interrupted, true, slow);
+        });
+    }
+
+    pub(super) fn allocate(&mut self, site: SiteId, object: NewObject) {
+        let header = self.selection.headers[object.header as usize];
+        self.with_slow_path(site, |this, full| P::allocate(this, object, header, full));
+    }
+
+    /// Writes a fast path, which may jump to a stub that makes the request and comes back after it.
+    fn with_slow_path(&mut self, site: SiteId, fast_path: impl FnOnce(&mut Self, Label)) {
+        let (record, back) = (self.record_site(site), self.code.label());
+        let slow = self.stub(Stub::Request { record, back });
+        fast_path(self, slow);
+        self.code.bind(back);
+    }
+}

@@ -1,0 +1,65 @@
+//! Compiles Phinch's HIR to machine code for x86-64 or AArch64, on any host. It runs nothing.
+//!
+//! ```
+//! use phinch_codegen::{Options, compile_module};
+//!
+//! let mut module: phinch_hir::Module = "
+//!     func @same(%n: i64) -> i64 {
+//!     entry:
+//!       return %n
+//!     }"
+//! .parse()?;
+//! let options = Options::new().target("x86_64-pc-windows-msvc".parse()?);
+//! let code = compile_module(&mut module, &options)?;
+//! assert_eq!(code[0].bytes(), [0x48, 0x8b, 0xc1, 0xc3]); // mov rax, rcx; ret
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | turn functions into [`Code`], on any thread | [`compile_module`], [`Compiler`], [`Options`], [`Target`] |
+//! | say how objects are laid out | [`ObjectModel`] |
+//! | run the code on Linux | the package `phinch-jit` |
+//! | load it yourself | [`loader`] |
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod code;
+mod compiler;
+mod convention;
+mod emit;
+mod error;
+mod frame;
+mod input;
+mod instruction;
+mod isa;
+pub mod limits;
+#[cfg(feature = "disassemble")]
+mod listing;
+pub mod loader;
+mod lower;
+mod model;
+mod module;
+#[cfg(feature = "object-file")]
+mod object_file;
+mod options;
+mod state;
+mod survey;
+mod tables;
+mod target;
+mod trace;
+mod type_test;
+mod x64;
+
+pub use code::Code;
+pub use compiler::{Compiler, PhaseTimes};
+pub use error::Error;
+pub use model::{InvalidTag, ObjectModel, Tag};
+pub use module::compile_module;
+#[cfg(feature = "object-file")]
+pub use object_file::object_file;
+pub use options::Options;
+pub use target::{Target, UnknownTarget};
+#[doc(hidden)]
+pub use trace::{Piece, Trace};

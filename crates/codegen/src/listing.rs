@@ -1,0 +1,108 @@
+//! Disassembly, annotated from the tables that the runtime itself reads.
+
+use crate::backend::{Support, support};
+use crate::code::{Code, Symbol};
+use crate::convention::Registers;
+use crate::error::label;
+use crate::tables::{Observed, Origin, Place, Request, Site};
+use phinch_hir::{Environment, Exit, FuncId};
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+impl Code {
+    /// The instructions, one a line, with their callees, traps, reference maps and frame states.
+    pub fn disassemble(&self, env: &Environment) -> String {
+        let (metadata, Support { convention, isa, .. }) = (&self.metadata, support(self.target));
+        let symbols: BTreeMap<_, _> =
+            self.relocations.iter().map(|it| (it.offset, it.symbol)).collect();
+        let origins: BTreeMap<_, _> = metadata.tables.origins().collect();
+        let mut text = format!("{}:\n", label(&self.name));
+        let instructions = &self.bytes[..self.instruction_bytes as usize];
+        let name = |offset| Some(symbol_name(env, *symbols.get(&offset)?));
+        for (range, instruction) in (isa.disassemble)(instructions, &name) {
+            let is_request = symbols.range(range.clone()).any(|it| *it.1 == Symbol::Service);
+            let mut notes = Vec::new();
+            if let Some(site) = metadata.tables.site(range.end - 1) {
+                notes.extend(is_request.then(|| request(env, convention.registers, site)));
+                notes.extend(map(convention.registers, site));
+            }
+            origins.range(range.clone()).for_each(|(_, &it)| origin(it, &mut notes));
+            _ = match notes.is_empty() {
+                true => writeln!(text, "{:6x}: {instruction}", range.start),
+                false => {
+                    writeln!(text, "{:6x}: {instruction:40} ; {}", range.start, notes.join("; "))
+                }
+            };
+        }
+        let data = instructions.len().next_multiple_of(8);
+        let (words, half) = self.bytes.get(data..).unwrap_or_default().as_chunks();
+        for (offset, &word) in (data..).step_by(8).zip(words) {
+            _ = writeln!(text, "{offset:6x}: .quad {:#x}", u64::from_le_bytes(word));
+        }
+        if let Ok(half) = half.try_into() {
+            _ = writeln!(
+                text,
+                "{:6x}: .long {:#x}",
+                self.bytes.len() - 4,
+                u32::from_le_bytes(half)
+            );
+        }
+        text
+    }
+}
+
+fn function_name(env: &Environment, function: FuncId) -> String {
+    match function.index() < env.function_ids().len() {
+        true => label(env.function_name(function)),
+        false => format!("function {}", function.index()),
+    }
+}
+
+fn symbol_name(env: &Environment, symbol: Symbol) -> String {
+    match symbol {
+        Symbol::State(field) => field.name().into(),
+        Symbol::Service => "runtime".into(),
+        Symbol::Callee(function) | Symbol::Address(function) => function_name(env, function),
+    }
+}
+
+fn origin(origin: Origin, notes: &mut Vec<String>) {
+    notes.extend(origin.trap.map(|code| format!("trap: {code}")));
+    notes.extend(origin.position.map(|position| format!("at {position}")));
+}
+
+fn place_name(registers: &Registers, place: Place) -> String {
+    let name = |index: u8| registers.names[usize::from(index)];
+    match place {
+        Place::Register(index) => name(index).into(),
+        Place::Stack(offset) => format!("[{}+{offset:#x}]", name(registers.stack_pointer)),
+        Place::Constant(bits) => format!("{bits:#x}"),
+    }
+}
+
+fn map(registers: &Registers, site: Site<'_>) -> Option<String> {
+    let place_name = |place| place_name(registers, place);
+    let derived =
+        site.derived().map(|(it, base)| format!("{} in {}", place_name(it), place_name(base)));
+    let entries: Vec<_> = site.references().map(place_name).chain(derived).collect();
+    (!entries.is_empty()).then(|| format!("roots: {}", entries.join(", ")))
+}
+
+fn request(env: &Environment, registers: &Registers, site: Site<'_>) -> String {
+    let (request, values) = site.request();
+    let show = |value: Observed| match value.map(|place| place_name(registers, place)) {
+        Observed::Word(repr, place) => format!("{repr} {place}"),
+        Observed::Field { base, address } => format!("field {address} in {base}"),
+    };
+    let values: Vec<_> = values.map(show).collect();
+    let kind_name = |kind| env.types().kind_name(kind).unwrap_or("?").escape_debug();
+    let what = match request {
+        Request::Poll => return "poll".into(),
+        Request::Allocate { kind, .. } => format!("new {}", kind_name(kind)),
+        Request::Box { kind, .. } => format!("box {}", kind_name(kind)),
+        Request::Deoptimize(Exit::Resume(it)) => format!("resume {}", function_name(env, it)),
+        Request::Deoptimize(Exit::Deoptimize(id)) => format!("deoptimize {id}"),
+        Request::Deoptimize(exit) => format!("{exit:?}"),
+    };
+    format!("{what}({})", values.join(", "))
+}

@@ -1,0 +1,104 @@
+//! All that a loader must know of [`Code`]. `phinch-jit` uses nothing else.
+//!
+//! To run code, copy its [bytes](Code::bytes) to a multiple of [`FUNCTION_ALIGNMENT`], [`link`] each
+//! of its [relocations](Code::relocations), and call it as a C function of its target. This places
+//! a function that calls itself:
+//!
+//! ```
+//! use phinch_codegen::loader::{self, Symbol};
+//! use phinch_codegen::{Options, Target, compile_module};
+//!
+//! let mut module = "func @again() {\nentry:\ncall @again()\nreturn\n}".parse()?;
+//! let code = compile_module(&mut module, &Options::new().target(Target::X64Windows))?.remove(0);
+//! let (state, service, start) = (0x1_0000, 0x2_0000, 0x3_0000);
+//! let mut bytes = code.bytes().to_vec();
+//! for &relocation in code.relocations() {
+//!     let address = match relocation.symbol() {
+//!         Symbol::State(_) => state,
+//!         Symbol::Service => service,
+//!         _ => start,
+//!     };
+//!     let (field, place) = (&mut bytes[relocation.offset() as usize..], start + u64::from(relocation.offset()));
+//!     loader::link(code.target(), field, place, relocation, address)?;
+//! }
+//! assert_ne!(bytes, code.bytes());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Symbol | Reach on x86-64 | Reach on AArch64 |
+//! |---|---|---|
+//! | [`Symbol::Callee`], [`Symbol::Service`] | 2 GiB | 128 MiB; a veneer may destroy `x16` and `x17` |
+//! | [`Symbol::State`], [`Symbol::Address`] | 2 GiB | 4 GiB |
+//!
+//! # The service
+//!
+//! Code calls the service to trap, and with each [`Request`]. It passes nothing: the service looks
+//! up its return address in the [`Metadata`]. A call with no [`Site`] is a trap, which must not
+//! return. After any other, every register must be as it was, or as the collector left it, except
+//! the flags, the upper halves of vector registers, and the scratch registers: `r11` and `xmm15`
+//! (`xmm5` under Win64), or `x16`, `x17`, `x30` and `v31`. Win64 keeps `xmm6` to `xmm15` whole.
+//! On x86-64 the stack need not be aligned, and has no home area, at such a call.
+//!
+//! # Walking
+//!
+//! A frame's stack pointer is as it was just before the call at which it waits. Its [`Frame`] gives
+//! the word that it will return to, its caller's stack pointer, and where it keeps its caller's
+//! registers. That is what lets references stay in callee-saved registers.
+
+use crate::backend::support;
+use crate::target::Target;
+use std::fmt;
+
+#[cfg(doc)]
+use crate::code::Code;
+pub use crate::code::{Assumptions, Metadata, Relocation, Symbol};
+pub use crate::convention::{CallLayout, Convention};
+#[doc(hidden)]
+pub use crate::error::label;
+pub use crate::frame::Frame;
+pub use crate::state::{HEADER_BYTES, SMALL_FRAME, StateField};
+pub use crate::tables::{Observed, Origin, Place, Request, Site};
+
+/// Every function starts at a multiple of this.
+pub const FUNCTION_ALIGNMENT: usize = 16;
+
+/// The target's calling convention.
+#[inline]
+pub fn convention(target: Target) -> &'static Convention {
+    support(target).convention
+}
+
+/// Makes a relocation name `address`, whatever it named before. `field` is the code from the
+/// relocation's offset on, of which at most 8 bytes change, and `place` is where that will run.
+#[inline]
+pub fn link(
+    target: Target,
+    field: &mut [u8],
+    place: u64,
+    relocation: Relocation,
+    address: u64,
+) -> Result<(), LinkError> {
+    (support(target).isa.link)(field, relocation, place, address).ok_or(LinkError {
+        relocation,
+        place,
+        address,
+    })
+}
+
+/// A relocation cannot name an address: that is out of its reach or wrongly aligned, or the bytes
+/// are too few.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkError {
+    relocation: Relocation,
+    place: u64,
+    address: u64,
+}
+
+impl fmt::Display for LinkError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { relocation: Relocation { symbol, .. }, place, address } = self;
+        write!(f, "the code at {place:#x} cannot name {symbol:?} at {address:#x}")
+    }
+}
+
+impl std::error::Error for LinkError {}

@@ -1,0 +1,100 @@
+//! The choices that shape generated code.
+
+use crate::model::ObjectModel;
+use crate::target::Target;
+use std::fmt;
+use std::num::NonZero;
+use std::sync::Arc;
+
+/// How to compile. The defaults suit code that runs on this machine and has no objects.
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) target: Target,
+    pub(crate) model: Arc<dyn ObjectModel>,
+    pub(crate) verify: bool,
+    pub(crate) portable: bool,
+    pub(crate) frame_pointers: bool,
+    pub(crate) register_limit: usize,
+    pub(crate) name_instructions: bool,
+    pub(crate) threads: NonZero<usize>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            target: Target::HOST.unwrap_or(Target::X64Linux),
+            model: Arc::new(()),
+            verify: true,
+            portable: false,
+            frame_pointers: false,
+            register_limit: usize::MAX,
+            name_instructions: false,
+            threads: NonZero::<usize>::MIN,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The machine to make code for. The default is this one, or x86-64 Linux if this is none of
+    /// them. Code for another processor than this one is always [portable](Self::portable).
+    pub fn target(self, target: Target) -> Self {
+        Self { target, ..self }
+    }
+
+    /// Says how objects are laid out.
+    pub fn object_model(self, model: impl ObjectModel + 'static) -> Self {
+        Self { model: Arc::new(model), ..self }
+    }
+
+    /// Whether the verifier judges every register allocation. It does by default.
+    pub fn verify(self, verify: bool) -> Self {
+        Self { verify, ..self }
+    }
+
+    /// Whether to keep to the instructions of x86-64-v2, whatever this processor has. Code for
+    /// AArch64 always keeps to Armv8.0.
+    pub fn portable(self, portable: bool) -> Self {
+        Self { portable, ..self }
+    }
+
+    /// Whether to chain frames through `rbp` or `x29`, so that profilers and debuggers can show callers.
+    /// It costs a register, and Phinch's own stack walks do not need it.
+    pub fn frame_pointers(self, frame_pointers: bool) -> Self {
+        Self { frame_pointers, ..self }
+    }
+
+    /// Allocates at most this many registers of each class, and never fewer than three. Testing
+    /// with few registers puts spills and reloads everywhere.
+    pub fn register_limit(self, register_limit: usize) -> Self {
+        Self { register_limit, ..self }
+    }
+
+    /// Whether the instructions of [`Compiler::lowered`](crate::Compiler::lowered) get names.
+    pub fn name_instructions(self, name_instructions: bool) -> Self {
+        Self { name_instructions, ..self }
+    }
+
+    /// How many threads [`compile_module`](crate::compile_module) uses. The default is one, and
+    /// the code is the same for any number.
+    pub fn threads(self, threads: NonZero<usize>) -> Self {
+        Self { threads, ..self }
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("target", &self.target)
+            .field("verify", &self.verify)
+            .field("portable", &self.portable)
+            .field("frame_pointers", &self.frame_pointers)
+            .field("register_limit", &self.register_limit)
+            .finish_non_exhaustive()
+    }
+}
