@@ -21,12 +21,15 @@ pub struct Layout {
 impl Layout {
     pub(crate) fn new(types: &Types) -> Self {
         let candidates = [
-            (Repr::I32, Some(Tag::LOW_BIT)),
-            (Repr::Bool, Tag::new(2, 3)),
-            (Repr::F32, Tag::new(4, 3)),
+            (Repr::I32, Tag::LOW_BIT),
+            (Repr::Bool, const { tag(2) }),
+            (Repr::F32, const { tag(4) }),
         ];
         let tags = candidates.into_iter().filter_map(|(repr, tag)| {
-            types.box_kind(repr).filter(|&kind| !types.kind_type(kind).may_be_mortal()).zip(tag)
+            types
+                .box_kind(repr)
+                .filter(|&kind| !types.kind_type(kind).may_be_mortal())
+                .zip(Some(tag))
         });
         let known = types.objects().map(|object| {
             let kind = types.object_type(object).kind_mask().trailing_zeros();
@@ -100,4 +103,10 @@ impl ObjectModel for Layout {
         let counts = Counts::new(references, bytes).filter(|counts| !counts.is_large())?;
         Some(Header::new(kind, class, counts).0)
     }
+}
+
+/// A tag below a shift of three. As a constant, a wrong one does not compile.
+const fn tag(bits: u8) -> Tag {
+    let Ok(tag) = Tag::checked(bits, 3) else { panic!("a tag is from 1 to 7") };
+    tag
 }

@@ -29,7 +29,7 @@ pub(crate) struct Setting {
 impl Setting {
     /// With and without stress, with all registers and the fewest. `variety` picks the rest.
     pub(crate) fn four(variety: u64) -> impl Iterator<Item = Self> {
-        let tags = [Some(Tag::LOW_BIT), Tag::new(5, 3), None];
+        let tags = [Some(Tag::LOW_BIT), Some(Tag::checked(5, 3).unwrap()), None];
         (0..4).map(move |index| Self {
             stress: index & 1 != 0,
             fewest_registers: index & 2 != 0,
