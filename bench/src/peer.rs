@@ -48,7 +48,10 @@ impl Command {
                     None => compile(&config, &data::read(&wasm)?),
                 }
             }
-            Self::Winch { wasm } => compile(config.strategy(Strategy::Winch), &data::read(&wasm)?),
+            Self::Winch { wasm } => {
+                // Winch knows only lazy tables.
+                compile(config.strategy(Strategy::Winch).table_lazy_init(true), &data::read(&wasm)?)
+            }
             Self::Save { wasm, image } => {
                 data::write(&image, countable(config)?.precompile_module(&data::read(&wasm)?)?)
             }
