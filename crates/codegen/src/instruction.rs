@@ -155,6 +155,8 @@ pub(crate) struct PlannedSite {
     pub(crate) result: Option<InRegister>,
     /// Of `Selection::observed`.
     pub(crate) values: Range<usize>,
+    /// Of `Selection::exit_steps`.
+    pub(crate) steps: Range<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -240,6 +242,8 @@ pub(crate) struct Selection<P: Processor> {
     pub(crate) sites: Vec<PlannedSite>,
     /// Each by its position among its instruction's operands.
     pub(crate) observed: Vec<Observed<u32>>,
+    /// As [`ExitAction::write`](crate::exit_steps::ExitAction::write) has them.
+    pub(crate) exit_steps: Vec<u32>,
     pub(crate) outgoing_bytes: u32,
     /// The bytes that `stack_slot` asks for.
     pub(crate) local_bytes: u64,
@@ -257,6 +261,7 @@ impl<P: Processor> Selection<P> {
         self.headers.clear();
         self.sites.clear();
         self.observed.clear();
+        self.exit_steps.clear();
         self.assumed.clear();
         (self.outgoing_bytes, self.local_bytes, self.has_calls, self.needs) = Default::default();
     }

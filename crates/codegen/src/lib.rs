@@ -30,6 +30,7 @@ mod compiler;
 mod convention;
 mod emit;
 mod error;
+mod exit_steps;
 mod frame;
 mod input;
 mod instruction;

@@ -4,8 +4,9 @@ use crate::backend::{Support, support};
 use crate::code::{Code, Symbol};
 use crate::convention::Registers;
 use crate::error::label;
+use crate::exit_steps::ExitAction;
 use crate::tables::{Observed, Origin, Place, Request, Site};
-use phinch_hir::{Environment, Exit, FuncId};
+use phinch_hir::{Environment, Exit, FuncId, Kind};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -26,7 +27,7 @@ impl Code {
                 notes.extend(is_request.then(|| request(env, convention.registers, site)));
                 notes.extend(map(convention.registers, site));
             }
-            origins.range(range.clone()).for_each(|(_, &it)| origin(it, &mut notes));
+            origins.range(range.clone()).for_each(|(_, &it)| origin(env, it, &mut notes));
             _ = match notes.is_empty() {
                 true => writeln!(text, "{:6x}: {instruction}", range.start),
                 false => {
@@ -66,8 +67,9 @@ fn symbol_name(env: &Environment, symbol: Symbol) -> String {
     }
 }
 
-fn origin(origin: Origin, notes: &mut Vec<String>) {
+fn origin(env: &Environment, origin: Origin, notes: &mut Vec<String>) {
     notes.extend(origin.trap.map(|code| format!("trap: {code}")));
+    notes.extend(origin.inlined.map(|it| format!("from {}", function_name(env, it))));
     notes.extend(origin.position.map(|position| format!("at {position}")));
 }
 
@@ -95,14 +97,57 @@ fn request(env: &Environment, registers: &Registers, site: Site<'_>) -> String {
         Observed::Field { base, address } => format!("field {address} in {base}"),
     };
     let values: Vec<_> = values.map(show).collect();
-    let kind_name = |kind| env.types().kind_name(kind).unwrap_or("?").escape_debug();
     let what = match request {
         Request::Poll => return "poll".into(),
-        Request::Allocate { kind, .. } => format!("new {}", kind_name(kind)),
-        Request::Box { kind, .. } => format!("box {}", kind_name(kind)),
-        Request::Deoptimize(Exit::Resume(it)) => format!("resume {}", function_name(env, it)),
-        Request::Deoptimize(Exit::Deoptimize(id)) => format!("deoptimize {id}"),
-        Request::Deoptimize(exit) => format!("{exit:?}"),
+        Request::Allocate { kind, .. } => format!("new {}", kind_name(env, kind)),
+        Request::Box { kind, .. } => format!("box {}", kind_name(env, kind)),
+        Request::Deoptimize(exit) => exit_name(env, exit),
+        Request::Leave => return steps(env, site, values),
+        Request::Finish => return format!("finish: {}", steps(env, site, values)),
     };
     format!("{what}({})", values.join(", "))
+}
+
+/// The objects that the steps make are `#1`, `#2` and so on.
+fn steps(env: &Environment, site: Site<'_>, mut list: Vec<String>) -> String {
+    let given = list.len();
+    let steps = site.exit_steps().map(|step| {
+        let operands: Vec<_> = step.operands.iter().map(|&at| list[at].as_str()).collect();
+        let text = match step.action {
+            ExitAction::Pack(_) => format!("tag({})", operands[0]),
+            ExitAction::Box(kind) => format!("box {}({})", kind_name(env, kind), operands[0]),
+            ExitAction::Allocate(kind, _) => {
+                format!("new {}({})", kind_name(env, kind), operands.join(", "))
+            }
+            ExitAction::Store { offset, .. } => {
+                format!("[{}{offset:+}] = {}", operands[0], operands[1])
+            }
+            ExitAction::Exit(function, exit) => {
+                format!(
+                    "{}({}) in {}",
+                    exit_name(env, exit),
+                    operands.join(", "),
+                    function_name(env, function)
+                )
+            }
+        };
+        if !step.action.has_result() {
+            return text;
+        }
+        let name = format!("#{}", list.len() - given + 1);
+        format!("{} = {text}", list.push_mut(name))
+    });
+    steps.collect::<Vec<_>>().join(", ")
+}
+
+fn kind_name(env: &Environment, kind: Kind) -> impl std::fmt::Display {
+    env.types().kind_name(kind).unwrap_or("?").escape_debug()
+}
+
+fn exit_name(env: &Environment, exit: Exit) -> String {
+    match exit {
+        Exit::Resume(callee) => format!("resume {}", function_name(env, callee)),
+        Exit::Deoptimize(id) => format!("deoptimize {id}"),
+        _ => format!("{exit:?}"),
+    }
 }

@@ -55,6 +55,7 @@ pub use crate::code::{Assumptions, Metadata, Relocation, Symbol};
 pub use crate::convention::{CallLayout, Convention};
 #[doc(hidden)]
 pub use crate::error::label;
+pub use crate::exit_steps::{ExitAction, ExitStep};
 pub use crate::frame::Frame;
 pub use crate::state::{HEADER_BYTES, SMALL_FRAME, StateField};
 pub use crate::tables::{Observed, Origin, Place, Request, Site};

@@ -6,6 +6,7 @@
 //! they are one delta-coded list. A call's offset is that of its last byte, since its return address
 //! may belong to other code.
 
+use crate::exit_steps::{self, ExitStep};
 use phinch_hir::{Class, Datum, Exit, FuncId, Inst, Kind, Repr, SourcePosition, TrapCode};
 
 /// Where a value is at a site.
@@ -81,6 +82,11 @@ pub enum Request {
     },
     /// The function's results, since a guard has failed. The values are the frame state.
     Deoptimize(Exit),
+    /// The same, where the state has virtual objects or several frames: see [`Site::exit_steps`].
+    Leave,
+    /// The results of an inlined function, by [`Site::exit_steps`]. The first value is the address
+    /// of a word for each, and the code then goes on.
+    Finish,
 }
 
 impl Request {
@@ -101,6 +107,8 @@ impl Request {
             Self::Box { kind, result } => [2, kind.index(), 0, result.into()],
             Self::Deoptimize(Exit::Resume(callee)) => [3, callee.index(), 0, 0],
             Self::Deoptimize(Exit::Deoptimize(id)) => [4, id as usize, 0, 0],
+            Self::Leave => [5, 0, 0, 0],
+            Self::Finish => [6, 0, 0, 0],
             Self::Deoptimize(exit) => unreachable!("{exit:?} has no frame state"),
         }
     }
@@ -113,7 +121,9 @@ impl Request {
             1 => Self::Allocate { kind, class: second.checked_sub(1).map(Class::new), result },
             2 => Self::Box { kind, result },
             3 => Self::Deoptimize(Exit::Resume(FuncId::new(first))),
-            _ => Self::Deoptimize(Exit::Deoptimize(first as u32)),
+            4 => Self::Deoptimize(Exit::Deoptimize(first as u32)),
+            5 => Self::Leave,
+            _ => Self::Finish,
         }
     }
 }
@@ -122,7 +132,9 @@ impl Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Origin {
-    /// The instruction, unless this is the prologue.
+    /// The function that it was inlined from, if it was.
+    pub inlined: Option<FuncId>,
+    /// The instruction as that function's author wrote it, unless this is the prologue.
     pub inst: Option<Inst>,
     /// Its source position.
     pub position: Option<SourcePosition>,
@@ -158,10 +170,12 @@ impl Tables {
                 return None;
             }
             last = last.map(|previous| reader.delta(previous));
+            let flags = reader.number() as usize;
             let origin = Origin {
+                inlined: (flags & 1 != 0).then(|| FuncId::new(reader.number() as usize)),
                 inst: last[1].checked_sub(1).map(|index| Inst::new(index as usize)),
                 position: last[2].checked_sub(1),
-                trap: reader.trap(),
+                trap: trap_numbered(flags >> 1),
             };
             Some((last[0], origin))
         })
@@ -177,7 +191,7 @@ impl Tables {
 pub struct Site<'a> {
     /// Whether the function has built only its lean frame there.
     pub(crate) is_lean: bool,
-    /// Derived pointers, references, the request, values.
+    /// Derived pointers, references, the request, values, and perhaps steps.
     lists: Reader<'a>,
 }
 
@@ -203,6 +217,16 @@ impl<'a> Site<'a> {
         let request = Request::from_numbers([(); 4].map(|()| reader.number() as usize));
         (request, reader.list(Reader::observed))
     }
+
+    /// What is to be done with the values of a [`Request::Leave`] or a [`Request::Finish`].
+    pub fn exit_steps(self) -> impl Iterator<Item = ExitStep> + 'a {
+        let mut reader = self.lists.skip_list(2).skip_list(1);
+        let request = Request::from_numbers([(); 4].map(|()| reader.number() as usize));
+        (0..reader.number()).for_each(|_| _ = reader.observed());
+        let has_steps = matches!(request, Request::Leave | Request::Finish);
+        let numbers = has_steps.then(|| reader.list(|reader| reader.number() as usize));
+        exit_steps::read(numbers.into_iter().flatten())
+    }
 }
 
 /// Places below this are registers, this is a constant, and those above are on the stack.
@@ -220,6 +244,12 @@ const TRAPS: [TrapCode; 10] = [
     TrapCode::StackOverflow,
     TrapCode::OutOfMemory,
 ];
+
+fn trap_numbered(number: usize) -> Option<TrapCode> {
+    let index = number.checked_sub(1)?;
+    let user = || TrapCode::User((index - TRAPS.len()) as u16);
+    Some(TRAPS.get(index).copied().unwrap_or_else(user))
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Reader<'a>(&'a [u8]);
@@ -260,12 +290,6 @@ impl Reader<'_> {
         }
     }
 
-    fn trap(&mut self) -> Option<TrapCode> {
-        let index = (self.number() as usize).checked_sub(1)?;
-        let user = || TrapCode::User((index - TRAPS.len()) as u16);
-        Some(TRAPS.get(index).copied().unwrap_or_else(user))
-    }
-
     fn list<T>(mut self, item: impl Fn(&mut Self) -> T) -> impl Iterator<Item = T> {
         (0..self.number()).map(move |_| item(&mut self))
     }
@@ -296,12 +320,13 @@ fn write_place(bytes: &mut Vec<u8>, place: Place) {
     }
 }
 
-/// Writes [`Tables`], in order of offset. Fill the three lists, then call `record`.
+/// Writes [`Tables`], in order of offset. Fill the lists, then call `record`.
 #[derive(Debug, Default)]
 pub(crate) struct TableWriter {
     pub(crate) derived: Vec<(Place, Place)>,
     pub(crate) references: Vec<Place>,
     pub(crate) values: Vec<Observed>,
+    pub(crate) steps: Vec<u32>,
     tables: Tables,
     last_record: usize,
     last_origin: [u32; 3],
@@ -336,6 +361,10 @@ impl TableWriter {
             write(bytes, repr as u64);
             value.map(|place| write_place(bytes, place));
         }
+        if !self.steps.is_empty() {
+            write(bytes, self.steps.len() as u64);
+            self.steps.drain(..).for_each(|number| write(bytes, number.into()));
+        }
         if bytes[self.last_record..start] == bytes[start..] {
             bytes.truncate(start);
         } else {
@@ -362,7 +391,10 @@ impl TableWriter {
             Some(code) => 1 + TRAPS.iter().position(|&known| known == code).unwrap_or(0),
             None => 0,
         };
-        write(&mut self.tables.origins, trap as u64);
+        write(&mut self.tables.origins, (trap as u64) << 1 | u64::from(origin.inlined.is_some()));
+        if let Some(function) = origin.inlined {
+            write(&mut self.tables.origins, function.index() as u64);
+        }
     }
 
     pub(crate) fn finish(&self) -> Tables {

@@ -348,7 +348,10 @@ impl<P: Encode> Emitter<'_, P> {
         }
         for &(mark, inst, trap) in &*origins {
             let position = inst.and_then(|inst| self.input.func.position(inst));
-            tables.origin(self.code.offset(mark), Origin { inst, position, trap });
+            let written = inst.map(|inst| self.input.func.origin(inst));
+            let inlined = written.map(|it| it.function).filter(|&it| it != self.input.func.id());
+            let inst = written.and_then(|it| it.inst);
+            tables.origin(self.code.offset(mark), Origin { inlined, inst, position, trap });
         }
         let metadata = Metadata {
             function: self.input.func.id(),

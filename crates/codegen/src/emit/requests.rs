@@ -101,6 +101,7 @@ impl<P: Encode> Emitter<'_, P> {
             let places = value.map(|position| self.observed(position));
             self.lists.tables.values.push(places);
         }
+        self.lists.tables.steps.extend(&self.selection.exit_steps[site.steps.clone()]);
         let result = site.result.map_or(0, |result| self.register(result));
         self.record(Some(site.request.with_result(result)))
     }

@@ -25,6 +25,7 @@ mod division;
 mod objects;
 mod patterns;
 mod sites;
+mod states;
 mod values;
 
 pub(crate) use addresses::{At, Mode};
@@ -311,7 +312,10 @@ impl<P: Select> Lowering<'_, P> {
             Hir::Box => self.box_value(operands[0], results[0]),
             Hir::Unbox(repr) => self.unbox(repr, operands[0], results[0]),
             Hir::Guard(guard) => self.guard(func.guard(guard).condition, operands, results),
-            Hir::Call(callee) => self.call(Some(callee), env.signature_of(callee), inst),
+            Hir::Finish(inlined) => self.finish(inlined, inst),
+            Hir::Call(callee) | Hir::InlineCall(callee) => {
+                self.call(Some(callee), env.signature_of(callee), inst)
+            }
             Hir::CallIndirect(signature) => self.call(None, env.signature(signature), inst),
             Hir::FunctionAddress(callee) => self.function_address(callee, results[0]),
             Hir::Poll => self.poll(),

@@ -143,7 +143,7 @@ impl<P: Select> Lowering<'_, P> {
         self.push(op).is_safepoint = true;
     }
 
-    fn box_kind(&self, repr: Repr) -> (Kind, Option<Tag>) {
+    pub(super) fn box_kind(&self, repr: Repr) -> (Kind, Option<Tag>) {
         let kind = self.input.env.types().box_kind(repr).expect("the checker found the kind");
         let is_immortal = !self.input.env.types().kind_type(kind).may_be_mortal();
         (kind, self.input.options.model.tag(kind).filter(|_| is_immortal))

@@ -10,8 +10,9 @@ impl<P: Select> Lowering<'_, P> {
     /// Plans a request, with the values that have been observed since the last one.
     pub(super) fn site(&mut self, request: Request, result: Option<InRegister>) -> SiteId {
         let (sites, end) = (&mut self.selection.sites, self.selection.observed.len());
-        let start = sites.last().map_or(0, |last| last.values.end);
-        sites.push(PlannedSite { request, result, values: start..end });
+        let (start, first_step) = sites.last().map_or((0, 0), |it| (it.values.end, it.steps.end));
+        let steps = first_step..self.selection.exit_steps.len();
+        sites.push(PlannedSite { request, result, values: start..end, steps });
         SiteId(sites.len() as u32 - 1)
     }
 
@@ -31,7 +32,11 @@ impl<P: Select> Lowering<'_, P> {
 
     /// The exit of the guard being lowered. It adds the frame state, after all other operands.
     pub(crate) fn way_out(&mut self) -> WayOut {
-        let state = self.inst.and_then(|it| self.func.frame_state(it)).expect("a guard or an exit");
+        let found = self.inst.and_then(|inst| Some((inst, self.func.frame_state(inst)?)));
+        let (inst, state) = found.expect("a guard or an exit");
+        if state.values.iter().any(|&value| self.func.is_virtual(value)) {
+            return WayOut::Deoptimize(self.leave(inst));
+        }
         match state.exit {
             Exit::Trap(code) => return WayOut::Trap(code),
             Exit::Resume(callee) => self.buffers.callees.push(callee),

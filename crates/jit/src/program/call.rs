@@ -5,7 +5,7 @@
 
 use super::signals::{RUNNING, Watch};
 use super::walk::Words;
-use super::{Program, stack};
+use super::{Program, exits, stack};
 use crate::call_error::CallError;
 use crate::host;
 use crate::runtime::Runtime;
@@ -28,6 +28,8 @@ struct Activation<'a, R: ?Sized> {
 enum Failure {
     /// With the address of the call that failed.
     Stop(Stop, usize),
+    /// In the exit of this function, to which that of an inlined callee had led.
+    InCaller(Stop, FuncId),
     Panic(Box<dyn Any + Send>),
 }
 
@@ -87,6 +89,7 @@ fn call<R: Runtime + ?Sized>(
     let outcome = match own.failure {
         Some(Failure::Panic(payload)) => panic::resume_unwind(payload),
         Some(Failure::Stop(stop, address)) => Err(fail(stop, address)),
+        Some(Failure::InCaller(stop, caller)) => Err(error(program, caller, stop, 0)),
         None if abandoned => Err(fail(TrapCode::OutOfBounds.into(), watch.fault.get())),
         None => {
             let read = |(repr, at)| Datum::from_bits(repr, *word(&mut registers, &mut words, at));
@@ -107,7 +110,7 @@ fn word<'a>(registers: &'a mut Registers, stack: &'a mut [u64], place: Place) ->
     }
 }
 
-fn check(values: &[Datum], types: &[Type], what: &str) -> Result<(), Stop> {
+pub(super) fn check(values: &[Datum], types: &[Type], what: &str) -> Result<(), Stop> {
     let given = || values.iter().map(|value| value.repr());
     // A bottom-typed value never exists, and counts as an `i64`.
     let wanted = || types.iter().map(|ty| ty.repr().unwrap_or(Repr::I64));
@@ -151,8 +154,9 @@ fn check_runnable(program: &Program) -> Result<(), Stop> {
 fn error(program: &Program, called: FuncId, stop: Stop, address: usize) -> CallError {
     let registry = program.registry.borrow();
     let found = registry.body_at(address);
-    let function = found.map_or(called, |(body, _)| body.metadata.function());
     let origin = found.and_then(|(body, offset)| body.metadata.origin(offset));
+    let compiled = found.map_or(called, |(body, _)| body.metadata.function());
+    let function = origin.and_then(|origin| origin.inlined).unwrap_or(compiled);
     CallError {
         stop,
         function,
@@ -178,7 +182,7 @@ unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
     };
     // The runtime may switch to a coroutine that outlives this call, and must not take it along.
     let running = RUNNING.replace(ptr::null());
-    let mut server = Server { program: activation.program, runtime, exit };
+    let mut server = Server { program: activation.program, runtime, exit, caller: None };
     let served = panic::catch_unwind(AssertUnwindSafe(|| {
         let callee = server.program.registry.borrow().function_of_link(link);
         match callee {
@@ -194,7 +198,10 @@ unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
         "a call of a `Program` went on before a later one had ended",
     );
     activation.failure = match served {
-        Ok(served) => served.err().map(|stop| Failure::Stop(stop, address)),
+        Ok(served) => served.err().map(|stop| match server.caller {
+            Some(caller) => Failure::InCaller(stop, caller),
+            None => Failure::Stop(stop, address),
+        }),
         Err(payload) => Some(Failure::Panic(payload)),
     };
     activation.failure.is_some()
@@ -205,6 +212,8 @@ struct Server<'a, R: ?Sized> {
     program: &'a Program,
     runtime: &'a mut R,
     exit: *mut ExitFrame,
+    /// The function whose exit is being taken, if an inlined callee's came first.
+    caller: Option<FuncId>,
 }
 
 impl<R: Runtime + ?Sized> Server<'_, R> {
@@ -239,8 +248,10 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
         // SAFETY: the places come from the record of the site where the frame waits.
         let mut given = places.map(|value| value.datum(|place| unsafe { words.read(place) }));
         let (mut operands, mut state) = ([Datum::NULL; 2], Vec::new());
-        if let Request::Deoptimize(_) = request {
+        let mut steps = Vec::new();
+        if let Request::Deoptimize(_) | Request::Leave | Request::Finish = request {
             state.extend(&mut given);
+            steps.extend(site.exit_steps());
         }
         // Every object whose size is no constant comes this way, so these stay off the heap.
         operands.iter_mut().zip(given).for_each(|(operand, value)| *operand = value);
@@ -260,8 +271,22 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
             Request::Box { kind, result } => {
                 (result, self.runtime.box_value(program, kind, operands[0])?)
             }
-            Request::Deoptimize(exit) => {
-                let results = self.runtime.deoptimize(program, function, exit, &state)?;
+            Request::Finish => {
+                // SAFETY: the steps and values are the site's, and its frame waits for the results.
+                return unsafe {
+                    exits::finish(program, self.runtime, &steps, state, &mut self.caller)
+                };
+            }
+            Request::Deoptimize(_) | Request::Leave => {
+                let results = match request {
+                    Request::Deoptimize(exit) => {
+                        self.runtime.deoptimize(program, function, exit, &state)?
+                    }
+                    // SAFETY: the steps and values are the site's.
+                    _ => unsafe {
+                        exits::follow(program, self.runtime, &steps, state, &mut self.caller)
+                    }?,
+                };
                 // SAFETY: the function's caller waits above its frame, for results of its signature.
                 // That frame's epilogue works from any site, and code with a frame is never freed.
                 return unsafe {

@@ -1,6 +1,7 @@
 //! Code in executable memory. All of the crate's `unsafe` is here, or in the host's trampolines.
 
 mod call;
+mod exits;
 mod mapping;
 mod perf_map;
 mod registry;
@@ -41,6 +42,7 @@ pub struct Program {
     stack_budget: Cell<Option<usize>>,
     entrance: Cell<walk::Entrance>,
     frames_visited: Cell<u64>,
+    held: exits::Held,
 }
 
 impl Program {
@@ -51,8 +53,8 @@ impl Program {
         }
         let mapping = Arc::new(Mapping::new()?);
         let registry = RefCell::new(Registry::new(mapping.clone())?);
-        let (stack_budget, entrance, frames_visited) = Default::default();
-        let program = Self { mapping, registry, stack_budget, entrance, frames_visited };
+        let (stack_budget, entrance, frames_visited, held) = Default::default();
+        let program = Self { mapping, registry, stack_budget, entrance, frames_visited, held };
         program.set_allocation_buffer(0..0);
         Ok(program)
     }
@@ -218,12 +220,13 @@ impl Program {
     /// # Panics
     /// If a frame with references is in a `nocollect` call, if compiled code was left in a way that
     /// hides its frames, or if `visit` installs or removes code.
-    pub fn visit_roots(&self, visit: impl FnMut(&mut u64)) {
+    pub fn visit_roots(&self, mut visit: impl FnMut(&mut u64)) {
         assert!(
             !self.entrance.get().hides_frames(&self.mapping.state().call.get()),
             "roots were asked for under a C function that is `nocollect`, or that was called by \
              its own address; give it to `install_native`, and call that function instead",
         );
+        self.held.visit(&mut visit);
         let frames = walk::roots(&self.registry.borrow(), visit);
         self.frames_visited.set(self.frames_visited.get() + frames);
     }

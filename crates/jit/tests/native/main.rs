@@ -8,6 +8,7 @@ mod operators;
 mod program;
 mod random;
 mod selection;
+mod states;
 mod traps;
 
 use heap::Setting;

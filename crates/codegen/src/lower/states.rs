@@ -1,0 +1,140 @@
+//! Lowers frame states that have virtual objects or several frames. Those get no code: the request
+//! observes the real values behind them, and has [steps](crate::exit_steps) for the rest.
+
+use super::{At, Lowering, Select};
+use crate::exit_steps::ExitAction;
+use crate::instruction::{Area, Op, SiteId};
+use crate::tables::{Observed, Request};
+use phinch_hir::{self as hir, Access, Exit, FuncId, Inst, Repr, Value};
+use std::collections::HashMap;
+
+/// What is in the loader's list.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Entry {
+    Value(Value),
+    Count(u64),
+    Results,
+}
+
+/// Each entry's position.
+#[derive(Default)]
+struct List(HashMap<Entry, u32>);
+
+impl List {
+    /// Whether the entry is new.
+    fn add(&mut self, entry: Entry) -> bool {
+        let next = self.0.len() as u32;
+        *self.0.entry(entry).or_insert(next) == next
+    }
+}
+
+impl<P: Select> Lowering<'_, P> {
+    /// The request by which a guard or an exit leaves the function.
+    pub(super) fn leave(&mut self, inst: Inst) -> SiteId {
+        self.site_with_steps(Request::Leave, inst, List::default())
+    }
+
+    /// The results come back in the outgoing area, as those of a call may.
+    pub(super) fn finish(&mut self, inlined: FuncId, inst: Inst) {
+        let (results, pointer) = (self.func.results(inst), self.temporary(Repr::Ptr));
+        self.selection.has_calls = true;
+        self.selection.outgoing_bytes = self.selection.outgoing_bytes.max(8 * results.len() as u32);
+        let to = self.write(pointer);
+        self.push(Op::FrameAddress { to, area: Area::Outgoing, offset: 0 });
+
+        let mut list = List::default();
+        list.add(Entry::Results);
+        self.observe_lowered(Observed::Word(Repr::Ptr, pointer));
+        let site = self.site_with_steps(Request::Finish, inst, list);
+        self.push(Op::Request(site)).is_safepoint =
+            self.input.env.signature_of(inlined).can_collect();
+
+        for (offset, &result) in (0..).step_by(8).zip(results) {
+            if self.is_wanted(result) {
+                P::load(self, At::Frame(Area::Outgoing), Access::at(offset), result);
+            }
+        }
+    }
+
+    fn site_with_steps(&mut self, request: Request, inst: Inst, mut list: List) -> SiteId {
+        self.needs_runtime("has a `resume` or `deoptimize` exit");
+        let mut steps = Vec::new();
+        self.func.exit_steps(inst).into_iter().for_each(|step| self.plan(step, &mut steps));
+        for &entry in steps.iter().flat_map(|step| &step.operands) {
+            match entry {
+                Entry::Value(value) if !self.func.is_virtual(value) && list.add(entry) => {
+                    self.observe(value);
+                }
+                Entry::Count(count) if list.add(entry) => {
+                    let count = self.literal(Repr::I64, count);
+                    self.observe_lowered(Observed::Word(Repr::I64, count));
+                }
+                _ => {}
+            }
+        }
+        for step in steps {
+            let operands = step.operands.iter().map(|entry| list.0[entry]);
+            step.action.write(operands, &mut self.selection.exit_steps);
+            if let Some(object) = step.result {
+                list.add(Entry::Value(object));
+            }
+        }
+        self.site(request, None)
+    }
+
+    /// Adds the steps that make a virtual object, or that take an instruction's own exit.
+    fn plan(&mut self, inst: Inst, steps: &mut Vec<Planned>) {
+        let (func, types) = (self.func, self.input.env.types());
+        let (operands, result) = (func.operands(inst), func.results(inst).first().copied());
+        let entries = |values: &[Value]| values.iter().copied().map(Entry::Value).collect();
+        let store = |access: Access, value: Value| Planned {
+            action: ExitAction::Store {
+                offset: access.offset(),
+                bytes: access.bytes(func.repr(value)),
+            },
+            operands: result.into_iter().chain([value]).map(Entry::Value).collect(),
+            result: None,
+        };
+        self.selection.needs.trust |= func.effects(self.input.env, inst).needs_trust();
+        if let Some(state) = func.frame_state(inst) {
+            let function = func.origin(inst).function;
+            self.buffers.callees.push(function);
+            if let Exit::Resume(callee) = state.exit {
+                self.buffers.callees.push(callee);
+            }
+            let (action, operands) = (
+                ExitAction::Exit(function, state.exit),
+                entries(func.without_parent(state.values)),
+            );
+            steps.push(Planned { action, operands, result: None });
+        } else if let hir::Op::VirtualNew(shape) = func.op(inst) {
+            let (ty, fields) = func.virtual_object(shape);
+            let (kind, class) = types.instance_of(ty).expect("the checker found one kind");
+            let action = ExitAction::Allocate(kind, class);
+            steps.push(Planned { action, operands: entries(&operands[..2]), result });
+            steps.extend(fields.iter().zip(&operands[2..]).map(|(&at, &value)| store(at, value)));
+        } else {
+            let (kind, tag) = self.box_kind(func.repr(operands[0]));
+            if types.kind_type(kind).may_be_mortal() {
+                let offset = self.input.options.model.box_offset();
+                let counts = vec![Entry::Count(0), Entry::Count(u64::from(offset) + 8)];
+                steps.push(Planned {
+                    action: ExitAction::Allocate(kind, None),
+                    operands: counts,
+                    result,
+                });
+                steps.push(store(Access::at(offset.into()), operands[0]));
+            } else {
+                let action = tag.map_or(ExitAction::Box(kind), ExitAction::Pack);
+                steps.push(Planned { action, operands: entries(operands), result });
+            }
+        }
+    }
+}
+
+/// A step before its operands have positions.
+struct Planned {
+    action: ExitAction,
+    operands: Vec<Entry>,
+    result: Option<Value>,
+}
