@@ -79,7 +79,7 @@ fn ssa_form_is_minimal_well_typed_and_means_the_same() {
             assert!(operands.all(|&value| !func.ty(value).is_bottom()), "seed {seed}");
         }
     }
-    let total = seeds(300).end;
+    let total = seeds(300).count() as u64;
     assert!(returned * 2 > total && irreducible * 5 > total, "{returned}, {irreducible}");
     assert!(faulted * 100 > total && deoptimized * 20 > total, "{faulted}, {deoptimized}");
     println!("of {total}: {returned} returned, {faulted} faulted, {deoptimized} deoptimized");
@@ -336,5 +336,5 @@ fn every_output_rule_is_monotone() {
             }
         }
     }
-    assert_eq!(rules.len(), 21, "an operation with a result went untested: {rules:?}");
+    assert_eq!(rules.len(), 25, "an operation with a result went untested: {rules:?}");
 }

@@ -2,12 +2,12 @@
 
 use phinch_hir::Repr;
 
-use super::generate::{PASSED, Writer};
+use super::generate::{NODE_BYTES, PASSED, Writer, emit};
 
 /// A frame state's values, and how each is held.
 type State = Vec<(String, Repr)>;
 
-pub(super) fn names(state: &State) -> String {
+fn names(state: &State) -> String {
     state.iter().map(|value| value.0.as_str()).collect::<Vec<_>>().join(", ")
 }
 
@@ -44,6 +44,7 @@ impl Writer<'_> {
                     self.temporaries[self.rng.usize(..self.temporaries.len())].clone(),
                     Repr::Object,
                 ),
+                18 => (self.virtual_object(&state), Repr::Object),
                 12..18 => {
                     let family = self.pick(&["long", "real", "record", "node"]);
                     (self.named(family), Repr::Object)
@@ -56,5 +57,51 @@ impl Writer<'_> {
             state.push(value);
         }
         state
+    }
+
+    /// A box, or a node that may hold an earlier object of the state.
+    fn virtual_object(&mut self, state: &State) -> String {
+        let (name, repr) =
+            (format!("%{}", self.label()), self.pick(&[Repr::I32, Repr::I64, Repr::F64]));
+        if self.rng.bool() {
+            emit!(self, "{name} = virtual_box {}", self.operand(repr));
+            return name;
+        }
+        let link = match state.iter().rfind(|value| value.1 == Repr::Object) {
+            Some(earlier) if self.rng.bool() => earlier.0.clone(),
+            _ => self.virtual_object(state),
+        };
+        let (class, word) = (self.pick(&["Node", "Fork"]), self.operand(Repr::I64));
+        let fields =
+            format!("0: {link}, 16: {word}, u16 17: {}, 32: {word}", self.operand(Repr::I32));
+        emit!(self, "{name} = virtual_new {class}, 2, {NODE_BYTES}, [{fields}]");
+        name
+    }
+
+    /// On one side of a branch, a marked call with a frame. The code after it must do what the
+    /// frame's exit does, so it ends the function.
+    pub(super) fn call_with_frame(&mut self) {
+        let Some(callee) = self.callees.get(self.rng.usize(..=self.callees.len())) else { return };
+        let (side, rest) = (self.label(), self.label());
+        self.comparison("%taken");
+        emit!(self, "branch %taken, {side}, {rest}");
+        emit!(self, "{side}:");
+        let (own, (results, assigned)) = (self.state(), callee.result_names());
+        let mut whole = own.clone();
+        whole.extend(results.into_iter().zip(callee.results.iter().copied()));
+        let exit = self.destination(&whole);
+        emit!(self, "%frame = frame {exit}({})", names(&own));
+        let mut arguments: Vec<_> = callee.params.iter().map(|&repr| self.variable(repr)).collect();
+        if let Some(at) = callee.params.iter().position(|&repr| repr == Repr::Object) {
+            // The callee may change an object that the frame holds.
+            let held = own.iter().find(|value| {
+                value.0.starts_with("%record") || self.temporaries.contains(&value.0)
+            });
+            arguments[at] = held.map_or(arguments[at].clone(), |value| value.0.clone());
+        }
+        arguments.push("%frame".into());
+        emit!(self, "{assigned}call inline @{}({})", callee.name, arguments.join(", "));
+        emit!(self, "{exit}({})", names(&whole));
+        emit!(self, "{rest}:");
     }
 }

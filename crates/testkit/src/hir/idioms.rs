@@ -24,7 +24,9 @@ impl Writer<'_> {
             9 => self.dynamic_arithmetic(),
             10..12 => self.change_record(),
             12 => self.pure_call(),
-            13..15 => self.call(),
+            13 => self.call(),
+            14 if self.rng.bool() => self.call(),
+            14 => self.call_with_frame(),
             15..17 => self.temporary(),
             17 => self.conditional(Self::statement),
             _ => self.counted_loop(),
@@ -174,6 +176,7 @@ impl Writer<'_> {
             2 => emit!(writer, "store [{outer}], {record} in link"),
             3..6 => writer.likely_guard(),
             6..9 => writer.statement(),
+            9 if writer.rng.bool() => writer.call_with_frame(),
             _ => writer.field_access(&record),
         };
         self.nested(step);

@@ -13,7 +13,8 @@ use super::generate::{Callee, Writer};
 /// outside. It has every operator, objects and boxes, field addresses that cross safepoints and
 /// phis, guards that resume or deoptimise, calls with many mixed arguments, switches, irreducible
 /// loops, and accesses that fault. For an optimiser it has regions, pure calls, repeated tests and
-/// loads, counted loops, and objects that do not escape.
+/// loads, counted loops, objects that do not escape, virtual objects, small
+/// callees, and marked calls with and without frames.
 #[derive(Clone, Debug)]
 pub struct RandomProgram {
     /// The text form.

@@ -319,7 +319,8 @@ impl Writer<'_> {
             emit!(self, "%target = function_address @{}", callee.name);
             emit!(self, "{assigned}call_indirect %target({arguments}): {signature}");
         } else {
-            emit!(self, "{assigned}call @{}({arguments})", callee.name);
+            let mark = self.pick(&["", " inline"]);
+            emit!(self, "{assigned}call{mark} @{}({arguments})", callee.name);
         }
         for (result, &repr) in results.iter().zip(&callee.results) {
             emit!(self, "{} = copy {result}", self.variable(repr));
