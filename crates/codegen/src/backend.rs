@@ -1,5 +1,6 @@
 //! The list of processors, and the one door to each.
 
+use crate::aarch64::{self, Aarch64};
 use crate::code::Code;
 use crate::convention::Convention;
 use crate::emit::{self, Encode};
@@ -26,10 +27,13 @@ pub(crate) struct Support {
 #[inline]
 pub(crate) fn support(target: Target) -> Support {
     let x64 = |convention| Support { convention, isa: &x64::ISA, backend: Passes::<X64>::boxed };
+    let aarch64 =
+        |convention| Support { convention, isa: &aarch64::ISA, backend: Passes::<Aarch64>::boxed };
     match target {
         Target::X64Linux | Target::X64Apple => x64(&x64::SYSTEM_V),
         Target::X64Windows => x64(&x64::WIN64),
-        Target::Aarch64Linux | Target::Aarch64Apple => todo!(),
+        Target::Aarch64Linux => aarch64(&aarch64::AAPCS64),
+        Target::Aarch64Apple => aarch64(&aarch64::APPLE),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::code::{Assumptions, Needs};
 use crate::convention::Registers;
 use crate::tables::{Observed, Request};
 use crate::type_test::Step;
-use phinch_hir::{CheckedOp, FuncId, Inst, Repr, TrapCode};
+use phinch_hir::{BinaryOp, CheckedOp, FuncId, Inst, Repr, TrapCode};
 use std::fmt::Debug;
 use std::ops::Range;
 
@@ -220,13 +220,28 @@ impl Size {
     }
 }
 
+/// The first four are numbered as AArch64 does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shift {
     Left,
     Right,
     SignedRight,
-    RotateLeft,
     RotateRight,
+    RotateLeft,
+}
+
+impl Shift {
+    #[inline]
+    pub(crate) fn of(op: BinaryOp) -> Option<Self> {
+        Some(match op {
+            BinaryOp::Shl => Self::Left,
+            BinaryOp::UShr => Self::Right,
+            BinaryOp::Shr => Self::SignedRight,
+            BinaryOp::Rotr => Self::RotateRight,
+            BinaryOp::Rotl => Self::RotateLeft,
+            _ => return None,
+        })
+    }
 }
 
 /// What lowering hands to emission, beside the LIR function.

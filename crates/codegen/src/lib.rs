@@ -24,6 +24,7 @@
 
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod backend;
 mod code;
 mod compiler;

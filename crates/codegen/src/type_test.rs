@@ -9,6 +9,7 @@ use phinch_hir::{Access, Class, Refinement, Type, Types};
 pub(crate) enum Check {
     HasTag(Tag),
     IsTagged,
+    NotNull,
     Equals(u64),
     KindIn {
         offset: i32,
@@ -29,7 +30,7 @@ pub(crate) enum Check {
 
 impl Check {
     pub(crate) fn reads_object(self) -> bool {
-        !matches!(self, Self::HasTag(_) | Self::IsTagged | Self::Equals(_))
+        !matches!(self, Self::HasTag(_) | Self::IsTagged | Self::NotNull | Self::Equals(_))
     }
 }
 
@@ -69,7 +70,7 @@ impl Planner<'_> {
             (has_heap_objects, has_heap_objects)
         };
         if known.may_be_null() && (reads_object || wanted.may_be_null() != otherwise) {
-            let null = Step { check: Check::Equals(0), when: true, verdict: wanted.may_be_null() };
+            let null = Step { check: Check::NotNull, when: false, verdict: wanted.may_be_null() };
             self.steps.insert(first, null);
         }
         Ok(otherwise)

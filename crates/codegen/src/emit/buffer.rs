@@ -22,8 +22,8 @@ pub(crate) trait Jump: Copy + Debug {
     const SHORT_BYTES: u32;
     /// A byte that stops the process, however often it is repeated.
     const FILLER: u8;
-    /// The most bytes that are worth spending to start a loop at a multiple of 16.
-    const LOOP_PADDING: u32;
+    /// Whether a loop should start at a multiple of 16.
+    const ALIGNS_LOOPS: bool;
 
     fn long_bytes(self) -> u32;
     /// Whether the short form reaches a label that is so far from the end of the present form.
@@ -128,7 +128,7 @@ impl<J: Jump> Buffer<J> {
     }
 
     pub(super) fn align_loop(&mut self) {
-        if J::LOOP_PADDING > 0 {
+        if J::ALIGNS_LOOPS {
             self.gap(15, Filling::LoopPadding);
         }
     }
@@ -226,9 +226,6 @@ impl<J: Jump> Buffer<J> {
             if settle_padding && !matches!(gap.filling, Filling::Jump(..)) {
                 // The most that padding can need is one less than its alignment: a mask.
                 gap.size &= (gap.after_bytes + total).wrapping_neg();
-                if matches!(gap.filling, Filling::LoopPadding) && gap.size > J::LOOP_PADDING {
-                    gap.size = 0;
-                }
             }
             total += gap.size;
             total

@@ -1,6 +1,6 @@
 //! Tests, as jumps or as one condition.
 
-use super::{Emitter, Encode, Label};
+use super::{Emitter, Encode, Held, Label};
 use crate::instruction::{Question, Test};
 use crate::type_test::Step;
 
@@ -29,6 +29,17 @@ impl<'a, P: Encode> Emitter<'a, P> {
             Some((condition, wanted)) => P::jump_if(self, condition, wanted == holds, to),
             None => self.jump_on_answer(test.question, test.wanted == holds, to),
         }
+    }
+
+    /// Makes a general register 0 if `test` jumps to the label that it is given, and else 1.
+    pub(crate) fn answer_in(&mut self, register: u8, test: impl FnOnce(&mut Self, Label)) {
+        let [fails, done] = [self.code.label(), self.code.label()];
+        test(self, fails);
+        P::copy(self, Held::General(register), Held::Constant(1));
+        self.code.jump(done);
+        self.code.bind(fails);
+        P::copy(self, Held::General(register), Held::Constant(0));
+        self.code.bind(done);
     }
 
     fn jump_on_answer(&mut self, question: Question<P>, answer: bool, to: Label) {

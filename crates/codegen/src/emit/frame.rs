@@ -124,7 +124,7 @@ impl<P: Encode> Emitter<'_, P> {
         let FrameLayout { size, lower_size, saved, .. } = self.frame;
         if self.frame.tests_stack {
             let overflows = P::is_past_limit(self, if size <= SMALL_FRAME { 0 } else { size });
-            self.trap_if(overflows, TrapCode::StackOverflow);
+            self.trap_on(overflows, true, TrapCode::StackOverflow);
         }
         for &set in &saved[usize::from(is_lean_built)..] {
             self.runs(set).for_each(|run| P::save(self, run, self.frame.chains));

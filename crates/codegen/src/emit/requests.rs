@@ -106,9 +106,15 @@ impl<P: Encode> Emitter<'_, P> {
         self.record(Some(site.request.with_result(result)))
     }
 
-    pub(crate) fn trap_if(&mut self, condition: P::Condition, code: TrapCode) {
-        let trap = self.stub(Stub::Trap(code));
-        P::jump_if(self, condition, true, trap);
+    /// A label that traps.
+    pub(crate) fn trap(&mut self, code: TrapCode) -> Label {
+        self.stub(Stub::Trap(code))
+    }
+
+    /// Traps if the condition comes out as `holds`.
+    pub(crate) fn trap_on(&mut self, condition: P::Condition, holds: bool, code: TrapCode) {
+        let trap = self.trap(code);
+        P::jump_if(self, condition, holds, trap);
     }
 
     /// Follows the instruction that calls a function.

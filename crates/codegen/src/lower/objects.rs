@@ -34,7 +34,7 @@ impl<P: Select> Lowering<'_, P> {
             let check = self.selection.type_tests[index].check;
             self.selection.needs.trust |= check.reads_object();
             match check {
-                Check::Equals(1..) => self.needs_runtime("tests for a declared object"),
+                Check::Equals(_) => self.needs_runtime("tests for a declared object"),
                 Check::Class { exact: false, .. } => {
                     self.needs_runtime("tests for a subclass, which reads the table of parents");
                 }

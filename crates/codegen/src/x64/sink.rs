@@ -16,7 +16,7 @@ impl emit::Jump for Jump {
     const SHORT_BYTES: u32 = 2;
     /// `int3`.
     const FILLER: u8 = 0xcc;
-    const LOOP_PADDING: u32 = 15;
+    const ALIGNS_LOOPS: bool = true;
 
     #[inline]
     fn long_bytes(self) -> u32 {

@@ -65,20 +65,13 @@ impl Emitter<'_> {
 
     /// Runs a test, and returns a flag that says whether it holds.
     pub(super) fn flag(&mut self, test: &Test<X64>) -> Flag {
-        let asked = self.as_condition(test);
-        if let Some((Condition::Flag(flag), wanted)) = asked {
-            return flag.is(wanted);
+        match self.as_condition(test) {
+            Some((Condition::Flag(flag), wanted)) => return flag.is(wanted),
+            Some((condition, wanted)) => {
+                self.answer_in(SCRATCH, |this, fails| this.jump_if(condition, !wanted, fails));
+            }
+            None => self.answer_in(SCRATCH, |this, fails| this.jump_on(test, false, fails)),
         }
-        let [fails, done] = [self.code.label(), self.code.label()];
-        match asked {
-            Some((condition, wanted)) => self.jump_if(condition, !wanted, fails),
-            None => self.jump_on(test, false, fails),
-        }
-        self.code.constant(SCRATCH, 1);
-        self.code.jump(done);
-        self.code.bind(fails);
-        self.code.constant(SCRATCH, 0);
-        self.code.bind(done);
         self.code.test(Size::S32, Integer::Gpr(SCRATCH), SCRATCH);
         Flag::NotEqual
     }
@@ -100,7 +93,7 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn trap_on(&mut self, flag: Flag, code: TrapCode) {
-        self.trap_if(Condition::Flag(flag), code);
+    pub(super) fn trap_if(&mut self, flag: Flag, code: TrapCode) {
+        self.trap_on(Condition::Flag(flag), true, code);
     }
 }

@@ -141,13 +141,13 @@ impl Emitter<'_> {
         self.code.jump_if(Flag::NoOverflow, done);
         self.compare_with(it, 0.0);
         if it.traps {
-            self.trap_on(Flag::Parity, TrapCode::InvalidConversion);
-            self.trap_on(Flag::Above, TrapCode::Overflow);
+            self.trap_if(Flag::Parity, TrapCode::InvalidConversion);
+            self.trap_if(Flag::Above, TrapCode::Overflow);
             let least = -(sign_bit(it.integer) as f64);
             let has_fractions = it.float > it.integer;
             self.compare_with(it, if has_fractions { least - 1.0 } else { least });
             let too_low = if has_fractions { Flag::BelowOrEqual } else { Flag::Below };
-            self.trap_on(too_low, TrapCode::Overflow);
+            self.trap_if(too_low, TrapCode::Overflow);
         } else {
             let number = self.code.label();
             self.code.jump_if(Flag::NoParity, number);
@@ -169,8 +169,8 @@ impl Emitter<'_> {
             self.code.constant(it.result, nearest);
             self.compare_with(it, bound);
             if it.traps {
-                self.trap_on(Flag::Parity, TrapCode::InvalidConversion);
-                self.trap_on(beyond, TrapCode::Overflow);
+                self.trap_if(Flag::Parity, TrapCode::InvalidConversion);
+                self.trap_if(beyond, TrapCode::Overflow);
             } else {
                 // A NaN compares as below.
                 self.code.jump_if(beyond, done);

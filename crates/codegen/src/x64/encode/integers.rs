@@ -101,7 +101,7 @@ impl Emitter<'_> {
             divisor = Integer::Gpr(SCRATCH);
         }
         self.code.compare_immediate(size, divisor, 0);
-        self.trap_on(Flag::Equal, TrapCode::DivisionByZero);
+        self.trap_if(Flag::Equal, TrapCode::DivisionByZero);
         let done = self.code.label();
         if size == Size::S64 {
             // On many processors a 32-bit division takes a third of the time.
@@ -123,7 +123,7 @@ impl Emitter<'_> {
                 self.code.constant(RDX, 0);
             } else {
                 self.code.negate(size, RAX);
-                self.trap_on(Flag::Overflow, TrapCode::Overflow);
+                self.trap_if(Flag::Overflow, TrapCode::Overflow);
             }
             self.code.jump(done);
             self.code.bind(ordinary);

@@ -83,6 +83,10 @@ impl Emitter<'_> {
                 self.code.test_immediate(Size::S8, word, Tag::MASK.into());
                 return Flag::NotEqual;
             }
+            Check::NotNull => {
+                self.code.test(Size::S64, word, reference);
+                return Flag::NotEqual;
+            }
             Check::Equals(address) => match i32::try_from(address as i64) {
                 Ok(small) => self.code.compare_immediate(Size::S64, word, small),
                 Err(_) => {

@@ -26,11 +26,6 @@ impl Lowering<'_> {
             BinaryOp::Or => self.bitwise(Alu::Or, size, left, right, result),
             BinaryOp::Xor => self.bitwise(Alu::Xor, size, left, right, result),
             BinaryOp::Mul => self.multiply(size, left, right, result),
-            BinaryOp::Shl => self.shift(Shift::Left, size, left, right, result),
-            BinaryOp::Shr => self.shift(Shift::SignedRight, size, left, right, result),
-            BinaryOp::UShr => self.shift(Shift::Right, size, left, right, result),
-            BinaryOp::Rotl => self.shift(Shift::RotateLeft, size, left, right, result),
-            BinaryOp::Rotr => self.shift(Shift::RotateRight, size, left, right, result),
             BinaryOp::MulHigh | BinaryOp::UMulHigh => {
                 let (left, right, result) =
                     (self.value(left), self.value(right), self.result(result));
@@ -39,7 +34,10 @@ impl Lowering<'_> {
             BinaryOp::Div | BinaryOp::UDiv | BinaryOp::Rem | BinaryOp::URem => {
                 self.divide(operator, size, left, right, result);
             }
-            _ => self.has_no_code(operator),
+            _ => match Shift::of(operator) {
+                Some(shift) => self.shift(shift, size, left, right, result),
+                None => self.has_no_code(operator),
+            },
         }
     }
 
