@@ -2,6 +2,7 @@
 
 mod c;
 mod collector;
+mod distances;
 mod heap;
 mod listing;
 mod operators;

@@ -266,7 +266,13 @@ impl Writer<'_> {
         let state = [("%hash", Repr::I64), ("%p1", Repr::Object), ("%p0", Repr::I64)];
         let state =
             state[..self.rng.usize(..=3)].iter().map(|it| (it.0.to_string(), it.1)).collect();
-        match self.rng.u8(..8) {
+        match self.rng.u8(..11) {
+            8 => emit!(self, "poll"),
+            9.. => {
+                emit!(self, "%few = and %p0, {}", self.pick(&[1, 2, 3]));
+                emit!(self, "%rare = eq %few, 0");
+                self.detour("%rare", |writer| emit!(writer, "%hash = call @mix(%hash, 0.5, 7)"));
+            }
             0 => emit!(self, "%hash = div %hash, %p0"),
             1 => emit!(self, "%hash = checked_mul %p0, %hash else {}", self.exit_with(state)),
             2 => emit!(self, "%p1 = guard_not_null %p1 else {}", self.exit_with(state)),

@@ -1,6 +1,7 @@
 //! Random HIR programs, and functions whose shape is hard on SSA construction.
 
 mod exits;
+mod fusions;
 mod generate;
 mod host;
 mod idioms;

@@ -29,7 +29,7 @@ impl Writer<'_> {
     }
 
     fn plain_statement(&mut self) {
-        match self.rng.u8(..33) {
+        match self.rng.u8(..39) {
             0..8 => self.binary(),
             8..10 => self.unary(),
             10..12 => self.conversion(),
@@ -44,6 +44,7 @@ impl Writer<'_> {
             22..25 => self.allocation(),
             25..27 => self.narrowing(),
             27 => self.guard(),
+            33.. => self.fusion(),
             28 => emit!(self, "poll"),
             29 => {
                 let repr = self.pick(&NUMBERS);
