@@ -6,7 +6,6 @@ use crate::outcome::Outcome;
 use crate::stats::{Stats, plural};
 use phinch::hir::{Context, Environment, Fault, Faults, Function, Module, ParseError};
 use phinch::jit::{Compiler, Options};
-use std::mem;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Instant;
@@ -56,12 +55,19 @@ impl HirFile {
 
     /// Takes every function through the passes that come before lowering. They are the compiler's
     /// own list, which `phinch view` draws too.
-    pub(crate) fn prepare(&mut self, options: &Options, stats: &mut Stats) -> Outcome {
+    pub(crate) fn prepare(
+        &mut self,
+        options: &Options,
+        stats: &mut Stats,
+        mut after: impl FnMut(&str, &Environment, &Function),
+    ) -> Outcome {
         let mut compiler = Compiler::new(options);
         self.each_function(|_, env, func| {
             let mut clock = Instant::now();
-            compiler.prepare_observed(env, func, &mut |pass, _| {
-                stats.add_time(pass, mem::replace(&mut clock, Instant::now()).elapsed());
+            compiler.prepare_observed(env, func, &mut |pass, func| {
+                stats.add_time(pass, clock.elapsed());
+                after(pass, env, func);
+                clock = Instant::now();
             })
         })
     }

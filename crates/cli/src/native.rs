@@ -12,6 +12,9 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Code")]
 pub(crate) struct CodeOptions {
+    /// Turn the optimiser off
+    #[arg(long)]
+    no_optimize: bool,
     /// Keep to x86-64-v2, whatever this processor has
     #[arg(long)]
     portable: bool,
@@ -31,7 +34,8 @@ impl CodeOptions {
 
     /// The options for code whose objects are in `heap`.
     pub(crate) fn for_heap(self, heap: &Heap) -> Options {
-        Options::new()
+        let options = Options::new();
+        (if self.no_optimize { options.optimize(false) } else { options })
             .object_model(heap.layout().clone())
             .portable(self.portable)
             .frame_pointers(self.frame_pointers)
@@ -39,7 +43,7 @@ impl CodeOptions {
     }
 }
 
-/// Compiles every function of a simplified file, and shows `each` the compiler after each one.
+/// Compiles every function of a prepared file, and shows `each` the compiler after each one.
 pub(crate) fn compile(
     file: &HirFile,
     options: &Options,

@@ -2,14 +2,16 @@
 
 use crate::backend::{self, Backend};
 use crate::code::Code;
+use crate::convention::{FLOAT, INTEGER};
 use crate::error::Error;
 use crate::input::{Input, Setting};
 use crate::options::Options;
 use crate::survey::Survey;
 use crate::trace::Trace;
 use phinch_alloc::Allocator;
-use phinch_hir::{Context, Environment, Function};
+use phinch_hir::{Context, Environment, Function, Seal};
 use phinch_lir as lir;
+use phinch_opt::{Optimizer, Registers};
 use phinch_verify::Verifier;
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -19,6 +21,9 @@ use std::time::{Duration, Instant};
 pub struct Compiler {
     options: Options,
     context: Context,
+    optimizer: Optimizer,
+    /// The function last optimised, which was checked before that and need not be again.
+    optimized: Option<Seal>,
     survey: Survey,
     setting: Setting,
     builder: lir::Builder,
@@ -32,7 +37,7 @@ pub struct Compiler {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PhaseTimes {
-    /// Constructing SSA form and simplifying, in [`Compiler::prepare`].
+    /// Constructing SSA form and optimising, in [`Compiler::prepare`].
     pub prepare: Duration,
     /// Checking the HIR.
     pub check: Duration,
@@ -53,6 +58,8 @@ impl Compiler {
         Self {
             options: options.clone(),
             context: Context::new(),
+            optimizer: Optimizer::with_registers(registers(&setting.machine)),
+            optimized: None,
             survey: Survey::default(),
             builder: lir::Builder::new(&setting.machine, ""),
             setting,
@@ -69,7 +76,7 @@ impl Compiler {
         &mut self.context
     }
 
-    /// Puts any function into SSA form, checks it, and removes what its types prove redundant.
+    /// Puts any function into SSA form, checks it, and [optimises](Options::optimize) it.
     /// A function from a [`Builder`](phinch_hir::Builder) can be compiled without this.
     pub fn prepare(&mut self, env: &Environment, func: &mut Function) -> Result<(), Error> {
         Ok(self.prepare_observed(env, func, &mut |_, _| {})?)
@@ -85,22 +92,34 @@ impl Compiler {
         after: &mut dyn FnMut(&'static str, &Function),
     ) -> Result<(), phinch_hir::Faults> {
         let mut clock = Instant::now();
-        self.context.construct_ssa(env, func)?;
-        lap(&mut clock, &mut self.times.prepare);
+        if !func.is_known_ssa() {
+            self.context.construct_ssa(env, func)?;
+            lap(&mut clock, &mut self.times.prepare);
+        }
         after("ssa", func);
-        self.context.check(env, func)?;
+        self.context.prepare(env, func)?;
         lap(&mut clock, &mut self.times.check);
         after("check", func);
-        self.context.simplify(env, func);
+        if self.options.optimize {
+            let after = &mut |pass: phinch_opt::Pass, func: &Function| after(pass.name(), func);
+            self.optimizer.run_observed(&mut self.context, env, func, after)?;
+            self.optimized = Some(func.seal(env));
+        } else {
+            self.context.simplify(env, func);
+            after("simplify", func);
+        }
         lap(&mut clock, &mut self.times.prepare);
-        after("simplify", func);
         Ok(())
     }
 
     /// Checks a function in SSA form, lowers it, allocates and verifies its registers, and emits it.
     pub fn compile(&mut self, env: &Environment, func: &Function) -> Result<Code, Error> {
         let mut clock = Instant::now();
-        self.context.check(env, func)?;
+        if self.optimized.is_some_and(|seal| seal.holds(env, func)) {
+            self.context.flow(func);
+        } else {
+            self.context.check(env, func)?;
+        }
         lap(&mut clock, &mut self.times.check);
 
         self.survey.run(env, func, self.context.control_flow());
@@ -150,6 +169,11 @@ impl Compiler {
     pub fn times(&self) -> PhaseTimes {
         self.times
     }
+}
+
+fn registers(machine: &lir::Machine) -> Registers {
+    let count = |class| machine.allocatable().iter().filter(|it| it.class() == class).count();
+    Registers::new(count(INTEGER), count(FLOAT))
 }
 
 fn lap(clock: &mut Instant, total: &mut Duration) {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub struct Options {
     pub(crate) target: Target,
     pub(crate) model: Arc<dyn ObjectModel>,
+    pub(crate) optimize: bool,
     pub(crate) verify: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
@@ -25,6 +26,7 @@ impl Default for Options {
         Self {
             target: Target::HOST.unwrap_or(Target::X64Linux),
             model: Arc::new(()),
+            optimize: false,
             verify: true,
             portable: false,
             frame_pointers: false,
@@ -50,6 +52,12 @@ impl Options {
     /// Says how objects are laid out.
     pub fn object_model(self, model: impl ObjectModel + 'static) -> Self {
         Self { model: Arc::new(model), ..self }
+    }
+
+    /// Whether [`Compiler::prepare`](crate::Compiler::prepare) runs the optimiser. It does by
+    /// default; otherwise it only removes what types prove needless.
+    pub fn optimize(self, optimize: bool) -> Self {
+        Self { optimize, ..self }
     }
 
     /// Whether the verifier judges every register allocation. It does by default.
@@ -91,6 +99,7 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options")
             .field("target", &self.target)
+            .field("optimize", &self.optimize)
             .field("verify", &self.verify)
             .field("portable", &self.portable)
             .field("frame_pointers", &self.frame_pointers)

@@ -30,6 +30,7 @@ pub use phinch_hir as hir;
 #[cfg(feature = "jit")]
 pub use phinch_jit::{self as jit, compile, compile_trusted};
 pub use phinch_lir as lir;
+pub use phinch_opt as opt;
 #[cfg(feature = "runtime")]
 pub use phinch_runtime as runtime;
 pub use phinch_verify as verify;

@@ -5,7 +5,9 @@ use crate::hir_file::HirFile;
 use crate::native::{self, CodeOptions};
 use crate::outcome::{Outcome, print, write};
 use crate::stats::{Stats, StatsOption};
+use clap::builder::PossibleValuesParser;
 use phinch::jit::{Compiler, object_file};
+use phinch::opt::Pass;
 use std::path::PathBuf;
 
 /// Compile a program, and print a stage or write an object file
@@ -13,6 +15,7 @@ use std::path::PathBuf;
 #[command(after_help = "\
 Examples:
   phinch compile examples/trees.hir               the code, with its maps and frame states
+  phinch compile --print-after all f.hir          and first what each pass leaves
   phinch compile --emit lir f.hir | phinch alloc -
   phinch compile examples/path.hir -o path.o      an ELF object, to link with C")]
 pub(crate) struct Arguments {
@@ -21,6 +24,9 @@ pub(crate) struct Arguments {
     /// The stage to print [default: asm]
     #[arg(long, value_name = "STAGE")]
     emit: Option<Stage>,
+    /// First print each function after these passes, whenever they change it
+    #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = pass_names())]
+    print_after: Vec<String>,
     /// Write an ELF object here, or else the stage that --emit names
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -32,7 +38,7 @@ pub(crate) struct Arguments {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Stage {
-    /// HIR in SSA form, simplified: what is lowered
+    /// HIR in SSA form, optimised: what is lowered
     Ssa,
     /// Machine instructions over virtual registers
     Lir,
@@ -42,13 +48,23 @@ enum Stage {
     Asm,
 }
 
+fn pass_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()).chain(["all"]))
+}
+
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut stats = Stats::default();
     let mut file = HirFile::read(&arguments.file, &mut stats)?;
     let stage = arguments.emit.or(arguments.output.is_none().then_some(Stage::Asm));
     let shows_lir = matches!(stage, Some(Stage::Lir | Stage::Alloc));
     let options = arguments.code.for_module(&file.module).name_instructions(shows_lir);
-    file.prepare(&options, &mut stats)?;
+    let mut passes = String::new();
+    file.prepare(&options, &mut stats, |pass, env, func| {
+        if pass != "check" && arguments.print_after.iter().any(|it| it == pass || it == "all") {
+            passes += &format!("; after {pass}\n{}\n", func.display(env));
+        }
+    })?;
+    print(passes)?;
 
     let mut parts = Vec::new();
     let code = native::compile(&file, &options, &mut stats, |compiler, code| match stage {

@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Use the interpreter instead of compiling
-    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "portable", "frame_pointers", "registers"])]
+    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "no_optimize", "portable", "frame_pointers", "registers"])]
     interpret: bool,
     /// Collect, and move every object, at every safepoint
     #[arg(long)]
@@ -58,7 +58,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let results = if arguments.interpret {
         interpret(&file, main, &data, arguments.gc_stress, &mut stats)?
     } else {
-        file.simplify(&mut stats)?;
+        file.prepare(&arguments.code.for_module(&file.module), &mut stats, |_, _, _| {})?;
         on_large_stack(|| execute(&file, main, &data, arguments, &mut stats))?
     };
     if !results.is_empty() {
