@@ -5,20 +5,23 @@ use crate::hir_file::HirFile;
 use crate::outcome::{Failure, Outcome};
 use crate::stats::Stats;
 use phinch::hir::{FuncId, Inst, Module};
-use phinch::jit::{Code, Compiler, Error, Options};
+use phinch::jit::{Code, Compiler, Error, Options, Target};
 use phinch::runtime::{Heap, HeapOptions};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 #[command(next_help_heading = "Code")]
 pub(crate) struct CodeOptions {
+    /// Make code for this machine, such as aarch64-unknown-linux-gnu [default: this one]
+    #[arg(long, value_name = "TRIPLE")]
+    pub(crate) target: Option<Target>,
     /// Turn the optimiser off
     #[arg(long)]
     no_optimize: bool,
-    /// Keep to x86-64-v2, whatever this processor has
+    /// On x86-64, keep to x86-64-v2, whatever this processor has
     #[arg(long)]
     portable: bool,
-    /// Chain frames through rbp, for profilers and debuggers
+    /// Chain frames through rbp or x29, for profilers and debuggers
     #[arg(long)]
     frame_pointers: bool,
     /// Allocate at most N registers of each class
@@ -34,8 +37,8 @@ impl CodeOptions {
 
     /// The options for code whose objects are in `heap`.
     pub(crate) fn for_heap(self, heap: &Heap) -> Options {
-        let options = Options::new();
-        (if self.no_optimize { options.optimize(false) } else { options })
+        (self.target.into_iter().fold(Options::new(), Options::target))
+            .optimize(!self.no_optimize)
             .object_model(heap.layout().clone())
             .portable(self.portable)
             .frame_pointers(self.frame_pointers)

@@ -3,9 +3,9 @@
 mod common;
 
 use common::Run;
+use phinch_testkit::target;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 fn root() -> PathBuf {
     common::in_repository("").into()
@@ -188,9 +188,23 @@ fn an_object_links_with_c() {
         int main(void) { return path_length((double[]){0, 0, 3, 4, 8, 16}, 3); }";
     fs::write(&source, c).unwrap();
     let linked =
-        Command::new("cc").args([&source, &object, "-lm", "-o", &program]).output().unwrap();
+        target::c_compiler().args([&source, &object, "-lm", "-o", &program]).output().unwrap();
     assert!(linked.status.success() && linked.stderr.is_empty(), "{linked:?}");
-    assert_eq!(Command::new(program).status().unwrap().code(), Some(18));
+    assert_eq!(target::command(program).status().unwrap().code(), Some(18));
+}
+
+#[test]
+fn a_target_chooses_the_convention_and_only_this_one_runs() {
+    let source = "func @main(%n: i64) -> i64 {\nentry:\n  %m = mul %n, %n\n  return %m\n}";
+    let (windows, linux) = ("x86_64-pc-windows-msvc", "x86_64-unknown-linux-gnu");
+    for (target, argument) in [(windows, "rcx"), (linux, "rdi")] {
+        let code = succeeds(&["compile", "--target", target, "-"], source);
+        assert!(code.contains(argument), "{code}");
+    }
+    let host = phinch::jit::Target::HOST.unwrap().triple();
+    assert_eq!(succeeds(&["run", "--target", host, "-", "7"], source), "49\n");
+    fails(&["run", "--target", windows, "-", "7"], source, 2, &["cannot run on this machine"]);
+    fails(&["compile", "--target", "vax", "-"], source, 2, &["vax", linux]);
 }
 
 #[test]

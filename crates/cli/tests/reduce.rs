@@ -8,17 +8,22 @@ use common::{Run, assert_fails, command, empty_directory, in_repository, phinch,
 use phinch::hir::Module;
 use phinch_testkit::hir::{RandomProgram, Script, Shape};
 use phinch_testkit::lir::{random_function, shapes, to_text};
-use phinch_testkit::seeds;
+use phinch_testkit::{seeds, target};
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+/// The words that start the command in a shell.
+fn phinch_words() -> String {
+    [target::runner(), vec![env!("CARGO_BIN_EXE_phinch").into()]].concat().join(" ")
+}
+
 /// The test can run `$PHINCH`.
 fn reducer(options: &[&str]) -> Command {
     let mut command = command(&[&["reduce"], options].concat());
-    command.env("PHINCH", env!("CARGO_BIN_EXE_phinch"));
+    command.env("PHINCH", phinch_words()).env("PHINCH_EMULATOR", target::runner().join(" "));
     command
 }
 
@@ -34,7 +39,7 @@ fn reduce(text: &str, test: &str) -> String {
     assert!(out.lines().count() < 20, "{out}");
     let script = format!("f=$(mktemp); trap 'rm $f' EXIT; cat > $f; {}", test.replace("{}", "$f"));
     let mut shell = Command::new("sh");
-    shell.args(["-c", &script]).env("PHINCH", env!("CARGO_BIN_EXE_phinch")).stdin(Stdio::piped());
+    shell.args(["-c", &script]).env("PHINCH", phinch_words()).stdin(Stdio::piped());
     assert_eq!(run(shell, out.as_bytes()).status, 0, "{out}");
     out
 }
@@ -247,6 +252,6 @@ fn an_interrupt_prints_the_smallest_so_far() {
 
 #[test]
 fn a_test_that_ignores_its_input_is_pointed_out() {
-    let run = phinch(&["reduce", "-", "--test", "true"], "func @main() {\nentry:\n  return\n}\n");
+    let run = try_reduce("func @main() {\nentry:\n  return\n}\n", "true", &[]);
     assert_fails(&run, 1, &["even on an empty input"]);
 }

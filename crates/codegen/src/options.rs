@@ -26,7 +26,7 @@ impl Default for Options {
         Self {
             target: Target::HOST.unwrap_or(Target::X64Linux),
             model: Arc::new(()),
-            optimize: false,
+            optimize: true,
             verify: true,
             portable: false,
             frame_pointers: false,

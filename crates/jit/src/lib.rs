@@ -24,18 +24,24 @@
 //! | say how objects are laid out | [`ObjectModel`] |
 //! | load, call, replace and free code | [`Program`] |
 //! | allocate, collect, deoptimise, and supply functions | [`Runtime`], [`Program::visit_roots`] |
+//!
+//! Code can be made on any host. [`Program`] and what goes with it exist only on Linux.
 
-#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
-compile_error!("phinch-jit needs x86-64 Linux; elsewhere, turn off the `jit` feature of `phinch`");
+#[cfg(all(target_os = "linux", not(any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("phinch-jit loads code only on x86-64 and AArch64; use phinch-codegen instead");
 
 mod call_error;
+#[cfg(target_os = "linux")]
 mod host;
+#[cfg(target_os = "linux")]
 mod module;
+#[cfg(target_os = "linux")]
 mod program;
-mod runtime;
+#[cfg(target_os = "linux")]
 mod state;
 
 pub use call_error::CallError;
+#[cfg(target_os = "linux")]
 pub use module::{compile, compile_trusted};
 #[cfg(feature = "object-file")]
 pub use phinch_codegen::object_file;
@@ -45,5 +51,5 @@ pub use phinch_codegen::{
 };
 #[doc(hidden)]
 pub use phinch_codegen::{Piece, Trace};
-pub use program::{Interrupter, Program};
-pub use runtime::Runtime;
+#[cfg(target_os = "linux")]
+pub use program::{Interrupter, Program, Runtime};

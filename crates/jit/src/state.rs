@@ -18,7 +18,12 @@ const _: () = assert!(
 );
 
 /// Every register's low word, by the index that a `Place` gives it.
-pub(crate) type Registers = [u64; 32];
+pub(crate) type Registers = [u64; if cfg!(target_arch = "x86_64") { 32 } else { 64 }];
+
+// Where the trampolines find the fields of the `State`.
+pub(crate) const ENTRY_STACK: usize = offset_of!(State, call) + offset_of!(CallState, entry_stack);
+pub(crate) const LAST_EXIT: usize = offset_of!(State, call) + offset_of!(CallState, last_exit);
+pub(crate) const DISPATCH: usize = offset_of!(State, call) + offset_of!(CallState, dispatch);
 
 /// Serves a request from compiled code. Returns whether to abandon the call.
 pub(crate) type Dispatch = unsafe extern "C" fn(*const Link, *mut ExitFrame) -> bool;

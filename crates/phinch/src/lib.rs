@@ -26,9 +26,13 @@ mod allocator;
 
 pub use allocator::{AllocationError, Allocator};
 pub use phinch_alloc::{Cause as UnsolvableCause, Error as Unsolvable};
+#[cfg(feature = "codegen")]
+pub use phinch_codegen as codegen;
 pub use phinch_hir as hir;
 #[cfg(feature = "jit")]
-pub use phinch_jit::{self as jit, compile, compile_trusted};
+pub use phinch_jit as jit;
+#[cfg(all(feature = "jit", target_os = "linux"))]
+pub use phinch_jit::{compile, compile_trusted};
 pub use phinch_lir as lir;
 pub use phinch_opt as opt;
 #[cfg(feature = "runtime")]

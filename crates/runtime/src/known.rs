@@ -7,16 +7,31 @@
 
 use crate::header::{Header, WORD, word_at};
 use phinch_hir::ObjectId;
+use region::Protection;
 use std::alloc::{Layout, handle_alloc_error};
-use std::ptr;
 
 const MOST_GUARDS: u64 = 256;
 /// A multiple of the size of a page, on any target.
 const GUARD_BYTES: u64 = 1 << 16;
 
+/// Kept only to be freed.
+struct Memory(#[expect(dead_code)] region::Allocation);
+
+// SAFETY: the pages belong to no thread, and nothing is done with them through this.
+unsafe impl Send for Memory {}
+// SAFETY: as above.
+unsafe impl Sync for Memory {}
+
+impl std::fmt::Debug for Memory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Memory")
+    }
+}
+
 /// Groups of headers, each at the end of some pages that a guard follows.
 #[derive(Debug, Default)]
 pub(crate) struct KnownObjects {
+    _memory: Option<Memory>,
     start: u64,
     bytes: u64,
     count: u64,
@@ -34,31 +49,26 @@ impl KnownObjects {
         let group_size = count.div_ceil(MOST_GUARDS);
         let stride = (group_size * WORD).next_multiple_of(GUARD_BYTES) + GUARD_BYTES;
         let bytes = stride * count.div_ceil(group_size);
-        let require = |is_done: bool| {
-            if !is_done {
-                handle_alloc_error(Layout::array::<u8>(bytes as usize).expect("it is small"));
-            }
-        };
-        // SAFETY: a new anonymous mapping overlaps nothing, and all that follows stays inside it.
+        let size = Layout::array::<u8>(bytes as usize).expect("it is small");
+        let mut memory = region::alloc(size.size(), Protection::READ_WRITE)
+            .unwrap_or_else(|_| handle_alloc_error(size));
+        let start = memory.as_mut_ptr::<u8>().expose_provenance() as u64;
+        let known = Self { _memory: Some(Memory(memory)), start, bytes, count, group_size, stride };
+        // SAFETY: the memory is new, and all of this stays inside it.
         unsafe {
-            let (protection, flags) =
-                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-            let start = libc::mmap(ptr::null_mut(), bytes as usize, protection, flags, -1, 0);
-            require(start != libc::MAP_FAILED);
-            let start = start.expose_provenance() as u64;
-            let known = Self { start, bytes, count, group_size, stride };
             for (index, header) in (0..).zip(headers) {
                 *word_at(known.address_of(index) - WORD) = header.0;
             }
             let protect = |address, bytes: u64, protection| {
-                require(libc::mprotect(word_at(address).cast(), bytes as usize, protection) == 0);
+                region::protect(word_at(address), bytes as usize, protection)
+                    .unwrap_or_else(|_| handle_alloc_error(size));
             };
-            protect(start, bytes, libc::PROT_READ);
+            protect(start, bytes, Protection::READ);
             for group in 1..=bytes / stride {
-                protect(start + group * stride - GUARD_BYTES, GUARD_BYTES, libc::PROT_NONE);
+                protect(start + group * stride - GUARD_BYTES, GUARD_BYTES, Protection::NONE);
             }
-            known
         }
+        known
     }
 
     /// A group is filled from its guard down.
@@ -85,14 +95,5 @@ impl KnownObjects {
     #[inline]
     pub(crate) fn covers(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.bytes
-    }
-}
-
-impl Drop for KnownObjects {
-    fn drop(&mut self) {
-        if self.bytes > 0 {
-            // SAFETY: the mapping is ours, and no reference is current once its heap is gone.
-            unsafe { libc::munmap(word_at(self.start).cast(), self.bytes as usize) };
-        }
     }
 }

@@ -38,6 +38,7 @@ impl Layout {
         Self { tags: tags.collect(), known: Arc::new(KnownObjects::new(known)) }
     }
 
+    #[cfg(target_os = "linux")]
     pub(crate) fn known(&self) -> &KnownObjects {
         &self.known
     }

@@ -34,14 +34,17 @@
 
 mod header;
 mod heap;
+#[cfg(target_os = "linux")]
 mod instance;
 mod known;
 mod layout;
+#[cfg(target_os = "linux")]
 mod level;
 mod mutator;
 mod space;
 
 pub use heap::{Heap, HeapOptions, HeapStats};
+#[cfg(target_os = "linux")]
 pub use instance::Instance;
 pub use layout::Layout;
 pub use mutator::{Mutator, RootSet};

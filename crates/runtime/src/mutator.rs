@@ -1,6 +1,7 @@
 //! What the collector needs from running code.
 
 use phinch_hir::{Datum, Roots};
+#[cfg(target_os = "linux")]
 use phinch_jit::Program;
 use std::ops::Range;
 
@@ -87,6 +88,7 @@ pub trait Mutator {
     }
 }
 
+#[cfg(target_os = "linux")]
 impl Mutator for Program {
     #[inline]
     fn buffer(&self) -> Range<u64> {

@@ -17,7 +17,8 @@ Examples:
   phinch compile examples/trees.hir               the code, with its maps and frame states
   phinch compile --print-after all f.hir          and first what each pass leaves
   phinch compile --emit lir f.hir | phinch alloc -
-  phinch compile examples/path.hir -o path.o      an ELF object, to link with C")]
+  phinch compile examples/path.hir -o path.o      an ELF object, to link with C
+  phinch compile --target aarch64-unknown-linux-gnu f.hir -o f.o")]
 pub(crate) struct Arguments {
     /// A .hir file, in SSA form or not, or `-` for standard input
     file: PathBuf,

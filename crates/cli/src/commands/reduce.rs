@@ -185,8 +185,15 @@ impl<'a> Judge<'a> {
     }
 
     fn grade(&self) -> io::Result<Option<Grade>> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["grade", self.format.extension()]).stdin(File::open(&self.path)?);
+        // Under an emulator, the system may be unable to start this program by itself.
+        let emulator = std::env::var("PHINCH_EMULATOR").unwrap_or_default();
+        let words = emulator.split_whitespace().map(PathBuf::from);
+        let words: Vec<_> = words.chain([std::env::current_exe()?]).collect();
+        let mut command = Command::new(&words[0]);
+        command
+            .args(&words[1..])
+            .args(["grade", self.format.extension()])
+            .stdin(File::open(&self.path)?);
         let ending = self.runner.run(command.stderr(Stdio::null()), self.grading_limit)?;
         Ok(ending.and_then(|status| status.code()).and_then(Grade::from_status))
     }

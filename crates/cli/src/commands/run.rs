@@ -1,21 +1,21 @@
 //! `phinch run`.
 
+#[cfg(target_os = "linux")]
 mod crash;
+#[cfg(target_os = "linux")]
+mod execute;
 mod results;
 
 use crate::diagnostic::Diagnostic;
 use crate::hir_file::HirFile;
-use crate::native::{self, CodeOptions};
+use crate::native::CodeOptions;
 use crate::outcome::{Outcome, print};
 use crate::stats::{Stats, StatsOption, plural};
-use phinch::hir::{Datum, FuncId, Interpreter, Sandbox, TrapCode};
-use phinch::runtime::{Heap, HeapOptions, Instance};
+#[cfg(target_os = "linux")]
+use execute::execute;
+use phinch::hir::{Datum, FuncId, Interpreter, Sandbox};
+use phinch::runtime::HeapOptions;
 use std::path::PathBuf;
-use std::time::Instant;
-use std::{panic, thread};
-
-/// Only the pages that a program reaches cost anything.
-const STACK_BYTES: usize = 128 << 20;
 
 /// Compile a program, run its @main, and print the results
 #[derive(Debug, clap::Args)]
@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Use the interpreter instead of compiling
-    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "no_optimize", "portable", "frame_pointers", "registers"])]
+    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "target", "no_optimize", "portable", "frame_pointers", "registers"])]
     interpret: bool,
     /// Collect, and move every object, at every safepoint
     #[arg(long)]
@@ -59,7 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         interpret(&file, main, &data, arguments.gc_stress, &mut stats)?
     } else {
         file.prepare(&arguments.code.for_module(&file.module), &mut stats, |_, _, _| {})?;
-        on_large_stack(|| execute(&file, main, &data, arguments, &mut stats))?
+        execute(&file, main, &data, arguments, &mut stats)?
     };
     if !results.is_empty() {
         print(results.join(" ") + "\n")?;
@@ -109,59 +109,13 @@ fn interpret(
     Ok(results::describe(file.module.types(), &mut host, &results))
 }
 
+#[cfg(not(target_os = "linux"))]
 fn execute(
-    file: &HirFile,
-    main: FuncId,
-    data: &[Datum],
-    arguments: &Arguments,
-    stats: &mut Stats,
+    _: &HirFile,
+    _: FuncId,
+    _: &[Datum],
+    _: &Arguments,
+    _: &mut Stats,
 ) -> Outcome<Vec<String>> {
-    let limit = arguments.heap_limit.saturating_mul(1 << 20);
-    let heap_options = HeapOptions::new().limit(limit).stress(arguments.gc_stress);
-    let heap = Heap::new(file.module.types(), &heap_options);
-    let code = native::compile(file, &arguments.code.for_heap(&heap), stats, |_, _| {})?;
-
-    // First, so that the handler for `faulting` accesses passes other faults on to it.
-    crash::report_bad_accesses();
-    #[expect(unsafe_code)]
-    // SAFETY: the module was checked, and the code compiled from it for this heap. That its accesses
-    // are in bounds is the promise of the user, whose program is all that this process is for.
-    let instance = stats.time("install", || unsafe { Instance::new(&file.module, heap, code) });
-    let mut instance = instance.map_err(|error| native::report(file, &error))?;
-    if arguments.perf_map {
-        instance.write_perf_map().map_err(|error| native::report(file, &error))?;
-    }
-
-    let started = Instant::now();
-    let results = instance.run(main, data);
-    let collector = instance.heap().stats();
-    stats.add_time("run", started.elapsed().saturating_sub(collector.time));
-    stats.add_time("collect", collector.time);
-    stats.count("collections", collector.collections as usize);
-    stats.count("copied_bytes", collector.copied_bytes as usize);
-    stats.count("failed_guards", instance.deoptimizations() as usize);
-    let results = results.map_err(|error| {
-        let span = native::span(file, error.function, error.inst);
-        let diagnostic = file.at(&error.stop.to_string(), &error.location, span);
-        let limit = arguments.heap_limit;
-        match error.trap() {
-            Some(TrapCode::OutOfMemory) => diagnostic
-                .note(format!("{limit} MiB of objects can be alive; --heap-limit changes that"))
-                .emit(),
-            _ => diagnostic.emit(),
-        }
-    })?;
-    #[expect(unsafe_code)]
-    // SAFETY: the results have just come out of the instance.
-    Ok(unsafe { results::describe_native(file.module.types(), instance.heap(), &results) })
-}
-
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Outcome<T> + Send) -> Outcome<T> {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| {
-            Diagnostic::unusable(format!("cannot make a stack for the program: {error}")).emit()
-        })?;
-        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-    })
+    Err(Diagnostic::unusable("compiled code runs only on Linux; use --interpret").emit())
 }

@@ -15,7 +15,7 @@ pub(crate) struct Run {
 }
 
 pub(crate) fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_phinch"));
+    let mut command = phinch_testkit::target::command(env!("CARGO_BIN_EXE_phinch"));
     command.args(arguments).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command

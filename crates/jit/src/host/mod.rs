@@ -1,8 +1,11 @@
-//! All that depends on the processor that runs the code: trampolines, stubs and signal contexts.
+//! All that depends on the processor that runs the code: trampolines, stubs, signal contexts and
+//! the instruction cache. Each processor's file has the same items.
 
-mod x64;
+#[cfg_attr(target_arch = "x86_64", path = "x64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod processor;
 
-pub(crate) use x64::*;
+pub(crate) use processor::*;
 
 use phinch_codegen::loader::{self, CallLayout};
 use phinch_hir::Signature;

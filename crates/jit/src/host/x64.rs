@@ -1,6 +1,6 @@
-//! The trampolines between compiled code and Rust, and the registers of an interrupted thread.
+//! x86-64: the trampolines between compiled code and Rust, and the registers of an interrupted thread.
 
-use crate::state::{CallState, ExitFrame, Link, Registers, State};
+use crate::state::{DISPATCH, ENTRY_STACK, ExitFrame, LAST_EXIT, Link, Registers, State};
 use phinch_codegen::Target;
 use std::arch::naked_asm;
 use std::mem::offset_of;
@@ -8,10 +8,8 @@ use std::mem::offset_of;
 pub(crate) const TARGET: Target = Target::X64Linux;
 /// A byte that stops the process: `int3`.
 pub(crate) const FILLER: u8 = 0xcc;
-
-const ENTRY_STACK: usize = offset_of!(State, call) + offset_of!(CallState, entry_stack);
-const LAST_EXIT: usize = offset_of!(State, call) + offset_of!(CallState, last_exit);
-const DISPATCH: usize = offset_of!(State, call) + offset_of!(CallState, dispatch);
+/// A call reaches any address that is less than this far away.
+pub(crate) const CALL_REACH: usize = 1 << 31;
 
 /// Whether this processor can run even portable code.
 pub(crate) fn is_supported() -> bool {
@@ -20,15 +18,18 @@ pub(crate) fn is_supported() -> bool {
 
 pub(crate) const STUB_BYTES: usize = 16;
 
-/// The code that stands for a function: `lea r11, [link]` and `jmp [r11]`.
-/// `distance` is from the stub to its [`Link`].
-pub(crate) fn stub(distance: i32) -> [u8; STUB_BYTES] {
+/// The code at `place` that stands for the function with the [`Link`] at `link`: `lea r11, [link]`
+/// and `jmp [r11]`.
+pub(crate) fn stub(place: usize, link: usize) -> [u8; STUB_BYTES] {
     const { assert!(offset_of!(Link, destination) == 0) };
-    let [a, b, c, d] = (distance - 7).to_le_bytes();
+    let [a, b, c, d] = (link.wrapping_sub(place + 7) as i32).to_le_bytes();
     let mut stub = [FILLER; STUB_BYTES];
     stub[..10].copy_from_slice(&[0x4c, 0x8d, 0x1d, a, b, c, d, 0x41, 0xff, 0x23]);
     stub
 }
+
+/// The processor sees new instructions by itself.
+pub(crate) fn publish(_: &[u8]) {}
 
 /// Assembly that moves registers to or from their words in the `Registers` at `$base`.
 macro_rules! transfer {

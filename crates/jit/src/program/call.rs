@@ -3,15 +3,16 @@
 //! A trap, an error or a panic *abandons* the call: the stack pointer goes back to where `enter`
 //! left it. Only compiled frames are skipped, since `dispatch` has returned by then.
 
+use super::fit::check;
+use super::runtime::Runtime;
 use super::signals::{RUNNING, Watch};
 use super::walk::Words;
 use super::{Program, exits, stack};
 use crate::call_error::CallError;
 use crate::host;
-use crate::runtime::Runtime;
 use crate::state::{CallState, ExitFrame, Link, Registers};
 use phinch_codegen::loader::{Place, Request};
-use phinch_hir::{Datum, FuncId, Repr, Signature, Stop, TrapCode, Type};
+use phinch_hir::{Datum, FuncId, Signature, Stop, TrapCode};
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -108,39 +109,6 @@ fn word<'a>(registers: &'a mut Registers, stack: &'a mut [u64], place: Place) ->
         Place::Stack(offset) => &mut stack[offset as usize / 8],
         Place::Constant(_) => unreachable!("no value travels as a constant"),
     }
-}
-
-pub(super) fn check(values: &[Datum], types: &[Type], what: &str) -> Result<(), Stop> {
-    let given = || values.iter().map(|value| value.repr());
-    // A bottom-typed value never exists, and counts as an `i64`.
-    let wanted = || types.iter().map(|ty| ty.repr().unwrap_or(Repr::I64));
-    if given().eq(wanted()) {
-        let misfit = values.iter().zip(types).find(|&(&value, &ty)| !is_member(value, ty));
-        return misfit.map_or(Ok(()), |(&value, &ty)| Err(misfit_error(what, value, ty)));
-    }
-    let [given, wanted] = [given().collect(), wanted().collect()]
-        .map(|list: Vec<Repr>| list.into_iter().map(Repr::name).collect::<Vec<_>>().join(", "));
-    Err(Stop::Invalid(format!("the {what} are ({given}), but the signature has ({wanted})")))
-}
-
-/// As far as can be told without reading an object. The value is held as the type says.
-fn is_member(value: Datum, ty: Type) -> bool {
-    match value {
-        Datum::Object(0) => ty.may_be_null(),
-        Datum::Object(_) => ty.kind_mask() != 0,
-        _ if ty.as_constant().is_some() => ty == Type::constant(value.repr(), value.bits()),
-        _ => !ty.is_bottom(),
-    }
-}
-
-#[cold]
-fn misfit_error(what: &str, value: Datum, ty: Type) -> Stop {
-    let allowed = match ty.as_constant() {
-        Some(bits) => format!("only {}", Datum::from_bits(value.repr(), bits)),
-        None if ty.is_bottom() => "no value".into(),
-        None => "only an object".into(),
-    };
-    Stop::Invalid(format!("the {what} have {value} where the signature allows {allowed}"))
 }
 
 fn check_runnable(program: &Program) -> Result<(), Stop> {

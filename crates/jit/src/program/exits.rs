@@ -2,8 +2,8 @@
 //! objects, and one function at a time.
 
 use super::Program;
-use super::call::check;
-use crate::Runtime;
+use super::fit::check;
+use super::runtime::Runtime;
 use phinch_codegen::loader::{ExitAction, ExitStep};
 use phinch_hir::{Datum, FuncId, Stop};
 use std::cell::{RefCell, RefMut};

@@ -1,23 +1,26 @@
 //! The address space of one program, in which no page is ever writable and executable at once.
 //!
 //! It is reserved whole, so that a 32-bit distance reaches from any part to any other. It holds the
-//! [`State`], a [`Link`] and a stub for the service and for each function, the code, and a
-//! spare page.
+//! [`State`], a [`Link`] for the service and for each function, the zones, and a spare page.
+//!
+//! A *zone* is as large as a call can reach, so x86-64 has one and AArch64 several. It starts with a
+//! stub for each link, and the rest is code. So whatever a call cannot reach, it reaches a stub for.
 
-use crate::host::STUB_BYTES;
+use crate::host::{self, CALL_REACH, STUB_BYTES};
 use crate::state::{Link, State};
 use libc::{PROT_EXEC, PROT_NONE, PROT_READ, PROT_WRITE};
-use phinch_codegen::limits;
+use phinch_codegen::limits::{CODE_BYTES, FUNCTIONS};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, ptr, slice};
 
-/// A multiple of the size of a page, on any target.
+/// A multiple of the size of a page, on any system. So is every part's offset.
 const STATE_BYTES: usize = 1 << 16;
-const ENTRIES: usize = limits::FUNCTIONS + 1;
-const STUBS: usize = STATE_BYTES + ENTRIES * size_of::<Link>();
-pub(super) const CODE: usize = STUBS + ENTRIES * STUB_BYTES;
-const SPARE: usize = CODE + limits::CODE_BYTES;
+const ENTRIES: usize = FUNCTIONS + 1;
+const FIRST_ZONE: usize = STATE_BYTES + ENTRIES * size_of::<Link>();
+const ZONE_STUB_BYTES: usize = ENTRIES * STUB_BYTES;
+pub(super) const ZONES: usize = CODE_BYTES.div_ceil(CALL_REACH - ZONE_STUB_BYTES);
+const SPARE: usize = FIRST_ZONE + ZONES * ZONE_STUB_BYTES + CODE_BYTES;
 const BYTES: usize = SPARE + STATE_BYTES;
 
 pub(super) const STATE: usize = 0;
@@ -26,8 +29,16 @@ pub(super) const fn link_offset(entry: usize) -> usize {
     STATE_BYTES + entry * size_of::<Link>()
 }
 
-pub(super) const fn stub_offset(entry: usize) -> usize {
-    STUBS + entry * STUB_BYTES
+pub(super) const fn stub_offset(zone: usize, entry: usize) -> usize {
+    FIRST_ZONE + zone * CALL_REACH + entry * STUB_BYTES
+}
+
+pub(super) fn code_area(zone: usize) -> Range<usize> {
+    stub_offset(zone, ENTRIES)..stub_offset(zone + 1, 0).min(SPARE)
+}
+
+pub(super) const fn zone_at(offset: usize) -> usize {
+    (offset - FIRST_ZONE) / CALL_REACH
 }
 
 #[derive(Debug)]
@@ -53,7 +64,7 @@ impl Mapping {
         // SAFETY: `sysconf` has no preconditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let mapping = Self { start: start.cast(), page, is_damaged: AtomicBool::new(false) };
-        mapping.protect(&(STATE..STUBS), PROT_READ | PROT_WRITE)?;
+        mapping.protect(&(STATE..FIRST_ZONE), PROT_READ | PROT_WRITE)?;
         Ok(mapping)
     }
 
@@ -85,7 +96,7 @@ impl Mapping {
         range: Range<usize>,
         change: impl FnOnce(&mut [u8]),
     ) -> io::Result<()> {
-        assert!(STUBS <= range.start && range.start <= range.end && range.end <= SPARE);
+        assert!(FIRST_ZONE <= range.start && range.start <= range.end && range.end <= SPARE);
         // A process can give up making pages executable at any time, as with `PR_SET_MDWE`. Learn
         // that from the spare page, before one that holds code has lost the right.
         self.protect(&(SPARE..SPARE + 1), PROT_READ | PROT_EXEC)?;
@@ -94,7 +105,10 @@ impl Mapping {
         if opened.is_ok() {
             // SAFETY: the range is in the mapping and now writable. Only this method makes a
             // reference to it, and no caller's `change` writes again.
-            change(unsafe { slice::from_raw_parts_mut(self.start.add(range.start), range.len()) });
+            let bytes =
+                unsafe { slice::from_raw_parts_mut(self.start.add(range.start), range.len()) };
+            change(bytes);
+            host::publish(bytes);
         }
         // A call that failed may still have changed some of the pages.
         let closed = self.protect(&range, PROT_READ | PROT_EXEC);
@@ -113,7 +127,7 @@ impl Mapping {
         let [start, end] = self.pages(&freed);
         let start = start.max(unused.start.next_multiple_of(self.page));
         let end = end.min(unused.end - unused.end % self.page);
-        if CODE <= start && start < end && end <= BYTES {
+        if FIRST_ZONE <= start && start < end && end <= BYTES {
             // SAFETY: these are whole pages of the code area, which Rust holds no reference to.
             // If the system declines, they only stay resident.
             unsafe {

@@ -1,14 +1,21 @@
 //! Code in executable memory. All of the crate's `unsafe` is here, or in the host's trampolines.
 
+mod body;
 mod call;
 mod exits;
+mod fit;
 mod mapping;
 mod perf_map;
 mod registry;
+mod runtime;
 mod signals;
 mod space;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod walk;
+
+pub use runtime::Runtime;
 
 use crate::host;
 use mapping::Mapping;
@@ -26,7 +33,7 @@ use std::{fmt, io};
 /// The functions of one [`Environment`], ready to be called.
 ///
 /// A program runs on one thread at a time. To run on several, install clones of the same [`Code`]
-/// in a program for each. Every method can be used by a [`Runtime`](crate::Runtime) in the middle of a call.
+/// in a program for each. Every method can be used by a [`Runtime`] in the middle of a call.
 /// Its memory is freed once it and its [interrupters](Self::interrupter) are dropped.
 ///
 /// Calls nest. If a runtime switches between coroutines, and goes on with one call while a later
@@ -95,7 +102,7 @@ impl Program {
     ///   of each object is in the environment.
     ///
     /// That takes in all that can reach the code through safe methods: the arguments of calls, the
-    /// results of other functions and of the [`Runtime`](crate::Runtime), the allocation buffer, and updated roots.
+    /// results of other functions and of the [`Runtime`], the allocation buffer, and updated roots.
     /// So keep the program from code that you do not trust to get those right.
     pub unsafe fn install_trusted(
         &self,
@@ -157,7 +164,7 @@ impl Program {
     }
 
     /// Takes away a function's code, which is freed once it has no frame. Later calls go to
-    /// [`Runtime::call`](crate::Runtime::call). Returns whether it had any.
+    /// [`Runtime::call`]. Returns whether it had any.
     pub fn remove(&self, function: FuncId) -> Result<bool, Error> {
         Ok(self.is_installed(function) && self.define(function, Definition::Missing)?)
     }
@@ -213,7 +220,7 @@ impl Program {
     /// call in progress. Tagged and immortal ones may be among them, and several may be equal.
     /// Field addresses follow their objects.
     ///
-    /// Frames can be found only if control left them for a [`Runtime`](crate::Runtime) or for an
+    /// Frames can be found only if control left them for a [`Runtime`] or for an
     /// [installed](Self::install_native) C function. So a C helper that collects must not be
     /// reached by a `call_indirect` of its own address: use that of `function_address`.
     ///
@@ -247,7 +254,7 @@ impl Program {
 
     /// Gives compiled code memory in which to make the objects that have a
     /// [header](crate::ObjectModel::header). It is aligned to 8, and need not be zeroed. An object
-    /// that does not fit comes from [`Runtime::allocate`](crate::Runtime::allocate); at first the buffer is empty.
+    /// that does not fit comes from [`Runtime::allocate`]; at first the buffer is empty.
     #[inline]
     pub fn set_allocation_buffer(&self, buffer: Range<u64>) {
         let state = self.mapping.state();
@@ -295,7 +302,7 @@ impl fmt::Debug for Program {
 pub struct Interrupter(Arc<Mapping>);
 
 impl Interrupter {
-    /// Makes the program's next `poll` call [`Runtime::poll`](crate::Runtime::poll), once.
+    /// Makes the program's next `poll` call [`Runtime::poll`], once.
     pub fn interrupt(&self) {
         self.0.state().interrupted.store(true, Ordering::Release);
     }

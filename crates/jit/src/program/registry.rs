@@ -1,14 +1,15 @@
 //! A program's functions and their code: declaring, placing, linking and freeing.
 //!
-//! A call goes straight to its callee's code, or to the callee's stub while there is none. Whenever
-//! that changes, the calls to that function are patched, and no others.
+//! A call goes straight to its callee's code, or to the callee's stub while there is none or it is
+//! out of reach. Whenever the code changes, the calls to that function are patched, and no others.
 
+use super::body::Body;
 use super::mapping::{self, Mapping, link_offset, stub_offset};
 use super::perf_map::PerfMap;
 use super::space::Space;
 use crate::host::{self, FILLER, STUB_BYTES};
 use crate::state::Link;
-use phinch_codegen::loader::{self, FUNCTION_ALIGNMENT, Metadata, Relocation, Symbol, label};
+use phinch_codegen::loader::{self, FUNCTION_ALIGNMENT, Relocation, Symbol, label};
 use phinch_codegen::{Code, Error, limits};
 use phinch_hir::{Environment, FuncId, Signature};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -20,6 +21,8 @@ use std::sync::Arc;
 const SERVICE: usize = 0;
 /// Calls that are closer together than this are patched with one change of protection.
 const NEARBY_BYTES: usize = 1 << 16;
+/// A batch is placed in runs of about this size, so that it can go on in another zone.
+const RUN_BYTES: usize = 4 << 20;
 
 fn entry(function: FuncId) -> usize {
     SERVICE + 1 + function.index()
@@ -42,32 +45,6 @@ pub(super) struct Declared {
     pub(super) definition: Definition,
 }
 
-/// Code that is in the mapping.
-#[derive(Debug)]
-pub(super) struct Body {
-    pub(super) start: usize,
-    pub(super) bytes: usize,
-    pub(super) metadata: Metadata,
-    calls: Box<[Relocation]>,
-    /// Whether its calls are in order of callee. Most bodies are never patched.
-    is_sorted: bool,
-}
-
-impl Body {
-    fn calls_to(&mut self, callee: FuncId) -> &[Relocation] {
-        let (calls, key) = (&mut self.calls, callee_of);
-        if !std::mem::replace(&mut self.is_sorted, true) {
-            calls.sort_unstable_by_key(key);
-        }
-        let rest = &calls[calls.partition_point(|call| key(call) < Some(callee))..];
-        &rest[..rest.partition_point(|call| key(call) == Some(callee))]
-    }
-}
-
-fn callee_of(call: &Relocation) -> Option<FuncId> {
-    if let Symbol::Callee(function) = call.symbol() { Some(function) } else { None }
-}
-
 /// A relocation, after the start of its body.
 type Call = (usize, Relocation);
 
@@ -81,7 +58,9 @@ pub(super) struct Registry {
     callers: BTreeSet<(FuncId, u32)>,
     /// The bodies that nothing calls any more, but that may still have frames.
     pub(super) retired: Vec<usize>,
-    space: Space,
+    pub(super) space: Space,
+    /// How many zones have stubs, and have given their code area to `space`.
+    zones: usize,
     class_parents: Vec<u32>,
     perf_map: Option<PerfMap>,
 }
@@ -95,11 +74,12 @@ impl Registry {
             callers: BTreeSet::new(),
             retired: Vec::new(),
             space: Space::default(),
+            zones: 0,
             class_parents: vec![0],
             perf_map: None,
         };
-        registry.space.give(mapping::CODE..mapping::CODE + limits::CODE_BYTES);
-        registry.add_stubs(SERVICE, 1)?;
+        registry.mapping.set_link(SERVICE, registry.link_to_runtime());
+        registry.open_zone()?;
         Ok(registry)
     }
 
@@ -110,7 +90,9 @@ impl Registry {
             return Err(Error::TooLarge("functions"));
         }
         if count > known {
-            self.add_stubs(entry(FuncId::new(known)), count - known)?;
+            let entries = entry(FuncId::new(known))..entry(FuncId::new(count));
+            (0..self.zones).try_for_each(|zone| self.add_stubs(zone, entries.clone()))?;
+            entries.for_each(|entry| self.mapping.set_link(entry, self.link_to_runtime()));
         }
         let mut signatures = HashMap::new();
         self.functions.extend((known..count).map(FuncId::new).map(|function| {
@@ -132,13 +114,25 @@ impl Registry {
         Ok(())
     }
 
-    fn add_stubs(&self, first: usize, count: usize) -> io::Result<()> {
-        self.mapping.write(stub_offset(first)..stub_offset(first + count), |bytes| {
-            for (entry, stub) in (first..).zip(bytes.as_chunks_mut::<STUB_BYTES>().0) {
-                *stub = host::stub(link_offset(entry) as i32 - stub_offset(entry) as i32);
-                self.mapping.set_link(entry, self.link_to(host::serve as *const () as usize));
+    fn open_zone(&mut self) -> io::Result<()> {
+        self.add_stubs(self.zones, SERVICE..entry(FuncId::new(self.functions.len())))?;
+        self.space.give(mapping::code_area(self.zones));
+        self.zones += 1;
+        Ok(())
+    }
+
+    fn add_stubs(&self, zone: usize, entries: Range<usize>) -> io::Result<()> {
+        let address = |offset| self.mapping.address(offset);
+        let range = stub_offset(zone, entries.start)..stub_offset(zone, entries.end);
+        self.mapping.write(range, |bytes| {
+            for (entry, stub) in entries.zip(bytes.as_chunks_mut::<STUB_BYTES>().0) {
+                *stub = host::stub(address(stub_offset(zone, entry)), address(link_offset(entry)));
             }
         })
+    }
+
+    fn link_to_runtime(&self) -> Link {
+        self.link_to(host::serve as *const () as usize)
     }
 
     fn link_to(&self, destination: usize) -> Link {
@@ -155,11 +149,11 @@ impl Registry {
     }
 
     pub(super) fn stub_address(&self, function: FuncId) -> usize {
-        self.mapping.address(stub_offset(entry(function)))
+        self.mapping.address(stub_offset(0, entry(function)))
     }
 
     pub(super) fn function_of_stub(&self, address: usize) -> Option<FuncId> {
-        self.function_of_entry(address, stub_offset)
+        self.function_of_entry(address, |entry| stub_offset(0, entry))
     }
 
     /// Gives nothing for the service's link.
@@ -185,32 +179,24 @@ impl Registry {
 
     /// Places a batch of code side by side. Each has been checked against the declarations.
     pub(super) fn install(&mut self, batch: Vec<Code>) -> Result<(), Error> {
-        let total = batch.iter().map(|code| room(code.bytes().len())).sum();
-        let range = self.space.take(total).ok_or(Error::TooLarge("bytes of code"))?;
-        let mut next = range.start;
-        let mut replaced = Vec::with_capacity(batch.len());
-        for code in &batch {
-            replaced
-                .push((code.function(), self.swap(code.function(), Definition::Compiled(next))));
-            next += room(code.bytes().len());
-        }
-        let written =
-            self.mapping.write(range.clone(), |bytes| self.copy(&batch, range.start, bytes));
-        if let Err(error) = written {
+        let (mut rooms, mut replaced) = (Vec::with_capacity(batch.len()), Vec::new());
+        let placed = self.take_rooms(&batch, &mut rooms).and_then(|()| {
+            replaced.extend(batch.iter().zip(&rooms).map(|(code, room)| {
+                (code.function(), self.swap(code.function(), Definition::Compiled(room.start)))
+            }));
+            Ok(self.copy(&batch, &rooms)?)
+        });
+        if let Err(error) = placed {
             replaced.into_iter().rev().for_each(|(function, old)| _ = self.swap(function, old));
-            self.space.give(range);
-            return Err(error.into());
+            rooms.into_iter().for_each(|room| _ = self.space.give(room));
+            return Err(error);
         }
         let stale_calls = self.calls_to(&replaced);
-        let mut start = range.start;
         let mut callers = Vec::new();
-        for code in batch {
-            let calls = code.relocations().iter().copied().filter(|it| callee_of(it).is_some());
-            let (calls, bytes): (Box<[_]>, _) = (calls.collect(), code.bytes().len());
-            callers.extend(calls.iter().filter_map(callee_of).map(|callee| (callee, start as u32)));
-            let metadata = code.into_metadata();
-            self.bodies.insert(start, Body { start, bytes, metadata, calls, is_sorted: false });
-            start += room(bytes);
+        for (code, room) in batch.into_iter().zip(&rooms) {
+            let body = Body::new(room.start, code);
+            callers.extend(body.callees().map(|callee| (callee, room.start as u32)));
+            self.bodies.insert(room.start, body);
         }
         match self.callers.is_empty() {
             true => self.callers = callers.into_iter().collect(),
@@ -219,11 +205,33 @@ impl Registry {
         if let Some(perf_map) = &self.perf_map {
             // A profiler's file is no reason to fail.
             _ = match perf_map.is_ours() {
-                true => self.name_bodies(perf_map, range),
+                true => rooms.into_iter().try_for_each(|room| self.name_bodies(perf_map, room)),
                 false => self.open_perf_map(),
             };
         }
         self.relink(&replaced, &stale_calls)
+    }
+
+    /// Adds a room for each code to `rooms`, which after an error has those taken so far.
+    fn take_rooms(&mut self, batch: &[Code], rooms: &mut Vec<Range<usize>>) -> Result<(), Error> {
+        let mut sizes = batch.iter().map(|code| room(code.bytes().len())).peekable();
+        while let Some(mut total) = sizes.next() {
+            let mut run = vec![total];
+            while let Some(size) = sizes.next_if(|size| total + size <= RUN_BYTES) {
+                total += *run.push_mut(size);
+            }
+            let mut end = loop {
+                match self.space.take(total) {
+                    Some(range) => break range.start,
+                    None if self.zones < mapping::ZONES => self.open_zone()?,
+                    None => return Err(Error::TooLarge("bytes of code")),
+                }
+            };
+            for size in run {
+                end = rooms.push_mut(end..end + size).end;
+            }
+        }
+        Ok(())
     }
 
     /// Names present and future code in the perf map of this process.
@@ -243,17 +251,21 @@ impl Registry {
         })
     }
 
-    fn copy(&self, batch: &[Code], mut start: usize, mut free: &mut [u8]) {
-        for code in batch {
-            let place = free.split_off_mut(..room(code.bytes().len())).expect("room was taken");
-            let (bytes, padding) = place.split_at_mut(code.bytes().len());
-            bytes.copy_from_slice(code.bytes());
-            padding.fill(FILLER);
-            for &relocation in code.relocations() {
-                self.link(&mut bytes[relocation.offset() as usize..], &(start, relocation));
-            }
-            start += place.len();
-        }
+    fn copy(&self, batch: &[Code], rooms: &[Range<usize>]) -> io::Result<()> {
+        let mut batch = batch.iter();
+        rooms.chunk_by(|left, right| left.end == right.start).try_for_each(|run| {
+            self.mapping.write(run[0].start..run[run.len() - 1].end, |all| {
+                for (room, code) in run.iter().zip(&mut batch) {
+                    let place = &mut all[room.start - run[0].start..][..room.len()];
+                    let (bytes, padding) = place.split_at_mut(code.bytes().len());
+                    bytes.copy_from_slice(code.bytes());
+                    padding.fill(FILLER);
+                    for &it in code.relocations() {
+                        self.link(&mut bytes[it.offset() as usize..], &(room.start, it));
+                    }
+                }
+            })
+        })
     }
 
     /// Makes a function native, or missing. Returns what it was.
@@ -273,7 +285,7 @@ impl Registry {
     fn swap(&mut self, function: FuncId, new: Definition) -> Definition {
         let signature = &self.functions[function.index()].signature;
         let link = match new {
-            Definition::Missing => self.link_to(host::serve as *const () as usize),
+            Definition::Missing => self.link_to_runtime(),
             Definition::Compiled(start) => self.link_to(self.mapping.address(start)),
             Definition::Native(native) if signature.can_collect() => Link {
                 native,
@@ -287,7 +299,7 @@ impl Registry {
     }
 
     /// The calls to these functions, in order of address.
-    fn calls_to(&mut self, functions: &[(FuncId, Definition)]) -> Vec<Call> {
+    pub(super) fn calls_to(&mut self, functions: &[(FuncId, Definition)]) -> Vec<Call> {
         let mut calls = Vec::new();
         for &(function, _) in functions {
             for &(_, start) in self.callers.range((function, 0)..=(function, u32::MAX)) {
@@ -316,28 +328,32 @@ impl Registry {
     }
 
     /// Fills in a relocation, whose bytes start `bytes`.
-    fn link(&self, bytes: &mut [u8], call @ &(_, relocation): &Call) {
-        let target = match relocation.symbol() {
-            Symbol::State(_) => mapping::STATE,
-            Symbol::Service => stub_offset(SERVICE),
-            Symbol::Address(function) => stub_offset(entry(function)),
+    fn link(&self, bytes: &mut [u8], call @ &(start, relocation): &Call) {
+        let address = |offset| self.mapping.address(offset) as u64;
+        let mut aim = |target| {
+            loader::link(host::TARGET, bytes, address(field(call)), relocation, address(target))
+        };
+        let near_stub = |entry| stub_offset(mapping::zone_at(start), entry);
+        let linked = match relocation.symbol() {
+            Symbol::State(_) => aim(mapping::STATE),
+            Symbol::Service => aim(near_stub(SERVICE)),
+            Symbol::Address(function) => aim(stub_offset(0, entry(function))),
             Symbol::Callee(function) => match self.functions[function.index()].definition {
-                Definition::Compiled(start) => start,
-                _ => stub_offset(entry(function)),
+                Definition::Compiled(code) => {
+                    aim(code).or_else(|_| aim(near_stub(entry(function))))
+                }
+                _ => aim(near_stub(entry(function))),
             },
             symbol => unreachable!("the code generator of this release has no {symbol:?}"),
         };
-        let [place, address] =
-            [field(call), target].map(|offset| self.mapping.address(offset) as u64);
-        loader::link(host::TARGET, bytes, place, relocation, address)
-            .expect("the mapping is within reach");
+        linked.expect("a call reaches its zone, and an address the whole mapping");
     }
 
     /// Frees each retired body but those that start at `running`.
     pub(super) fn free_retired(&mut self, running: &BTreeSet<usize>) {
         let idle: Vec<_> = self.retired.extract_if(.., |start| !running.contains(start)).collect();
         for body in idle.into_iter().filter_map(|start| self.bodies.remove(&start)) {
-            for callee in body.calls.iter().filter_map(callee_of) {
+            for callee in body.callees() {
                 self.callers.remove(&(callee, body.start as u32));
             }
             let freed = body.start..body.start + room(body.bytes);
@@ -352,28 +368,4 @@ fn room(bytes: usize) -> usize {
 
 fn field(&(start, relocation): &Call) -> usize {
     start + relocation.offset() as usize
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use phinch_codegen::{Options, compile_module};
-    use phinch_hir::Module;
-
-    #[test]
-    fn replacing_a_function_patches_only_the_calls_to_it() {
-        let externs: String = (0..500).map(|it| format!("extern @f{it}()\n")).collect();
-        let calls: String = (0..1000).map(|it| format!("call @f{}()\n", it % 500)).collect();
-        let source = format!("{externs}func @main() {{\nentry:\n{calls}return\n}}");
-        let mut module = Module::parse(&source).unwrap();
-        let code = compile_module(&mut module, &Options::new()).unwrap();
-        let mut registry = Registry::new(Arc::new(Mapping::new().unwrap())).unwrap();
-        registry.declare(&module).unwrap();
-        registry.install(code).unwrap();
-        for callee in (0..500).map(FuncId::new) {
-            let calls = registry.calls_to(&[(callee, Definition::Missing)]);
-            let symbols: Vec<_> = calls.iter().map(|call| call.1.symbol()).collect();
-            assert_eq!(symbols, [Symbol::Callee(callee); 2]);
-        }
-    }
 }

@@ -4,7 +4,8 @@
 //! register. From each one the walk climbs by frame sizes until a return address is not the
 //! program's, noting where each frame keeps its caller's registers.
 
-use super::registry::{Body, Registry};
+use super::body::Body;
+use super::registry::Registry;
 use crate::state::{CallState, ExitFrame, Registers};
 use phinch_codegen::loader::{Place, Site};
 

@@ -4,10 +4,10 @@ use crate::{id, parse};
 use fastrand::Rng;
 use phinch_hir::{Datum, Repr};
 use phinch_jit::{Options, compile, compile_module, compile_trusted, object_file};
+use phinch_testkit::target;
 use std::ffi::CString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 const TYPES: [(Repr, &str); 6] = [
     (Repr::I64, "long"),
@@ -78,9 +78,9 @@ fn folder(name: &str) -> PathBuf {
 
 fn cc(folder: &Path, source: &str, arguments: &[&str]) {
     fs::write(folder.join("test.c"), source).unwrap();
-    let mut command = Command::new("cc");
+    let mut command = target::c_compiler();
     command.current_dir(folder).args(["-O1", "-Wl,--fatal-warnings", "test.c"]).args(arguments);
-    let output = command.output().expect("a C compiler named cc");
+    let output = command.output().expect("a C compiler");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
@@ -129,7 +129,7 @@ fn an_object_file_links_with_c() {
     fs::write(folder.join("code.o"), object_file(&module, &code).unwrap()).unwrap();
     cc(&folder, &c, &["code.o", "-o", "test"]);
     let run = |arguments: &[&str]| {
-        Command::new(folder.join("test")).current_dir(&folder).args(arguments).status().unwrap()
+        target::command(folder.join("test")).current_dir(&folder).args(arguments).status().unwrap()
     };
     assert!(run(&[]).success());
     let trapped = std::os::unix::process::ExitStatusExt::signal(&run(&["divide by zero"]));

@@ -5,7 +5,7 @@ use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, Yielder};
 use phinch_hir::{Datum, FuncId, Stop, TrapCode};
 use phinch_jit::{Options, Program, Runtime, compile, compile_module, compile_trusted};
-use phinch_testkit::target::guard_page;
+use phinch_testkit::target::{self, guard_page};
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{env, process, thread};
@@ -144,7 +144,7 @@ fn is_doomed_child(test: &str, signal: i32) -> bool {
         // SAFETY: it changes only what happens after a crash.
         return unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) } == 0;
     }
-    let mut child = process::Command::new(env::current_exe().unwrap());
+    let mut child = target::command(env::current_exe().unwrap());
     let output = child.arg(test).env(CHILD, "1").env("RUST_BACKTRACE", "0").output().unwrap();
     assert_eq!(output.status.signal(), Some(signal), "{output:?}");
     false

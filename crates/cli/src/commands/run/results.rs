@@ -1,9 +1,6 @@
 //! A program's results in words, the same whether it was compiled or interpreted.
 
-#![expect(unsafe_code)]
-
-use phinch::hir::{Datum, Host, Refinement, Repr, Stop, Type, Types};
-use phinch::runtime::{Heap, Layout};
+use phinch::hir::{Datum, Host, Refinement, Types};
 
 /// A declared object is `origin`, a box `Long(5)`, and any other object `<Circle>`.
 pub(super) fn describe(types: &Types, host: &mut impl Host, results: &[Datum]) -> Vec<String> {
@@ -28,26 +25,4 @@ fn object(types: &Types, host: &mut impl Host, reference: u64) -> Option<String>
         Some(repr) => format!("{name}({})", host.unbox(repr, reference).ok()?),
         None => format!("<{name}>"),
     })
-}
-
-/// As [`describe`], for the results of compiled code.
-///
-/// # Safety
-/// Each reference among them is current in `heap`.
-pub(super) unsafe fn describe_native(types: &Types, heap: &Heap, results: &[Datum]) -> Vec<String> {
-    struct Reader<'a>(&'a Types, &'a Layout);
-
-    impl Host for Reader<'_> {
-        fn type_of(&mut self, object: u64) -> Result<Type, Stop> {
-            // SAFETY: it is one of the results.
-            Ok(unsafe { self.1.type_of(self.0, object) })
-        }
-
-        fn unbox(&mut self, repr: Repr, object: u64) -> Result<Datum, Stop> {
-            // SAFETY: it is one of the results, and its type is that of a box.
-            Ok(unsafe { self.1.unbox(repr, object) })
-        }
-    }
-
-    describe(types, &mut Reader(types, heap.layout()), results)
 }

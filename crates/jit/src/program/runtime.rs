@@ -1,6 +1,6 @@
 //! What compiled code asks of the embedder.
 
-use crate::program::Program;
+use super::Program;
 use phinch_hir::{Class, Datum, Exit, FuncId, Kind, Stop};
 
 /// The embedder's side of a running [`Program`]. `()` is the runtime that offers nothing.
