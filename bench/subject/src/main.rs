@@ -37,8 +37,19 @@ struct Arguments {
 }
 
 impl Arguments {
+    #[cfg(not(feature = "released"))]
     fn options(&self) -> Result<Options> {
-        anyhow::ensure!(self.target.is_none(), "Phinch compiles for its host alone");
+        let options = Options::new();
+        Ok(match &self.target {
+            Some(triple) => options.target(triple.parse()?),
+            None => options,
+        })
+    }
+
+    /// The release has no optimiser to turn off.
+    #[cfg(feature = "released")]
+    fn options(&self) -> Result<Options> {
+        anyhow::ensure!(self.target.is_none() && !self.inline, "the release has no such option");
         Ok(Options::new())
     }
 }
