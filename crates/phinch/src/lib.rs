@@ -57,6 +57,9 @@ mod manual {
     #[cfg(feature = "jit")]
     #[doc = include_str!("../docs/native.md")]
     struct Native;
+    #[cfg(feature = "codegen")]
+    #[doc = include_str!("../docs/targets.md")]
+    struct Targets;
     #[cfg(feature = "runtime")]
     #[doc = include_str!("../docs/runtime.md")]
     struct Runtime;
