@@ -39,7 +39,7 @@ struct Arguments {
 impl Arguments {
     #[cfg(not(feature = "released"))]
     fn options(&self) -> Result<Options> {
-        let options = Options::new();
+        let options = Options::new().optimize(!self.no_optimize).inline_small_callees(self.inline);
         Ok(match &self.target {
             Some(triple) => options.target(triple.parse()?),
             None => options,

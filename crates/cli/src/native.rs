@@ -6,6 +6,7 @@ use crate::outcome::{Failure, Outcome};
 use crate::stats::Stats;
 use phinch::hir::{FuncId, Inst, Module};
 use phinch::jit::{Code, Compiler, Error, Options, Target};
+use phinch::opt::Inliner;
 use phinch::runtime::{Heap, HeapOptions};
 use std::ops::Range;
 
@@ -18,6 +19,9 @@ pub(crate) struct CodeOptions {
     /// Turn the optimiser off
     #[arg(long)]
     no_optimize: bool,
+    /// Inline only the calls that are marked, and no small callees
+    #[arg(long)]
+    no_inline: bool,
     /// On x86-64, keep to x86-64-v2, whatever this processor has
     #[arg(long)]
     portable: bool,
@@ -30,9 +34,13 @@ pub(crate) struct CodeOptions {
 }
 
 impl CodeOptions {
-    /// The options for code that is shown or written, and not run: as `phinch run` would have them.
+    /// The options with which a module is prepared, shown or written: as `phinch run` has them.
     pub(crate) fn for_module(self, module: &Module) -> Options {
-        self.for_heap(&Heap::new(module.types(), &HeapOptions::new()))
+        let options = self.for_heap(&Heap::new(module.types(), &HeapOptions::new()));
+        match self.no_optimize {
+            true => options,
+            false => options.inliner(Inliner::new(module, !self.no_inline)),
+        }
     }
 
     /// The options for code whose objects are in `heap`.

@@ -101,6 +101,11 @@ impl Compiler {
         lap(&mut clock, &mut self.times.check);
         after("check", func);
         if self.options.optimize {
+            if let Some(inliner) = &self.options.inliner
+                && inliner.run(&mut self.context, env, func)?
+            {
+                after("inline", func);
+            }
             let after = &mut |pass: phinch_opt::Pass, func: &Function| after(pass.name(), func);
             self.optimizer.run_observed(&mut self.context, env, func, after)?;
             self.optimized = Some(func.seal(env));

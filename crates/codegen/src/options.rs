@@ -2,6 +2,7 @@
 
 use crate::model::ObjectModel;
 use crate::target::Target;
+use phinch_opt::Inliner;
 use std::fmt;
 use std::num::NonZero;
 use std::sync::Arc;
@@ -13,6 +14,8 @@ pub struct Options {
     pub(crate) target: Target,
     pub(crate) model: Arc<dyn ObjectModel>,
     pub(crate) optimize: bool,
+    pub(crate) inline_small_callees: bool,
+    pub(crate) inliner: Option<Arc<Inliner>>,
     pub(crate) verify: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
@@ -27,6 +30,8 @@ impl Default for Options {
             target: Target::HOST.unwrap_or(Target::X64Linux),
             model: Arc::new(()),
             optimize: true,
+            inline_small_callees: false,
+            inliner: None,
             verify: true,
             portable: false,
             frame_pointers: false,
@@ -58,6 +63,19 @@ impl Options {
     /// default; otherwise it only removes what types prove needless.
     pub fn optimize(self, optimize: bool) -> Self {
         Self { optimize, ..self }
+    }
+
+    /// Whether [`compile_module`](crate::compile_module) inlines small direct callees, as well as
+    /// the calls that are marked. It does not by default: replacing a function later would leave
+    /// the copies in its callers as they were.
+    pub fn inline_small_callees(self, inline_small_callees: bool) -> Self {
+        Self { inline_small_callees, ..self }
+    }
+
+    /// The bodies that the optimiser may inline. Without this, [`compile_module`](crate::compile_module)
+    /// takes them from its module, and a [`Compiler`](crate::Compiler) has none.
+    pub fn inliner(self, inliner: impl Into<Arc<Inliner>>) -> Self {
+        Self { inliner: Some(inliner.into()), ..self }
     }
 
     /// Whether the verifier judges every register allocation. It does by default.
@@ -100,6 +118,7 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("target", &self.target)
             .field("optimize", &self.optimize)
+            .field("inline_small_callees", &self.inline_small_callees)
             .field("verify", &self.verify)
             .field("portable", &self.portable)
             .field("frame_pointers", &self.frame_pointers)

@@ -50,7 +50,9 @@ enum Stage {
 }
 
 fn pass_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(Pass::ALL.iter().map(|pass| pass.name()).chain(["all"]))
+    PossibleValuesParser::new(
+        ["inline"].into_iter().chain(Pass::ALL.iter().map(|pass| pass.name())).chain(["all"]),
+    )
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {

@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Use the interpreter instead of compiling
-    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "target", "no_optimize", "portable", "frame_pointers", "registers"])]
+    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "target", "no_optimize", "no_inline", "portable", "frame_pointers", "registers"])]
     interpret: bool,
     /// Collect, and move every object, at every safepoint
     #[arg(long)]
@@ -53,12 +53,16 @@ pub(crate) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let mut stats = Stats::default();
     let mut file = HirFile::read(&arguments.file, &mut stats)?;
-    file.construct_ssa(&mut stats)?;
+    match arguments.interpret {
+        true => file.construct_ssa(&mut stats)?,
+        false => {
+            file.prepare(&arguments.code.for_module(&file.module), &mut stats, |_, _, _| {})?
+        }
+    }
     let (main, data) = entry(&file, &arguments.arguments).map_err(|error| error.emit())?;
     let results = if arguments.interpret {
         interpret(&file, main, &data, arguments.gc_stress, &mut stats)?
     } else {
-        file.prepare(&arguments.code.for_module(&file.module), &mut stats, |_, _, _| {})?;
         execute(&file, main, &data, arguments, &mut stats)?
     };
     if !results.is_empty() {
