@@ -71,7 +71,8 @@ fn stats_count_collections_and_failed_guards() {
     let trees = stats(&["examples/trees.hir", "12"]);
     assert!(trees["counts"]["collections"].as_u64() > Some(5), "{trees}");
     assert!(trees["nanoseconds"]["verify"].as_u64() > Some(0), "{trees}");
-    assert_eq!(stats(&["--gc-stress", "examples/trees.hir", "4"])["counts"]["collections"], 590);
+    let stressed = stats(&["--gc-stress", "--no-optimize", "examples/trees.hir", "4"]);
+    assert_eq!(stressed["counts"]["collections"], 590);
     assert_eq!(stats(&["examples/speculate.hir", "303"])["counts"]["failed_guards"], 0);
     assert_eq!(stats(&["examples/speculate.hir", "304"])["counts"]["failed_guards"], 1);
 }

@@ -13,7 +13,8 @@ impl Fixture {
     fn new(text: &str, options: &HeapOptions) -> Self {
         let mut module: Module = text.parse().unwrap();
         let heap = Heap::new(module.types(), options);
-        let options = Options::new().object_model(heap.layout().clone());
+        // The optimiser would remove the garbage that these programs are there to make.
+        let options = Options::new().optimize(false).object_model(heap.layout().clone());
         let code = compile_module(&mut module, &options).unwrap();
         // SAFETY: the code is for this heap, and every program here stays in bounds.
         let instance = unsafe { Instance::new(&module, heap, code) }.unwrap();

@@ -35,8 +35,8 @@ fn recursion(frame: u32) -> Program {
          deeper:\n%m = sub %n, 1\n%below = call @depth(%m)\n%one = load i64 [%p]
          %depth = add %below, %one\nreturn %depth\n}}"
     ));
-    // SAFETY: the function touches only its own slot.
-    unsafe { compile_trusted(&mut module, &Options::new()) }.unwrap()
+    // SAFETY: the function touches only its own slot, which the optimiser would remove.
+    unsafe { compile_trusted(&mut module, &Options::new().optimize(false)) }.unwrap()
 }
 
 fn depth(program: &Program, depth: i64) -> Result<Vec<Datum>, Stop> {
