@@ -1,54 +1,15 @@
 //! The answer to an allocation problem.
 
-use crate::{Edge, Function, Instruction, Location, Register, RegisterSet, Slot, Value};
+use crate::{
+    Edge, EdgeMove, Function, Instruction, Location, Move, Register, RegisterSet, Slot, Value,
+};
 use alloc::vec::Vec;
-
-/// A copy that runs before an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Move {
-    /// The instruction that it comes before.
-    pub before: Instruction,
-    /// The location written.
-    pub to: Location,
-    /// The location or constant read.
-    pub from: Location,
-}
-
-impl Move {
-    /// `to <- from`, before an instruction.
-    #[inline]
-    pub const fn new(before: Instruction, to: Location, from: Location) -> Self {
-        Self { before, to, from }
-    }
-}
-
-/// A copy that runs on an edge that has no other place for it. The client gives such an edge a new
-/// block: these moves, then a jump to the target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EdgeMove {
-    /// The edge.
-    pub edge: Edge,
-    /// The location written.
-    pub to: Location,
-    /// The location or constant read.
-    pub from: Location,
-}
-
-impl EdgeMove {
-    /// `to <- from`, on an edge.
-    #[inline]
-    pub const fn new(edge: Edge, to: Location, from: Location) -> Self {
-        Self { edge, to, from }
-    }
-}
 
 /// One location that the collector reads and rewrites at a safepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MapEntry {
-    /// The safepoint.
+    /// The safepoint. Others may [share](SharedMap) its map.
     pub at: Instruction,
     /// The reference or derived pointer there.
     pub value: Value,
@@ -75,6 +36,24 @@ impl MapEntry {
         base: Location,
     ) -> Self {
         Self { at, value, location, base }
+    }
+}
+
+/// Says that a safepoint has the same map as another, so that the entries are stored once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SharedMap {
+    /// The safepoint, which has no entries of its own.
+    pub at: Instruction,
+    /// A safepoint, earlier or later, that has entries.
+    pub owner: Instruction,
+}
+
+impl SharedMap {
+    /// `at` has the map of `owner`.
+    #[inline]
+    pub const fn new(at: Instruction, owner: Instruction) -> Self {
+        Self { at, owner }
     }
 }
 
@@ -149,13 +128,16 @@ pub struct Counts {
 pub struct Allocation {
     /// The location of each of [`Function::all_operands`].
     pub locations: Vec<Location>,
-    /// Sorted by instruction; those before one instruction run one after another. None goes from a
-    /// slot to a slot.
+    /// Sorted by instruction; those before one instruction run one after another, unless they say
+    /// that they are parallel.
     pub moves: Vec<Move>,
-    /// Sorted by edge; those of one edge run one after another.
+    /// Sorted by edge; those of one edge run in the same way.
     pub edge_moves: Vec<EdgeMove>,
     /// The reference maps, sorted by safepoint.
     pub map_entries: Vec<MapEntry>,
+    /// The safepoints whose maps are stored under another's name, sorted. [`map`](Self::map) sees
+    /// through them. Phinch's allocator shares maps only when asked to.
+    pub shared_maps: Vec<SharedMap>,
     /// Sorted by slot. A slot without an extent, such as a fixed one, is storage of its own that is
     /// wide enough for whatever it is given. Phinch gives every spill slot an extent, aligned to
     /// its size rounded up to a power of two.
@@ -171,6 +153,7 @@ impl Allocation {
         self.moves.clear();
         self.edge_moves.clear();
         self.map_entries.clear();
+        self.shared_maps.clear();
         self.extents.clear();
         self.debug_locations.clear();
     }
@@ -193,7 +176,20 @@ impl Allocation {
 
     /// The reference map of a safepoint.
     pub fn map(&self, safepoint: Instruction) -> &[MapEntry] {
-        run(&self.map_entries, safepoint, |it| it.at)
+        let owner = self.map_owner(safepoint);
+        let rest = &self.map_entries[self.map_entries.partition_point(|it| it.at < owner)..];
+        // Maps are mostly short, but a shared one may be long and asked for at every safepoint.
+        let mut bound = 8;
+        while rest.get(bound).is_some_and(|it| it.at == owner) {
+            bound *= 2;
+        }
+        &rest[..rest[..bound.min(rest.len())].partition_point(|it| it.at == owner)]
+    }
+
+    /// The safepoint under whose name the map of this one is stored: itself, unless it shares one.
+    #[inline]
+    pub fn map_owner(&self, safepoint: Instruction) -> Instruction {
+        run(&self.shared_maps, safepoint, |it| it.at).first().map_or(safepoint, |it| it.owner)
     }
 
     /// Where a slot lies in the spill area.
@@ -206,7 +202,8 @@ impl Allocation {
         self.extents.iter().map(Extent::end).max().unwrap_or(0)
     }
 
-    /// The registers that defs and moves write. A prologue saves the callee-saved ones among them.
+    /// The registers that defs and moves write, and those that overlap them. A prologue saves the
+    /// callee-saved ones among them.
     pub fn written_registers(&self, function: &Function) -> RegisterSet {
         // The last entry takes all that is no register, since nothing could predict a branch.
         let mut written = [false; Register::COUNT + 1];
@@ -214,14 +211,16 @@ impl Allocation {
             |to: Location, is_def: bool| written[to.index().min(Register::COUNT)] |= is_def;
         let operands = function.all_operands().iter().zip(&self.locations);
         operands.for_each(|(operand, &location)| note(location, operand.is_def()));
-        self.copies().for_each(|(to, _)| note(to, true));
-        function.machine().registers().iter().filter(|it| written[it.index()]).collect()
+        self.copies().for_each(|it| note(it.to, true));
+        let machine = function.machine();
+        machine.with_overlaps(machine.registers().iter().filter(|it| written[it.index()]).collect())
     }
 
     /// How much code it adds.
     pub fn counts(&self) -> Counts {
         let mut counts = Counts::default();
-        for (to, from) in self.copies() {
+        for Move { to, from, .. } in self.copies() {
+            counts.loads += usize::from(to.as_slot().is_some() && from.as_slot().is_some());
             *match (to.as_slot(), from.as_slot(), from.as_constant()) {
                 (Some(_), ..) => &mut counts.stores,
                 (_, Some(_), _) => &mut counts.loads,
@@ -234,9 +233,10 @@ impl Allocation {
         counts
     }
 
-    pub(crate) fn copies(&self) -> impl Iterator<Item = (Location, Location)> {
-        let on_edges = self.edge_moves.iter().map(|it| (it.to, it.from));
-        self.moves.iter().map(|it| (it.to, it.from)).chain(on_edges)
+    /// All moves, wherever they run.
+    pub(crate) fn copies(&self) -> impl Iterator<Item = Move> {
+        let on_edges = self.edge_moves.iter().map(|it| it.before(Instruction::default()));
+        self.moves.iter().copied().chain(on_edges)
     }
 }
 

@@ -182,6 +182,9 @@ pub enum Defect {
     },
     /// This reference is an early def of a safepoint.
     EarlyReference(Value),
+    /// The operand of this value is a [`Next`](crate::Constraint::Next), but cannot be in one
+    /// [`Group`](crate::Group) with the operand before it.
+    BadGroup(Value),
 }
 
 impl Defect {
@@ -244,6 +247,11 @@ impl Defect {
             }
             Self::BadTie { value: it, position } => format!(
                 "{} is tied to operand {position}, which must be a use of the same class that cannot be a constant",
+                value(it)
+            ),
+            Self::BadGroup(it) => format!(
+                "{} is `next`, so the operand before it must be `reg`, `in(…)` or `next`, with the \
+                 same role, time and class, and neither may accept a constant",
                 value(it)
             ),
             Self::ArgumentCount { target, expected, found } => {

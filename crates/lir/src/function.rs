@@ -146,6 +146,7 @@ pub struct Function {
     pub(crate) fixed_slots: u32,
     pub(crate) has_safepoints: bool,
     pub(crate) has_references: bool,
+    pub(crate) has_groups: bool,
 }
 
 impl Function {
@@ -318,7 +319,8 @@ impl Function {
         self.instructions[instruction.index()].has_effects()
     }
 
-    /// The registers that an instruction overwrites besides its defs.
+    /// The registers that an instruction overwrites besides its defs: those that the client gave,
+    /// and those that [overlap](Machine::overlaps) them.
     #[inline]
     pub fn clobbers(&self, instruction: Instruction) -> &RegisterSet {
         let set = self.instructions[instruction.index()].effects & !InstructionData::FLAGS;

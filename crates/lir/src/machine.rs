@@ -7,6 +7,7 @@ use alloc::string::{String, ToString};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::fmt;
+use core::iter::successors;
 
 /// A target's register classes. Cloning is cheap. Make one with a [`MachineBuilder`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +22,17 @@ struct Description {
     allocatable: RegisterSet,
     callee_saved: RegisterSet,
     scratch: RegisterSet,
+    /// The register that each part is directly in.
+    wholes: BTreeMap<Register, Register>,
+    /// By register. Empty if none overlaps.
+    overlaps: Vec<RegisterSet>,
+}
+
+impl Description {
+    /// The registers that `part` is in, from the narrowest to the widest.
+    fn around(&self, part: Register) -> impl Iterator<Item = Register> {
+        successors(self.wholes.get(&part), |it| self.wholes.get(it)).copied()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +88,38 @@ impl Machine {
     #[inline]
     pub fn scratch(&self) -> &RegisterSet {
         &self.0.scratch
+    }
+
+    /// Whether any register is a [part](MachineBuilder::part) of another.
+    #[inline]
+    pub fn has_overlaps(&self) -> bool {
+        !self.0.overlaps.is_empty()
+    }
+
+    /// The other registers that a write to this one destroys: its parts, theirs, and those that it
+    /// is in. None is of its own class.
+    #[inline]
+    pub fn overlaps(&self, register: Register) -> &RegisterSet {
+        self.0.overlaps.get(register.index()).unwrap_or(&RegisterSet::EMPTY)
+    }
+
+    /// These registers, and those that [overlap](Self::overlaps) any of them.
+    #[inline]
+    pub fn with_overlaps(&self, registers: RegisterSet) -> RegisterSet {
+        if !self.has_overlaps() {
+            return registers;
+        }
+        registers.iter().fold(registers, |all, it| all | *self.overlaps(it))
+    }
+
+    /// The register of which this one is directly a part.
+    pub fn whole(&self, part: Register) -> Option<Register> {
+        self.0.wholes.get(&part).copied()
+    }
+
+    /// The registers that `part` is in, from the narrowest to the widest.
+    pub(crate) fn around(&self, part: Register) -> impl Iterator<Item = Register> {
+        self.0.around(part)
     }
 
     /// The name of a register; `?` for one that the machine lacks.
@@ -185,6 +229,37 @@ impl MachineBuilder {
         self.machine.callee_saved.insert(register);
     }
 
+    /// Says that `part` lies inside `whole`, as each of two single-precision registers does in a
+    /// double on 32-bit Arm. Writing either destroys what the other holds; two parts of one whole
+    /// leave each other alone. A part may have parts in turn, but is directly in one whole only.
+    /// Registers that overlap are of different classes, and all allocatable, all scratch or all
+    /// reserved.
+    pub fn part(&mut self, whole: Register, part: Register) {
+        let machine = &mut self.machine;
+        if let Some(&unknown) = [whole, part].iter().find(|&&it| !machine.registers.contains(it)) {
+            return self.fail(MachineError::UnknownRegister(unknown));
+        }
+        machine.overlaps.resize(Register::COUNT, RegisterSet::EMPTY);
+        let outer: RegisterSet = machine.around(whole).chain([whole]).collect();
+        // Unless it has a whole already, all that overlaps the part is inside it.
+        let mut inner = machine.overlaps[part.index()];
+        inner.insert(part);
+        let role = |it| (machine.allocatable.contains(it), machine.scratch.contains(it));
+        if machine.wholes.contains_key(&part)
+            || role(whole) != role(part)
+            || outer.iter().any(|it| inner.mask(it.class()) != 0)
+        {
+            let [whole, part] = [whole, part].map(|it| machine.names[&it].clone());
+            return self.fail(MachineError::BadPart { whole, part });
+        }
+        machine.wholes.insert(part, whole);
+        for (registers, others) in [(outer, inner), (inner, outer)] {
+            for register in registers.iter() {
+                machine.overlaps[register.index()] = machine.overlaps[register.index()] | others;
+            }
+        }
+    }
+
     /// Names a set of registers for [`Constraint::Subset`](crate::Constraint::Subset).
     pub fn subset(&mut self, name: &str, members: RegisterSet) -> Subset {
         let Ok(index) = u8::try_from(self.machine.subsets.len()) else {
@@ -253,8 +328,15 @@ pub enum MachineError {
     BadNumber(String),
     /// The register of this name shares its name or number with another.
     Overlap(String),
-    /// A subset or the callee-saved set has a register that was never added.
+    /// A subset, a part or the callee-saved set has a register that was never added.
     UnknownRegister(Register),
+    /// One register cannot be a [part](MachineBuilder::part) of another.
+    BadPart {
+        /// The name of the whole.
+        whole: String,
+        /// The name of the part.
+        part: String,
+    },
 }
 
 impl fmt::Display for MachineError {
@@ -280,8 +362,14 @@ impl fmt::Display for MachineError {
             ),
             Self::Overlap(name) => write!(
                 f,
-                "register `{name}` overlaps another of the same name or number; overlapping \
-                 registers are not supported, so describe the widest one, in one class"
+                "register `{name}` overlaps another of the same name or number; to describe \
+                 overlapping registers, give each a name and class of its own and declare its parts"
+            ),
+            Self::BadPart { whole, part } => write!(
+                f,
+                "`{part}` cannot be a part of `{whole}`: a part is directly in one whole only, and \
+                 registers that overlap are of different classes, and all allocatable, all scratch \
+                 or all reserved"
             ),
             Self::UnknownRegister(register) => write!(f, "the machine has no {register:?}"),
         }

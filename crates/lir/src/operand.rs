@@ -30,6 +30,10 @@ pub enum Constraint {
     State,
     /// A register outside allocation, named directly. See [`Operand::reserved`].
     Reserved(Register),
+    /// The allocatable register whose number is one above that of the operand before it. The two
+    /// are in one [`Group`](crate::Group), whose first operand is a `Register` or a `Subset`: for
+    /// an aligned pair, the subset of the even registers.
+    Next,
 }
 
 const DEF: u32 = 1;

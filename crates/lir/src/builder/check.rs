@@ -11,7 +11,7 @@ use crate::{
 use alloc::vec::Vec;
 
 pub(super) fn function(
-    function: &Function,
+    function: &mut Function,
     unusual: &[(Instruction, u32)],
     positions: &mut Vec<u32>,
 ) -> Result<(), Finding> {
@@ -39,7 +39,8 @@ pub(super) fn function(
     }
     values(function)?;
     for &(instruction, index) in unusual {
-        operand(function, instruction, function.operands[index as usize])
+        function.has_groups |= function.operands[index as usize].constraint() == Constraint::Next;
+        operand(function, instruction, index as usize)
             .map_err(|defect| at(function, instruction, defect))?;
     }
     if !function.bases.is_empty() {
@@ -118,8 +119,8 @@ fn at_first_mention(function: &Function, value: Value, defect: Defect) -> Findin
 }
 
 #[inline]
-fn operand(function: &Function, instruction: Instruction, operand: Operand) -> Result<(), Defect> {
-    let machine = &function.machine;
+fn operand(function: &Function, instruction: Instruction, index: usize) -> Result<(), Defect> {
+    let (machine, operand) = (&function.machine, function.operands[index]);
     let Some(value) = operand.value() else {
         return match operand.constraint() {
             _ if operand.is_def() => Err(Defect::ConstraintForUses(operand.given_value())),
@@ -164,8 +165,23 @@ fn operand(function: &Function, instruction: Instruction, operand: Operand) -> R
         Constraint::Subset(subset) if !machine.has_subset(subset) => {
             Err(Defect::UnknownSubset(value))
         }
+        Constraint::Next => {
+            match function.operands[function.operand_range(instruction).start..index] {
+                [.., before] if may_follow(function, before, operand) => Ok(()),
+                _ => Err(Defect::BadGroup(value)),
+            }
+        }
         _ => Ok(()),
     }
+}
+
+/// Whether two neighbours can be in one group.
+#[cold]
+fn may_follow(function: &Function, before: Operand, next: Operand) -> bool {
+    let form = |it: Operand| (it.is_def(), it.is_late(), it.value().map(|it| function.class(it)));
+    matches!(before.constraint(), Constraint::Register | Constraint::Subset(_) | Constraint::Next)
+        && form(before) == form(next)
+        && !(before.accepts_constant() || next.accepts_constant())
 }
 
 #[inline]

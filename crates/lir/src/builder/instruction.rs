@@ -99,7 +99,7 @@ impl<'a> InstructionBuilder<'a> {
         self
     }
 
-    /// Adds registers that it overwrites besides its defs.
+    /// Adds registers that it overwrites besides its defs. Those that overlap them are lost too.
     #[inline]
     pub fn clobbers(&mut self, registers: RegisterSet) -> &mut Self {
         if !registers.is_empty() {
@@ -167,7 +167,7 @@ impl<'a> InstructionBuilder<'a> {
 impl Builder {
     pub(super) fn add_clobbers(&mut self, instruction: Instruction, registers: RegisterSet) {
         let function = &mut self.function;
-        let all = registers | *function.clobbers(instruction);
+        let all = function.machine.with_overlaps(registers) | *function.clobbers(instruction);
         let unknown = registers - *function.machine.registers();
         // Nearly every call clobbers what the one before it did.
         if function.clobber_sets.last() != Some(&all) {

@@ -66,6 +66,7 @@ impl Builder {
             fixed_slots: 0,
             has_safepoints: false,
             has_references: false,
+            has_groups: false,
         };
         Self {
             function,
@@ -100,8 +101,9 @@ impl Builder {
         function.bases.clear();
         function.constants.clear();
         function.labels.clear();
-        (function.fixed_slots, function.has_safepoints, function.has_references) =
-            (0, false, false);
+        function.fixed_slots = 0;
+        (function.has_safepoints, function.has_references, function.has_groups) =
+            (false, false, false);
         self.to_check.clear();
         (self.current, self.terminated, self.defect, self.finished) = (None, false, None, false);
     }
@@ -280,7 +282,7 @@ impl Builder {
             self.finished = true;
             if self.defect.is_none() {
                 self.defect =
-                    check::function(&self.function, &self.to_check, &mut self.positions).err();
+                    check::function(&mut self.function, &self.to_check, &mut self.positions).err();
             }
         }
         match &self.defect {

@@ -12,6 +12,7 @@
 //! ```
 
 mod line;
+mod map_names;
 mod parse_function;
 mod parse_machine;
 mod print;

@@ -4,10 +4,11 @@
 //! and keeps its number as a name.
 
 use super::line::{Line, Lines, numbered};
+use super::map_names::MapNames;
 use super::{ParseError, Parsed, Spans};
 use crate::{
-    Allocation, Block, Builder, Constraint, Extent, Instruction, Kind, Location, Machine, MapEntry,
-    Move, Operand, Register, RegisterSet, Slot, Value, limits,
+    Allocation, Block, Builder, Class, Constraint, Extent, Instruction, Kind, Location, Machine,
+    MapEntry, Move, Operand, Register, RegisterSet, Slot, Value, limits,
 };
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -38,6 +39,7 @@ pub(super) fn function<'a>(
         values: BTreeMap::new(),
         blocks: BTreeMap::new(),
         first_mentions: Vec::new(),
+        map_names: MapNames::default(),
         in_block: false,
         operands: Vec::new(),
         targets: Vec::new(),
@@ -85,6 +87,7 @@ struct Parser<'m> {
     blocks: BTreeMap<u32, Block>,
     /// By block: where it was first named, for as long as it has not been defined.
     first_mentions: Vec<Option<Range<usize>>>,
+    map_names: MapNames,
     in_block: bool,
     /// The instruction being read.
     operands: Vec<Operand>,
@@ -104,19 +107,32 @@ impl Parser<'_> {
         } else if !self.in_block {
             self.declaration(line)
         } else if line.eat("move") {
-            let to = self.location(line)?;
-            line.expect("<-")?;
-            let from = self.location(line)?;
-            self.allocation.moves.push(Move::new(self.next_instruction(), to, from));
-            self.spans.moves.push(line.span());
-            Ok(())
+            self.parallel_move(line)
         } else {
             self.instruction(line)
         }
     }
 
+    /// `r0 <- r1, s0 <- s1:int`.
+    fn parallel_move(&mut self, line: &mut Line<'_>) -> Result<()> {
+        let first = self.allocation.moves.len();
+        while self.allocation.moves.len() == first || line.eat(",") {
+            let to = self.location(line)?;
+            line.expect("<-")?;
+            let mut copy = Move::new(self.next_instruction(), to, self.location(line)?);
+            copy.with_previous = self.allocation.moves.len() > first;
+            if to.as_slot().is_some() && copy.from.as_slot().is_some() && line.eat(":") {
+                copy.class = Some(self.class(line)?);
+            }
+            self.allocation.moves.push(copy);
+        }
+        self.spans.moves.resize(self.allocation.moves.len(), line.span());
+        Ok(())
+    }
+
     fn finish(mut self, text: &str) -> Result<Parsed> {
         self.no_trailing_move(text)?;
+        self.map_names.resolve(text, &mut self.allocation)?;
         if let Some(index) = self.first_mentions.iter().position(Option::is_some) {
             let message = format!("there is no block b{}", self.builder.names().blocks[index]);
             return Err(ParseError::new(
@@ -247,10 +263,7 @@ impl Parser<'_> {
                 }
             } else if line.eat("safepoint") {
                 is_safepoint = true;
-                if line.peek() == "(" {
-                    self.is_allocated = true;
-                    line.list(|line| self.map_entry(line))?;
-                }
+                self.map(line)?;
             } else if line.eat("->") {
                 self.target(line)?;
                 while line.eat(",") {
@@ -314,6 +327,7 @@ impl Parser<'_> {
             "any" => Ok(Constraint::Any),
             "stack" => Ok(Constraint::Stack),
             "state" => Ok(Constraint::State),
+            "next" => Ok(Constraint::Next),
             "reuse" => line
                 .bracketed(|line| line.number("an operand's position, below 65536"))
                 .map(Constraint::Tied),
@@ -337,9 +351,21 @@ impl Parser<'_> {
                 }
             }),
             _ => Err(before.expected(
-                "a constraint: `reg`, `any`, `stack`, `state`, `fixed(…)`, `reuse(…)` or `in(…)`",
+                "a constraint: `reg`, `any`, `stack`, `state`, `next`, `fixed(…)`, `reuse(…)` or `in(…)`",
             )),
         }
+    }
+
+    /// `(entries)`, `m0(entries)`, `m0` or nothing.
+    fn map(&mut self, line: &mut Line<'_>) -> Result<()> {
+        if numbered(line.peek(), 'm').is_some() {
+            self.map_names.read(line, self.next_instruction())?;
+        }
+        if line.peek() == "(" {
+            self.is_allocated = true;
+            line.list(|line| self.map_entry(line))?;
+        }
+        Ok(())
     }
 
     fn map_entry(&mut self, line: &mut Line<'_>) -> Result<()> {
@@ -377,9 +403,7 @@ impl Parser<'_> {
         } else if line.eat("derived") {
             Kind::Derived(line.bracketed(|line| self.value(line))?)
         } else {
-            let find =
-                |name: &str| self.machine.classes().find(|&it| self.machine.class_name(it) == name);
-            Kind::Plain(line.known("class", find)?)
+            Kind::Plain(self.class(line)?)
         };
         self.builder.declare(value, kind);
         Ok(value)
@@ -405,6 +429,11 @@ impl Parser<'_> {
             self.spans.blocks.push(line.span());
             fresh
         }))
+    }
+
+    fn class(&self, line: &mut Line<'_>) -> Result<Class> {
+        let machine = self.machine;
+        line.known("class", |name| machine.classes().find(|&it| machine.class_name(it) == name))
     }
 
     fn register(&self, line: &mut Line<'_>) -> Result<Register> {

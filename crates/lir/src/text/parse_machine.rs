@@ -47,8 +47,12 @@ fn declaration(builder: &mut MachineBuilder, line: &mut Line<'_>) -> Result<(), 
         let members = known_registers(builder, line)?;
         builder.subset(name, members);
         Ok(())
+    } else if line.eat("parts") {
+        let whole = line.known("register", |name| builder.register_named(name))?;
+        known_registers(builder, line)?.iter().for_each(|part| builder.part(whole, part));
+        Ok(())
     } else {
-        Err(line.expected("`class`, `reserved`, `scratch`, `saved`, `subset` or `}`"))
+        Err(line.expected("`class`, `reserved`, `scratch`, `saved`, `subset`, `parts` or `}`"))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::is_word;
 use crate::{
-    Allocation, Block, Constraint, Edge, Function, Instruction, Kind, Location, Machine, Operand,
-    Register, Value,
+    Allocation, Block, Constraint, Edge, Function, Instruction, Kind, Location, Machine, Move,
+    Operand, Register, RegisterSet, Value,
 };
 use alloc::vec::Vec;
 use core::fmt::{self, Display, Formatter, Write, from_fn};
@@ -35,13 +35,19 @@ impl Display for Machine {
                 }
             }
         }
-        let names =
-            |set: &crate::RegisterSet| joined(set.iter().map(|it| self.register_name(it)), " ");
+        let names = |set: &RegisterSet| joined(set.iter().map(|it| self.register_name(it)), " ");
         if !self.callee_saved().is_empty() {
             writeln!(f, "  saved: {}", names(self.callee_saved()))?;
         }
         for subset in self.subsets() {
             writeln!(f, "  subset {}: {}", self.subset_name(subset), names(self.subset(subset)))?;
+        }
+        for whole in self.registers().iter() {
+            let parts = self.overlaps(whole).iter().filter(|&it| self.whole(it) == Some(whole));
+            let parts: RegisterSet = parts.collect();
+            if !parts.is_empty() {
+                writeln!(f, "  parts {}: {}", self.register_name(whole), names(&parts))?;
+            }
         }
         writeln!(f, "}}")
     }
@@ -67,8 +73,25 @@ impl Function {
         instruction: Instruction,
         allocation: Option<&'a Allocation>,
     ) -> impl Display + 'a {
-        let printer = Printer { function: self, allocation, split: Vec::new(), first_new_block: 0 };
+        let (split, owners) = (Vec::new(), Vec::new());
+        let printer = Printer { function: self, allocation, split, first_new_block: 0, owners };
         from_fn(move |f| printer.instruction(f, self.block_of(instruction), instruction))
+    }
+
+    /// The line of one parallel move, or of a single one: `move r0 <- r1, s0 <- s1:int`.
+    pub fn show_moves<'a>(&'a self, moves: &'a [Move]) -> impl Display + 'a {
+        let show = move |copy: &'a Move| {
+            from_fn(move |f| {
+                write!(f, "{} <- {}", self.show_location(copy.to), self.show_location(copy.from))?;
+                match (copy.to.as_slot(), copy.from.as_slot(), copy.class) {
+                    (Some(_), Some(_), Some(class)) => {
+                        write!(f, ":{}", self.machine.class_name(class))
+                    }
+                    _ => Ok(()),
+                }
+            })
+        };
+        from_fn(move |f| write!(f, "move {}", joined(moves.iter().map(show), ", ")))
     }
 
     /// `@name`.
@@ -129,6 +152,7 @@ impl Function {
                 Constraint::Register => f.write_str("reg")?,
                 Constraint::Any => f.write_str("any")?,
                 Constraint::Stack => f.write_str("stack")?,
+                Constraint::Next => f.write_str("next")?,
                 Constraint::State => return f.write_str("state"),
                 Constraint::Fixed(register) => write!(f, "fixed({})", name(register))?,
                 Constraint::FixedSlot(slot) => write!(f, "fixed(s{slot})")?,
@@ -171,6 +195,16 @@ fn joined<I: Iterator<Item: Display> + Clone>(items: I, separator: &str) -> impl
     })
 }
 
+/// Leaves out the registers that are clobbered only because a part is. To name one of those would
+/// clobber its other parts too.
+fn wholly_lost(machine: &Machine, clobbers: &RegisterSet) -> RegisterSet {
+    if !machine.has_overlaps() {
+        return *clobbers;
+    }
+    let spared = *machine.registers() - *clobbers;
+    *clobbers - spared.iter().flat_map(|it| machine.around(it)).collect()
+}
+
 /// Whether a def or a move writes a slot that is smaller than the slot size of its class.
 fn has_small_slot(function: &Function, allocation: &Allocation) -> bool {
     let class_in = |from: Location| match from.as_constant() {
@@ -179,7 +213,7 @@ fn has_small_slot(function: &Function, allocation: &Allocation) -> bool {
     };
     let operands = function.all_operands().iter().zip(&allocation.locations);
     let operands = operands.map(|(it, &at)| (at, it.value().map(|value| function.class(value))));
-    let copies = allocation.copies().map(|(to, from)| (to, class_in(from)));
+    let copies = allocation.copies().map(|it| (it.to, class_in(it.from).or(it.class)));
     operands.chain(copies).any(|(location, class)| {
         let extent = location.as_slot().and_then(|slot| allocation.extent(slot));
         extent.zip(class).is_some_and(|(it, class)| it.size < function.machine.slot_size(class))
@@ -192,6 +226,8 @@ struct Printer<'a> {
     /// The edges that get new blocks, which are numbered in this order from `first_new_block`.
     split: Vec<Edge>,
     first_new_block: u64,
+    /// The safepoints whose maps are shared, which are named `m0`, `m1`, … in this order.
+    owners: Vec<Instruction>,
 }
 
 impl<'a> Printer<'a> {
@@ -200,7 +236,12 @@ impl<'a> Printer<'a> {
         let mut split: Vec<_> = edge_moves.iter().map(|it| it.edge).collect();
         split.dedup();
         let highest = function.blocks().iter().map(|&block| function.block_number(block)).max();
-        Self { function, allocation, split, first_new_block: u64::from(highest.unwrap_or(0)) + 1 }
+        let first_new_block = u64::from(highest.unwrap_or(0)) + 1;
+        let shared = allocation.map_or(&[][..], |allocation| &allocation.shared_maps);
+        let mut owners: Vec<_> = shared.iter().map(|it| it.owner).collect();
+        owners.sort_unstable();
+        owners.dedup();
+        Self { function, allocation, split, first_new_block, owners }
     }
 
     fn function(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -228,9 +269,9 @@ impl<'a> Printer<'a> {
             self.split.iter().enumerate().filter(|(_, edge)| edge.index() < function.edge_count())
         {
             writeln!(f, "b{}:", self.first_new_block + index as u64)?;
-            for copy in self.allocation.map_or(&[][..], |allocation| allocation.moves_on(edge)) {
-                self.copy(f, copy.to, copy.from)?;
-            }
+            let moves = self.allocation.map_or(&[][..], |allocation| allocation.moves_on(edge));
+            let moves: Vec<_> = moves.iter().map(|it| it.before(Instruction::default())).collect();
+            self.moves(f, &moves)?;
             writeln!(f, "  jump -> {}", self.target(edge))?;
         }
         writeln!(f, "}}")
@@ -300,11 +341,7 @@ impl<'a> Printer<'a> {
         }
         writeln!(f, ":")?;
         for instruction in function.instructions(block) {
-            for copy in
-                self.allocation.map_or(&[][..], |allocation| allocation.moves_before(instruction))
-            {
-                self.copy(f, copy.to, copy.from)?;
-            }
+            self.moves(f, self.allocation.map_or(&[], |it| it.moves_before(instruction)))?;
             f.write_str("  ")?;
             self.instruction(f, block, instruction)?;
             writeln!(f)?;
@@ -312,13 +349,30 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn copy(&self, f: &mut Formatter<'_>, to: Location, from: Location) -> fmt::Result {
-        writeln!(
-            f,
-            "  move {} <- {}",
-            self.function.show_location(to),
-            self.function.show_location(from)
-        )
+    fn moves(&self, f: &mut Formatter<'_>, moves: &[Move]) -> fmt::Result {
+        let mut lines = moves.chunk_by(|_, next| next.with_previous);
+        lines.try_for_each(|line| writeln!(f, "  {}", self.function.show_moves(line)))
+    }
+
+    fn map(&self, f: &mut Formatter<'_>, allocation: &Allocation, at: Instruction) -> fmt::Result {
+        let (function, owner) = (self.function, allocation.map_owner(at));
+        if let Ok(name) = self.owners.binary_search(&owner) {
+            write!(f, " m{name}")?;
+            if owner != at {
+                return Ok(());
+            }
+        }
+        let entries = allocation.map(at).iter().map(|entry| {
+            from_fn(move |f| {
+                let location = function.show_location(entry.location);
+                write!(f, "{} = {location}", function.show_value(entry.value))?;
+                match entry.base {
+                    Location::NONE => Ok(()),
+                    base => write!(f, " base {}", function.show_location(base)),
+                }
+            })
+        });
+        write!(f, "({})", joined(entries, ", "))
     }
 
     fn instruction(
@@ -344,7 +398,7 @@ impl<'a> Printer<'a> {
         }
         f.write_str(if function.is_call(instruction) { " calls" } else { "" })?;
         f.write_str(if function.is_return(instruction) { " returns" } else { "" })?;
-        let clobbers = function.clobbers(instruction);
+        let clobbers = wholly_lost(&function.machine, function.clobbers(instruction));
         if !clobbers.is_empty() {
             write!(
                 f,
@@ -355,21 +409,7 @@ impl<'a> Printer<'a> {
         if function.is_safepoint(instruction) {
             f.write_str(" safepoint")?;
             if let Some(allocation) = self.allocation {
-                let entries = allocation.map(instruction).iter().map(|entry| {
-                    from_fn(move |f| {
-                        write!(
-                            f,
-                            "{} = {}",
-                            function.show_value(entry.value),
-                            function.show_location(entry.location)
-                        )?;
-                        match entry.base {
-                            Location::NONE => Ok(()),
-                            base => write!(f, " base {}", function.show_location(base)),
-                        }
-                    })
-                });
-                write!(f, "({})", joined(entries, ", "))?;
+                self.map(f, allocation, instruction)?;
             }
         }
         if instruction == function.terminator(block) {

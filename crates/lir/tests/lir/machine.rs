@@ -44,10 +44,10 @@ fn bad_registers_are_refused() {
 }
 
 #[test]
-fn overlapping_registers_are_refused_with_advice() {
+fn a_name_or_number_given_twice_is_refused_with_advice() {
     let same_number = refused(|it| _ = it.register(Class::FIRST, 0, "r0_low"));
     assert_eq!(same_number, MachineError::Overlap("r0_low".into()));
-    assert!(same_number.to_string().contains("describe the widest one"));
+    assert!(same_number.to_string().contains("declare its parts"));
     let in_two_classes = refused(|it| {
         let float = it.class("float", 8);
         it.register(float, 0, "r0");

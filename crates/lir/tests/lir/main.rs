@@ -2,7 +2,9 @@
 
 mod allocation;
 mod builder;
+mod groups;
 mod machine;
+mod overlaps;
 mod text;
 
 use phinch_lir::text::{ParseError, Parsed, parse};

@@ -10,6 +10,7 @@ const EVERYTHING: &str = r#"machine {
   class float 16: f0 f1
   saved: r3
   subset low: r0 r1
+  parts f0: r0 r1
 }
 
 func @"a name%0a" {
@@ -26,7 +27,11 @@ b1(v3:int, v4:derived(v0)) frequency(12.5):
   move s2 <- r0
   move r3 <- const(v7)
   add use v3 any = r1, use v7 reg or const = r3, def v5:int reuse(0) = r1
-  poll late use v4 state = r2, use v8 state = const(v8) calls clobbers(r0 f0) safepoint(v0 = s2, v4 = r2 base s2)
+  poll late use v4 state = r2, use v8 state = const(v8) calls clobbers(r0 r1 f0) safepoint(v0 = s2, v4 = r2 base s2)
+  move r0 <- r1, r1 <- r0, s4 <- s2:int
+  pair use v5 in(low) = r0, use v3 next = r1 safepoint m0
+  poll safepoint m0(v0 = s2)
+  poll safepoint m0
   branch use v0 stack = s2 -> b1(v5, v4), b2
 b2 cold:
   leave returns safepoint()
@@ -73,7 +78,7 @@ fn errors_count_lines_however_they_end() {
     for ending in ["\n", "\r\n", "\r"] {
         let text = EVERYTHING.replace("use v0 stack", "use v0 heap").replace('\n', ending);
         let error = parse(&text).unwrap_err();
-        assert_eq!((error.line(), &text[error.span()]), (25, "heap"), "{ending:?}");
+        assert_eq!((error.line(), &text[error.span()]), (30, "heap"), "{ending:?}");
     }
 }
 
@@ -142,7 +147,7 @@ fn sites_and_moves_lead_back_to_their_lines() {
     let site = Site::at(parsed.function(), Instruction::new(2));
     assert_eq!(&EVERYTHING[parsed.span(&site)], "jump -> b1(v1, v2)");
     assert_eq!(&EVERYTHING[parsed.move_span(1).unwrap()], "move r3 <- const(v7)");
-    assert_eq!(parsed.move_span(2), None);
+    assert_eq!(parsed.move_span(5), None);
 }
 
 #[test]
@@ -234,4 +239,16 @@ fn no_slip_of_the_hand_panics_and_what_parses_prints_stably() {
         }
     }
     assert!(accepted > 100, "{accepted}");
+}
+
+#[test]
+fn safepoints_share_a_map_by_its_name() {
+    let body = |polls: &str| parse_body(&format!("b0:\nargs def v0:ref reg = r0\n{polls}"));
+    let parsed = body("a safepoint m7\nb safepoint m7(v0 = r0)\nc safepoint m1()\nd safepoint m1");
+    let allocation = parsed.unwrap().into_parts().1.unwrap();
+    assert_eq!((allocation.map_entries.len(), allocation.shared_maps.len()), (1, 1));
+    assert_eq!([1, 2, 3, 4].map(|it| allocation.map(Instruction::new(it)).len()), [1, 1, 0, 0]);
+    assert_eq!(body("a safepoint m7").unwrap_err().message(), "there is no map m7");
+    let twice = body("a safepoint m7()\nb safepoint m7()").unwrap_err();
+    assert_eq!(twice.message(), "the map m7 is defined twice");
 }
