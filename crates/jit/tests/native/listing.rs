@@ -1,14 +1,14 @@
-//! What the code looks like, where that is a promise.
+//! What x86-64 code looks like, where that is a promise.
 
 use crate::heap::{Heap, Setting};
 use crate::parse;
-use phinch_jit::{Tag, compile_module};
+use phinch_jit::{Tag, Target, compile_module};
 
 /// The last function's instructions, with single spaces and no offsets.
 fn listing(source: &str) -> Vec<String> {
     let mut module = parse(source);
     let setting = Setting { tag: Some(Tag::LOW_BIT), ..Setting::default() };
-    let options = Heap::new(false).options(&module, setting);
+    let options = Heap::new(false).options(&module, setting).target(Target::X64Linux);
     let text = compile_module(&mut module, &options).unwrap().pop().unwrap().disassemble(&module);
     let line = |line: &str| line.split_whitespace().skip(1).collect::<Vec<_>>().join(" ");
     text.lines().skip(1).map(line).filter(|line| !line.starts_with("nop")).collect()
