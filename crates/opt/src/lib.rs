@@ -40,6 +40,7 @@ mod states;
 mod sweep;
 mod tags;
 mod thread;
+mod triage;
 mod webs;
 
 pub use inline::Inliner;

@@ -11,6 +11,7 @@ use crate::loops::{Loops, Registers, Timing};
 use crate::sweep::Sweep;
 use crate::tags::Tags;
 use crate::thread::Threader;
+use crate::triage::Triage;
 
 /// Each round may open the way for another. What is left after these is only an optimisation.
 const MOST_ROUNDS: usize = 6;
@@ -80,6 +81,7 @@ impl fmt::Display for Pass {
 #[derive(Debug, Default)]
 pub struct Optimizer {
     registers: Registers,
+    triage: Triage,
     folder: Folder,
     sweep: Sweep,
     duplicator: Duplicator,
@@ -109,7 +111,8 @@ impl Optimizer {
         Self { registers, ..Self::default() }
     }
 
-    /// [Prepares](Context::prepare) any function, and optimises it. It still passes the checker.
+    /// [Prepares](Context::prepare) any function, and optimises it, unless it is large and
+    /// looks optimised already. It still passes the checker.
     pub fn run(
         &mut self,
         context: &mut Context,
@@ -128,8 +131,10 @@ impl Optimizer {
         after: &mut dyn FnMut(Pass, &Function),
     ) -> Result<(), Faults> {
         context.prepare(env, func)?;
-        self.folder.start(func);
-        Run { passes: self, context, env, func, after }.all();
+        if self.triage.is_worthwhile(env, func, context.control_flow()) {
+            self.folder.start(func);
+            Run { passes: self, context, env, func, after }.all();
+        }
         Ok(())
     }
 }

@@ -8,7 +8,9 @@
 //! %next = box %m
 //! ```
 
-use phinch_hir::{Block, ControlFlow, Environment, Function, Inst, Op, Repr, Value};
+use phinch_hir::{
+    Block, CheckedOp, Condition, ControlFlow, Environment, Function, Inst, Op, Repr, Type, Value,
+};
 
 use crate::side::{Side, source};
 use crate::states::first_of_state;
@@ -40,6 +42,10 @@ pub(crate) struct Tags {
     webs: Webs,
     phis: Vec<BoxedPhi>,
     boxes: Side<Value, Option<Made>>,
+    /// The types of the immortal boxes that the function makes.
+    made_types: Vec<Type>,
+    /// Whether the function has a `finish`.
+    rejoins: bool,
     operands: Vec<Value>,
     body: Vec<Inst>,
 }
@@ -182,12 +188,13 @@ impl Tags {
             self.body.clear();
             for index in 0..func.body(block).len() {
                 let inst = func.body(block)[index];
-                let state = first_of_state(func, inst).unwrap_or(usize::MAX);
+                let state = self.first_virtual(func, inst);
                 for position in 0..func.operands(inst).len() {
                     let operand = func.operands(inst)[position];
-                    if let Some(stand_in) =
-                        self.stand_in(func, flow, (block, position >= state), operand)
-                    {
+                    let stand_in = self
+                        .stand_in(func, flow, (block, position >= state), operand)
+                        .or_else(|| self.rebuild_from_term(func, inst, operand));
+                    if let Some(stand_in) = stand_in {
                         func.operands_mut(inst)[position] = stand_in;
                         has_changed = true;
                     }
@@ -199,27 +206,35 @@ impl Tags {
         has_changed
     }
 
+    /// From where on the operands may be virtual. The frame of a `finish` holds only real objects.
+    fn first_virtual(&self, func: &Function, inst: Inst) -> usize {
+        let is_frame = self.rejoins && func.op(inst).is_virtual();
+        first_of_state(func, inst).filter(|_| !is_frame).unwrap_or(usize::MAX)
+    }
+
     fn find_boxes(&mut self, env: &Environment, func: &Function, flow: &ControlFlow) {
         self.boxes.reset(func.value_count(), None);
-        // The frame of a `finish` holds only real objects.
+        self.made_types.clear();
         let mut insts = flow.order().iter().flat_map(|&block| func.body(block));
-        let rejoins = insts.any(|&inst| matches!(func.op(inst), Op::Finish(_)));
+        self.rejoins = insts.any(|&inst| matches!(func.op(inst), Op::Finish(_)));
         for &block in flow.order() {
             for &inst in func.body(block) {
-                let is_frame = rejoins && func.op(inst).is_virtual();
-                let real = first_of_state(func, inst).filter(|_| !is_frame).unwrap_or(usize::MAX);
-                for &operand in func.operands(inst).iter().take(real) {
+                for &operand in func.operands(inst).iter().take(self.first_virtual(func, inst)) {
                     if let Some(made) = &mut self.boxes[operand] {
-                        made.is_needed |= is_frame || made.stays_for(flow, block);
+                        made.is_needed |= made.stays_for(flow, block);
                     }
                 }
+                if func.op(inst) != Op::Box || !func.effects(env, inst).may_move() {
+                    continue;
+                }
+                let result = func.results(inst)[0];
+                if !self.made_types.contains(&func.ty(result)) {
+                    self.made_types.push(func.ty(result));
+                }
                 // The box of a constant is a constant.
-                if func.op(inst) == Op::Box
-                    && func.effects(env, inst).may_move()
-                    && !func.is_literal(func.operands(inst)[0])
-                {
+                if !func.is_literal(func.operands(inst)[0]) {
                     let made = Made { inst, home: block, is_needed: false, copy: None };
-                    self.boxes[func.results(inst)[0]] = Some(made);
+                    self.boxes[result] = Some(made);
                 }
             }
         }
@@ -253,6 +268,27 @@ impl Tags {
             made.copy = Some((block, copy));
         }
         Some(copy)
+    }
+
+    /// A virtual box for one in the state of a checked sum, if it holds a term of that sum. The exit
+    /// gets the term back by undoing the sum, so the box need not be kept beside it.
+    fn rebuild_from_term(&mut self, func: &mut Function, sum: Inst, boxed: Value) -> Option<Value> {
+        let Op::Guard(guard) = func.op(sum) else { return None };
+        let Condition::NoOverflow(CheckedOp::Add | CheckedOp::Sub) = func.guard(guard).condition
+        else {
+            return None;
+        };
+        let is_content = |&term: &Value| {
+            !func.is_literal(term)
+                && (matches!(source(func, term), Some((Op::Unbox(_), &[it])) if it == boxed)
+                    || matches!(source(func, boxed), Some((Op::Box, &[it])) if it == term))
+        };
+        let term = func.operands(sum)[..2].iter().copied().find(is_content)?;
+        self.made_types.contains(&func.ty(boxed)).then(|| {
+            let copy = func.add_value_like(boxed, func.ty(boxed));
+            self.body.push(func.add_inst_like(sum, Op::VirtualBox, &[term], &[copy]));
+            copy
+        })
     }
 }
 

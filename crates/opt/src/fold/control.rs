@@ -153,7 +153,10 @@ impl Fold<'_> {
         let (tested, kept) = (self.func.operands(inst)[0], self.kept.len());
         let passes = match guard.condition {
             Condition::Equals(wanted) => self.fold_test(inst, tested, wanted, guard.exit),
-            Condition::Type(ty) => self.fold_narrowing(inst, tested, ty),
+            Condition::Type(ty) => {
+                let tested = self.rule_out_null(inst, ty);
+                self.fold_narrowing(inst, tested, ty)
+            }
             Condition::NoOverflow(operator) => self.fold_checked(inst, operator),
             _ => self.keep_unknown(inst),
         };

@@ -1,5 +1,5 @@
-//! The one pass that every function gets: folds, numbers values, decides tests, forwards loads and
-//! merges blocks, all in one walk down the dominator tree.
+//! The main pass: folds, numbers values, decides tests, forwards loads and merges blocks, all in one
+//! walk down the dominator tree.
 //!
 //! Needs: a function that passes the checker.
 //! Gives: the same, with no unreachable block. What has become unused is left for the sweep.

@@ -63,6 +63,25 @@ impl Fold<'_> {
         outcome
     }
 
+    /// Returns the operand of a test for `ty`. If a branch has shown that it is not null, its type
+    /// now says so too, and spares lowering that check even once rotation has moved the branch.
+    pub(super) fn rule_out_null(&mut self, test: Inst, ty: Type) -> Value {
+        let value = self.func.operands(test)[0];
+        let own = self.func.ty(value);
+        if own.may_be_null()
+            && !self.known_type(value).may_be_null()
+            && self.decide_membership(value, ty).is_none()
+        {
+            let op = Op::Refine(self.func.add_named_type(own.without_null()));
+            let present = self.func.add_value_like(value, own.without_null());
+            let refine = self.func.add_inst_like(test, op, &[value], &[present]);
+            self.facts.catch_up(self.func);
+            self.fold_narrowing(refine, value, own.without_null());
+            self.resolve_operands(test);
+        }
+        self.func.operands(test)[0]
+    }
+
     /// Folds a type guard or a `refine`. If it cannot pass, the caller ends the block.
     pub(super) fn fold_narrowing(&mut self, inst: Inst, value: Value, ty: Type) -> Outcome {
         let (types, result) = (self.env.types(), self.func.results(inst)[0]);

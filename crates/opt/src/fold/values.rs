@@ -36,7 +36,11 @@ impl Fold<'_> {
                 self.compute(inst);
             }
             Op::Select | Op::Field | Op::Object(_) | Op::FunctionAddress(_) => self.compute(inst),
-            Op::Unbox(_) | Op::Is(_) => self.compute(inst),
+            Op::Unbox(_) => self.compute(inst),
+            Op::Is(ty) => {
+                self.rule_out_null(inst, self.func.named_type(ty));
+                self.compute(inst);
+            }
             Op::Box => self.fold_box(inst),
             _ => self.fold_effect(inst),
         }

@@ -61,7 +61,7 @@ impl Loops {
         self.blocks.extend(Loop::all(func, flow).map(Loop::header));
         let mut has_moved_any = false;
         while let Some(header) = self.blocks.pop() {
-            let it = Loop { flow, blocks: flow.loop_blocks(header) };
+            let it = Loop::at(flow, header);
             let above = flow.immediate_dominator(header).expect("nothing jumps to the entry");
             if flow.loop_depth(above) < flow.loop_depth(header)
                 && !matches!(func.op(terminator(func, above)), Op::Switch(_))
@@ -79,10 +79,7 @@ impl Loops {
         self.mark_definitions(func, it);
         self.insts.clear();
         for &inst in it.spine().flat_map(|block| func.body(block)) {
-            if self.are_invariant(it, func.operands(inst))
-                && func.results(inst).len() == 1
-                && (func.effects(env, inst).may_move() || is_safe_division(func, inst))
-            {
+            if self.are_invariant(it, func.operands(inst)) && is_movable(env, func, inst) {
                 self.set_marks(it, func.results(inst), Mark::Invariant);
                 self.insts.push(inst);
             }
@@ -156,6 +153,19 @@ impl Loops {
             func.insert(above, end, func.op(inst), &self.operands, &[result]);
         }
     }
+}
+
+/// Whether a loop would gain by losing the instruction, if its operands never change there.
+pub(crate) fn is_worth_hoisting(env: &Environment, func: &Function, inst: Inst) -> bool {
+    match func.op(inst) {
+        Op::Load(access, _) => access.is_immutable(),
+        _ => is_movable(env, func, inst) && cost(func, inst) != Cost::Free,
+    }
+}
+
+fn is_movable(env: &Environment, func: &Function, inst: Inst) -> bool {
+    func.results(inst).len() == 1
+        && (func.effects(env, inst).may_move() || is_safe_division(func, inst))
 }
 
 fn cost(func: &Function, inst: Inst) -> Cost {

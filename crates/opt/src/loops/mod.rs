@@ -5,7 +5,8 @@ mod peel;
 mod rotate;
 
 pub use hoist::Registers;
-pub(crate) use rotate::Timing;
+pub(crate) use hoist::is_worth_hoisting;
+pub(crate) use rotate::{Timing, needs_rotating};
 
 use std::ops::Range;
 
@@ -22,15 +23,22 @@ struct Loop<'a> {
     blocks: &'a [Block],
 }
 
+/// Whether the block heads a [`Loop`].
+#[inline]
+pub(crate) fn is_innermost(func: &Function, flow: &ControlFlow, header: Block) -> bool {
+    flow.loop_blocks(header).split_first().is_some_and(|(_, rest)| {
+        !func.is_cold(header) && rest.iter().all(|&it| flow.loop_blocks(it).is_empty())
+    })
+}
+
 impl<'a> Loop<'a> {
     fn all(func: &Function, flow: &'a ControlFlow) -> impl Iterator<Item = Self> {
-        let loops = flow.order().iter().map(|&header| flow.loop_blocks(header));
-        let is_wanted = move |blocks: &&[Block]| {
-            blocks.split_first().is_some_and(|(&header, rest)| {
-                !func.is_cold(header) && rest.iter().all(|&it| flow.loop_blocks(it).is_empty())
-            })
-        };
-        loops.filter(is_wanted).map(move |blocks| Self { flow, blocks })
+        let headers = flow.order().iter().filter(move |&&it| is_innermost(func, flow, it));
+        headers.map(move |&header| Self::at(flow, header))
+    }
+
+    fn at(flow: &'a ControlFlow, header: Block) -> Self {
+        Self { flow, blocks: flow.loop_blocks(header) }
     }
 
     fn header(self) -> Block {

@@ -13,6 +13,8 @@ use crate::place::Place;
 use crate::side::{defining, is_safe_division, source};
 
 const MOST_INSTRUCTIONS: usize = 600;
+/// Each instruction that leaves a loop pays for a copy of this many.
+const WORTH: usize = 64;
 /// Beyond this many, a loop's stores are taken to overlap everything.
 const MOST_WRITES: usize = 48;
 
@@ -26,9 +28,10 @@ impl Loops {
     ) -> bool {
         self.marks.reset(func.value_count(), None);
         for it in Loop::all(func, context.flow(func)) {
-            if it.insts(func).nth(MOST_INSTRUCTIONS).is_none()
+            let size = it.insts(func).count();
+            if size <= MOST_INSTRUCTIONS
                 && it.entrances().nth(MOST_ENTRANCES).is_none()
-                && (self.repeats_work(env, func, it) || enters_with_a_box(func, it))
+                && (self.repeats_work(env, func, it, size) || enters_with_a_box(func, it))
             {
                 self.plan_copy(it, it.blocks.len());
             }
@@ -36,8 +39,15 @@ impl Loops {
         self.make_copies(duplicator, context, env, func)
     }
 
-    /// Whether every trip does something that cannot simply be moved, and that the first settles.
-    fn repeats_work(&mut self, env: &Environment, func: &Function, it: Loop<'_>) -> bool {
+    /// Whether every trip does enough that cannot simply be moved, and that the first settles.
+    fn repeats_work(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        it: Loop<'_>,
+        size: usize,
+    ) -> bool {
+        let mut worth = 0;
         self.mark_definitions(func, it);
         let writes = |&inst: &Inst| func.effects(env, inst).writes() && func.op(inst) != Op::Poll;
         self.insts.clear();
@@ -47,10 +57,12 @@ impl Loops {
             let is_invariant = self.are_invariant(it, operands);
             let repeats = match func.op(inst) {
                 Op::Guard(guard) => match func.guard(guard).condition {
-                    Condition::Type(ty) if settles(env, func, it, operands[0], ty) => true,
+                    Condition::Type(ty) if settles(env, func, it, operands[0], ty) => return true,
                     condition => self.are_invariant(it, &operands[..condition.tested_count()]),
                 },
-                Op::Is(ty) if settles(env, func, it, operands[0], func.named_type(ty)) => true,
+                Op::Is(ty) if settles(env, func, it, operands[0], func.named_type(ty)) => {
+                    return true;
+                }
                 Op::Load(..) => is_invariant && self.is_never_written(env, func, inst),
                 Op::Call(_) => is_invariant && !effects.reads() && !effects.writes(),
                 Op::Binary(_) if effects.may_exit() && !is_safe_division(func, inst) => {
@@ -66,10 +78,11 @@ impl Loops {
                 }
             };
             if repeats {
-                return true;
+                self.set_marks(it, func.results(inst), Mark::Invariant);
+                worth += WORTH;
             }
         }
-        false
+        worth >= size
     }
 
     /// The loop's writes are in `self.insts`.
@@ -92,6 +105,10 @@ fn is_fixed(func: &Function, inst: Inst) -> bool {
 
 /// Whether `value` is a phi of the header that is a member of `ty` after any trip.
 fn settles(env: &Environment, func: &Function, it: Loop<'_>, value: Value, ty: Type) -> bool {
+    let value = match source(func, value) {
+        Some((Op::Refine(_), &[inner])) => inner,
+        _ => value,
+    };
     let is_phi = |value| matches!(source(func, value), Some((Op::Phi(_), _)));
     let fits = |input| env.types().is_subtype(func.ty(input), ty) || is_phi(input);
     defining(func, value).is_some_and(|phi| {

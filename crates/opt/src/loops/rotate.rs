@@ -7,7 +7,7 @@
 //!       jump head
 //! ```
 
-use phinch_hir::{Block, Context, Environment, Function, Op};
+use phinch_hir::{Block, Context, ControlFlow, Environment, Function, Op};
 
 use super::{Loop, Loops, MOST_ENTRANCES};
 use crate::duplicate::Duplicator;
@@ -43,6 +43,11 @@ impl Loops {
         }
         (self.make_copies(duplicator, context, env, func), has_left_any)
     }
+}
+
+/// Whether the innermost loop at `header` would be rotated.
+pub(crate) fn needs_rotating(func: &Function, flow: &ControlFlow, header: Block) -> bool {
+    tests_at_top(func, Loop::at(flow, header))
 }
 
 fn tests_at_top(func: &Function, it: Loop<'_>) -> bool {

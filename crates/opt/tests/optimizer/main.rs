@@ -5,6 +5,7 @@ mod generate;
 mod passes;
 mod random;
 mod rules;
+mod triage;
 
 use phinch_hir::{Context, Datum, Interpreter, Module, Sandbox, Stop};
 use phinch_opt::{Optimizer, Pass};

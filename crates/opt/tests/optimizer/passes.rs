@@ -75,6 +75,16 @@ fn plainly_translated_loops_keep_only_what_they_need() {
 }
 
 #[test]
+fn a_tag_that_is_tested_by_hand_is_tested_once() {
+    let test = "%p = address ptr %o / %w = bitcast i64 %p / %c = uge %w, -562949953421312 / \
+                guard %c else deoptimize 1(%o)";
+    assert_eq!(
+        straight("(%o: object)", &format!("{test} / {test} / return")),
+        "address bitcast uge guard return"
+    );
+}
+
+#[test]
 fn constants_and_identities_leave_no_work() {
     let one = |body| straight("(%a: i64) -> i64", &format!("{body} / return %a"));
     assert_eq!(one("%a = add %a, 0 / %a = mul %a, 1 / %a = and %a, -1 / %a = div %a, 1"), "return");
@@ -256,6 +266,44 @@ fn two_names_for_one_box_keep_it_real() {
 }
 
 #[test]
+fn a_rotated_loop_still_knows_that_its_object_is_not_null() {
+    let body = "jump head / head: / %end = eq %o, null / branch %end, done, body / body: / \
+                %pair = cast %o, Pair / %o = load object|null [%pair] / jump head / done: / return";
+    assert_eq!(words(&main("(%o: object|null)", body), 1), "refine cast load eq branch");
+}
+
+#[test]
+fn the_state_of_a_checked_sum_keeps_no_box_of_its_terms() {
+    let state = |operator: &str, result: &str| {
+        let body = format!(
+            "%x = unbox i32 %o / %r = checked_{operator} %x, %y else deoptimize 1(%o) / {result}"
+        );
+        main("(%o: Small, %y: i32) -> object|null", &body).to_string().contains("virtual_box %x")
+    };
+    let boxed = "%b = box %r / return %b";
+    assert!(state("add", boxed) && state("sub", boxed));
+    // A product cannot be undone, and a runtime may have no way to make a box that it only opens.
+    assert!(!state("mul", boxed) && !state("add", "return null"));
+}
+
+#[test]
+fn a_box_that_only_inlined_exits_want_is_made_there() {
+    let body = "%k = wrap i32 %i / %o = box %k / %c = eq %i, %stop / branch %c, out, on / out: cold / \
+                %f = frame deoptimize 1(%o) from @peek / %s = finish @peek(%f) from @peek / jump done / on:";
+    assert_eq!(trip(", %stop: i64", "", body), "wrap eq branch");
+}
+
+#[test]
+fn a_long_loop_is_not_peeled_for_one_load() {
+    let loads = |work: usize| {
+        let work = " / %s = mul %s, %i".repeat(work);
+        let body = format!("%x = load i64 [%p] immutable / %s = xor %s, %x{work}");
+        trip(", %p: ptr", "", &body).matches("load").count()
+    };
+    assert_eq!((loads(40), loads(80)), (0, 1));
+}
+
+#[test]
 fn a_test_of_a_phi_is_threaded() {
     let body = "%x = lt %a, %b / branch %x, second, test / second: / %x = lt %b, %c / jump test / \
                 test: / branch %x, ok, bad / ok: / return %a / bad: / return 0";
@@ -276,7 +324,8 @@ fn a_test_of_an_overflow_flag_becomes_a_checked_operation() {
     assert_eq!(sum("branch %o, bad, ok / bad: / trap overflow / ok:"), "checked_add return");
     assert_eq!(sum("guard_not %o else deoptimize 1(%r)"), "overflowing_add guard_not return");
     // A use before the guard keeps the wrapped result, even when a loop's phi goes after the walk.
-    let body = "jump l / l: / %r, %o = overflowing_add %a, %a / store [%p], %r / \
+    let body = "jump l / l: / %x = load i64 [%p] / %r, %o = overflowing_add %a, %x / store [%p], %r / \
                 guard_not %o else trap 1 / %a = add %a, 0 / jump l";
-    assert_eq!(words(&main("(%a: i64, %p: ptr)", body), 1), "overflowing_add store checked_add");
+    let found = words(&main("(%a: i64, %p: ptr)", body), 1);
+    assert_eq!(found, "load overflowing_add store checked_add");
 }

@@ -1,19 +1,12 @@
 //! Optimised, random programs and hard shapes give the results, traps and frame states that they did.
 
-use std::ops::Range;
-
 use phinch_hir::{Context, Datum, Stop};
 use phinch_opt::{Optimizer, Pass};
-use phinch_testkit::hir::{RandomProgram, Script, Shape};
+use phinch_testkit::hir::{PlainShape, RandomProgram, Script, Shape};
+use phinch_testkit::seeds;
 
 use crate::generate::{EDGES, program};
 use crate::{optimized, optimized_by, parse, run};
-
-fn seeds(default: u64) -> Range<u64> {
-    let number = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    let first = number("PHINCH_FIRST_SEED", 0);
-    first..first + number("PHINCH_SEEDS", default)
-}
 
 #[test]
 fn programs_with_every_operation_keep_their_meaning() {
@@ -64,14 +57,21 @@ fn a_used_optimizer_does_what_a_fresh_one_does() {
 #[test]
 fn hard_shapes_keep_their_meaning_and_need_no_deep_stack() {
     let work = || {
-        for shape in Shape::ALL {
-            let mut before = Script::module();
-            before.define(shape.script(2_000).build(&mut Context::new(), &before));
-            let after = optimized(&before);
+        let scripted = Shape::ALL.into_iter().map(|shape| {
+            let mut module = Script::module();
+            module.define(shape.script(2_000).build_to_optimize(&mut Context::new(), &module));
+            (format!("{shape:?}"), module)
+        });
+        let plain = PlainShape::ALL.into_iter().map(|it| (format!("{it:?}"), it.module(500)));
+        for (name, before) in scripted.chain(plain) {
+            let mut is_folded = false;
+            let after = optimized_by(&mut Optimizer::new(), &before, |_| is_folded = true);
+            assert!(is_folded, "{name} was left alone");
             for input in [0, 1, 7] {
                 let [wanted, found] =
                     [&before, &after].map(|it| run(it, u64::MAX, &[Datum::I64(input)]));
-                assert_eq!(found, wanted, "{shape:?}");
+                assert!(wanted.is_ok(), "{name}: {wanted:?}");
+                assert_eq!(found, wanted, "{name}");
             }
         }
     };

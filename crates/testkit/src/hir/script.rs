@@ -1,8 +1,8 @@
 //! A function as the steps that a front end takes, so that any builder can be given the same ones.
 
 use phinch_hir::{
-    BinaryOp, Block, Comparison, Context, Conversion, Environment, Exit, FuncId, Function, Module,
-    Op, Repr, Signature, TrapCode, Type, Value, Variable,
+    BinaryOp, Block, Builder, Comparison, Context, Conversion, Environment, Exit, FuncId, Function,
+    Module, Op, Repr, Signature, TrapCode, Type, Value, Variable,
 };
 
 /// One step of a stack machine whose values are all `i64`.
@@ -108,7 +108,18 @@ impl Script {
 
     /// The function in SSA form, by way of the builder.
     pub fn build(&self, context: &mut Context, env: &Environment) -> Function {
+        self.write(context.build(env, Self::MAIN))
+    }
+
+    /// The same with one needless `select`, so that the optimiser cannot take it for finished work.
+    pub fn build_to_optimize(&self, context: &mut Context, env: &Environment) -> Function {
         let mut b = context.build(env, Self::MAIN);
+        let (always, input) = (b.literal(Repr::Bool, 1), b.param(0));
+        b.select(always, input, input);
+        self.write(b)
+    }
+
+    fn write(&self, mut b: Builder<'_>) -> Function {
         // Both are numbered in order of creation, as the script's are.
         (1..self.blocks).for_each(|_| _ = b.block());
         (0..self.variables).for_each(|_| _ = b.declare(Repr::I64));
