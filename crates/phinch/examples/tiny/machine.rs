@@ -49,7 +49,7 @@ impl<'w> Machine<'w> {
     fn compile(&mut self, program: &Program, id: FuncId) -> Result<(), Box<dyn Error>> {
         let (env, is_mixed) = (&self.world.env, &self.is_mixed[id.index()]);
         let mut func = translate(&mut self.context, self.world, id, is_mixed)?;
-        // Drops the guards that types prove, such as on the result of an addition.
+        // Optimises: drops the guards and the boxes that the plain translation does not need.
         self.compiler.prepare(env, &mut func)?;
         let code = self.compiler.compile(env, &func)?;
         // SAFETY: the code is for this heap, and loads and stores only within what it knows is a pair.

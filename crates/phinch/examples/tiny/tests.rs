@@ -1,4 +1,6 @@
 use super::*;
+use phinch::hir::{Context, ControlFlow, Op};
+use phinch::jit::Compiler;
 
 const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
@@ -19,6 +21,24 @@ fn the_sample_prints_what_the_tutorial_shows() {
     let lines = run(SQUARES, HOT, &HeapOptions::new()).unwrap();
     assert_eq!(lines.last().unwrap(), &(1..=2000_i64).map(|n| n * n).sum::<i64>().to_string());
     assert!(TUTORIAL.contains(&lines.join("\n")), "{lines:#?}");
+}
+
+#[test]
+fn a_trip_of_sum_is_what_the_tutorial_shows() {
+    let world = World::new(bytecode::parse(SQUARES).unwrap()).unwrap();
+    let sum = world.env.function_named("sum").unwrap();
+    let is_mixed = vec![false; world.functions[sum.index()].code.len()];
+    let mut func = translate::translate(&mut Context::new(), &world, sum, &is_mixed).unwrap();
+    Compiler::default().prepare(&world.env, &mut func).unwrap();
+    let (flow, printer) = (ControlFlow::new(&func), func.display(&world.env));
+    let blocks = func.blocks().iter().filter(|&&block| flow.loop_depth(block) > 0);
+    let is_free = |op: Op| op.is_virtual() || matches!(op, Op::Refine(_));
+    let insts = blocks.flat_map(|&block| func.body(block)).filter(|&&it| !is_free(func.op(it)));
+    let word = |&inst| {
+        printer.inst(inst).rsplit(" = ").next().unwrap().split(' ').next().unwrap().to_owned()
+    };
+    let trip = insts.map(word).collect::<Vec<_>>().join(" ");
+    assert!(TUTORIAL.contains(&format!("\n{trip}\n")), "{}", func.display(&world.env));
 }
 
 #[test]
