@@ -131,6 +131,26 @@ fn every_text_tried_is_as_well_formed_as_the_original() {
 }
 
 #[test]
+fn groups_parallel_moves_and_shared_maps_are_cut_in_part() {
+    let text = "\
+machine {
+  class int 8: r0 r1 r2 r3
+}
+func @f {
+b0:
+  load def v0:int reg = r0, def v1:int next = r1, def v2:ref next = r2
+  first safepoint m0(v2 = r2)
+  move r3 <- r0, r2 <- r1, s0 <- r0
+  second safepoint m0
+  ret
+}
+";
+    let out = reduce(text, "$PHINCH verify {} 2>&1 | grep -q '^error.*second.*holds v1'");
+    assert!(out.contains("def v1:int reg = r1") && out.contains("move r2 <- r1\n"), "{out}");
+    assert!(out.contains("second safepoint(v2 = r2)") && !out.contains("first"), "{out}");
+}
+
+#[test]
 fn a_real_file_of_many_functions_keeps_its_names() {
     let text = fs::read_to_string(in_repository("examples/sqlite.lir")).unwrap();
     let out = reduce(&text, "grep -q 'use v1234 ' {}");

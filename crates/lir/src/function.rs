@@ -1,6 +1,8 @@
 //! A function, in flat arrays.
 
-use crate::{Block, Class, Edge, IndexRange, Instruction, Machine, Operand, RegisterSet, Value};
+use crate::{
+    Block, Class, Edge, IndexRange, Instruction, Machine, Operand, RegisterSet, Slot, Value,
+};
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -144,6 +146,8 @@ pub struct Function {
     pub(crate) constants: Vec<u64>,
     pub(crate) labels: Vec<DebugLabel>,
     pub(crate) fixed_slots: u32,
+    /// By client's slot: whether an operand names it.
+    pub(crate) named_slots: Vec<bool>,
     pub(crate) has_safepoints: bool,
     pub(crate) has_references: bool,
     pub(crate) has_groups: bool,
@@ -201,6 +205,12 @@ impl Function {
     #[inline]
     pub fn fixed_slot_count(&self) -> usize {
         self.fixed_slots as usize
+    }
+
+    /// Whether an operand is fixed to this slot. An answer may write no other slot of the client's.
+    #[inline]
+    pub fn names_slot(&self, slot: Slot) -> bool {
+        self.named_slots.get(slot.index()) == Some(&true)
     }
 
     /// The parameters (phis) of a block.

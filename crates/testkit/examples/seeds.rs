@@ -1,12 +1,13 @@
 //! Tries the allocator and the verifier on the random functions of a range of seeds.
 //!
 //! `cargo run --release -p phinch-testkit --example seeds -- FROM TO` counts the failures of each
-//! kind, and prints the smallest of each, cut down further, as a `.lir` file.
+//! kind, and prints the smallest of each, cut down further, as a `.lir` file. The words `wide`,
+//! `groups` and `overlaps` after the range turn on those [`Extras`].
 
 use phinch_alloc::Allocator;
 use phinch_lir::{Allocation, Function};
 use phinch_testkit::lir::trial::{self, Caught, Failure, Stage, Subject};
-use phinch_testkit::lir::{random_function, shrink};
+use phinch_testkit::lir::{Extras, random_function_with, shrink};
 use phinch_verify::Verifier;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -25,9 +26,13 @@ impl Subject for Phinch {
 }
 
 fn main() -> ExitCode {
-    let bounds: Result<Vec<u64>, _> = std::env::args().skip(1).map(|it| it.parse()).collect();
+    let mut words: Vec<String> = std::env::args().skip(1).collect();
+    let mut has = |word: &str| words.extract_if(.., |it| it == word).count() > 0;
+    let extras = Extras { wide: has("wide"), groups: has("groups"), overlaps: has("overlaps") };
+    let random_function = |seed| random_function_with(seed, extras);
+    let bounds: Result<Vec<u64>, _> = words.iter().map(|it| it.parse()).collect();
     let Ok(&[from, to]) = bounds.as_deref() else {
-        eprintln!("usage: seeds FROM TO");
+        eprintln!("usage: seeds FROM TO [wide] [groups] [overlaps]");
         return ExitCode::from(2);
     };
     // A panic is reported with its function, so thousands of them need not be printed as well.

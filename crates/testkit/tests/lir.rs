@@ -1,19 +1,29 @@
 //! The kit's own promises: a test is worth only as much as its generator and its oracle.
 
+use phinch_lir::Class;
 use phinch_lir::text::parse;
-use phinch_testkit::lir::{dominance, random_function, shapes, shrink, to_text};
+use phinch_testkit::lir::draft::Draft;
+use phinch_testkit::lir::{
+    Extras, dominance, random_function, random_function_with, shapes, shrink, to_text,
+};
 use phinch_testkit::seeds;
 
 #[test]
 fn random_functions_are_in_ssa_form_and_survive_printing() {
-    for seed in seeds(2000) {
-        let function = random_function(seed);
+    let (mut groups, mut overlaps, mut widest) = (0, 0, 0);
+    for seed in seeds(1500) {
+        let function = random_function_with(seed, Extras::ALL);
+        groups += usize::from(function.has_groups());
+        overlaps += usize::from(function.machine().has_overlaps());
+        widest = widest.max(function.machine().preference(Class::FIRST).len());
         let text = to_text(&function, None);
         assert_eq!(dominance::undominated_uses(&function), [], "{text}");
         let parsed = parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
         assert_eq!(to_text(parsed[0].function(), None), text);
         assert_eq!(parsed[0].function().machine(), function.machine());
+        assert_eq!(to_text(&Draft::of(&function).build().unwrap(), None), text);
     }
+    assert!(groups > 100 && overlaps > 100 && widest == 64, "{groups}, {overlaps}, {widest}");
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! The reads that did not plainly find their value.
 
+use crate::cause::Read;
 use crate::content::Content;
 use crate::flow::Node;
-use crate::{Input, Read};
+use crate::input::{Input, growth};
 use alloc::vec::Vec;
 use core::ops::Range;
-use phinch_lir::{Kind, Value};
+use phinch_lir::{Instruction, Kind, Value};
 
 /// A use, a map entry or an entry's base: an index into the function's operands, which are followed
 /// by two places for each entry.
@@ -67,12 +68,15 @@ pub(crate) struct Doubts {
     pub(crate) count: usize,
     /// By node: the count when it ends.
     ends: Vec<u32>,
+    /// Where maps are shared: each safepoint, with the count before its map is read.
+    safepoints: Vec<(usize, Instruction)>,
 }
 
 impl Doubts {
     pub(crate) fn reset(&mut self, nodes: usize) {
         self.count = 0;
         self.ends.clear();
+        self.safepoints.clear();
         self.ends.reserve(nodes);
     }
 
@@ -85,7 +89,7 @@ impl Doubts {
 
     #[cold]
     fn grow(&mut self, reads: usize) {
-        let length = self.count + reads.max(crate::growth(self.count));
+        let length = self.count + reads.max(growth(self.count));
         self.room.reserve_exact(length - self.room.len());
         self.room.resize(length, Doubt::default());
     }
@@ -101,6 +105,17 @@ impl Doubts {
     pub(crate) fn take_back(&mut self, operands: Range<usize>) {
         let doubts = self.room[..self.count].iter().rev();
         self.count -= doubts.take_while(|it| operands.contains(&(it.reader.0 as usize))).count();
+    }
+
+    /// Starts on a map. An entry that is shared does not tell by itself which safepoint reads it.
+    pub(crate) fn enter_safepoint(&mut self, at: Instruction) {
+        self.safepoints.push((self.count, at));
+    }
+
+    /// The last safepoint that was entered before the doubt with this index.
+    pub(crate) fn safepoint(&self, index: usize) -> Option<Instruction> {
+        let earlier = self.safepoints.partition_point(|&(count, _)| count <= index);
+        self.safepoints[..earlier].last().map(|&(_, at)| at)
     }
 
     /// Ends a node.

@@ -4,15 +4,17 @@
 //! Gives: the error. It follows the read backwards through every move, breadth first, so the path
 //! is a shortest one. Only a wrong answer pays for this.
 
+use crate::cause::{Cause, Found, MoveIndex, Read};
 use crate::doubts::Reader;
+use crate::error::Error;
 use crate::flow::{Graph, Node, Part};
+use crate::input::Input;
 use crate::scan::{slot_written, step};
-use crate::{Cause, Error, Found, Input, MoveIndex, Read};
 use alloc::collections::BTreeSet;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ops::ControlFlow::{self, Break, Continue};
-use phinch_lir::{Block, Definition, Instruction, Location, Slot, Value};
+use phinch_lir::{Block, Definition, Instruction, Location, Move, Register, Value};
 
 /// The steps of an instruction that come before a read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,8 +54,14 @@ struct Story {
 type Ending = ControlFlow<Option<Found>>;
 
 #[cold]
-pub(crate) fn misread(input: Input<'_>, graph: &Graph, reader: Reader, node: Node) -> Error {
-    let (read, instruction, location, done) = locate(input, reader, block(graph, node));
+pub(crate) fn misread(
+    input: Input<'_>,
+    graph: &Graph,
+    reader: Reader,
+    node: Node,
+    sharer: Option<Instruction>,
+) -> Error {
+    let (read, instruction, location, done) = locate(input, reader, block(graph, node), sharer);
     let value = reader.value(input);
     let trail = Trail { input, location, value, omitted: None };
     let outcome = search(graph, trail, node, (instruction, done));
@@ -67,14 +75,17 @@ fn locate(
     input: Input<'_>,
     reader: Reader,
     block: Option<Block>,
+    sharer: Option<Instruction>,
 ) -> (Read, Instruction, Location, Done) {
     let Input { function, allocation } = input;
     let entries = &allocation.map_entries;
     match reader.read(input) {
         read @ Read::MapEntry(index) => {
-            (read, entries[index].at, entries[index].location, Done::Clobbers)
+            (read, sharer.unwrap_or(entries[index].at), entries[index].location, Done::Clobbers)
         }
-        read @ Read::Base(index) => (read, entries[index].at, entries[index].base, Done::Clobbers),
+        read @ Read::Base(index) => {
+            (read, sharer.unwrap_or(entries[index].at), entries[index].base, Done::Clobbers)
+        }
         Read::Operand(index) => {
             let mut instructions = block.into_iter().flat_map(|it| function.instructions(it));
             let at = instructions.find(|&it| function.operand_range(it).contains(&index));
@@ -156,9 +167,9 @@ impl Trail<'_> {
             Part::Start => Break(Some(Found::Unwritten(self.location))),
             Part::Edge(edge) => {
                 let first = allocation.edge_moves.partition_point(|it| it.edge < edge);
-                allocation.moves_on(edge).iter().enumerate().rev().try_for_each(|(at, it)| {
-                    self.pass(MoveIndex::OnEdge(first + at), it.to, it.from, passed)
-                })
+                let moves =
+                    allocation.moves_on(edge).iter().map(|it| it.before(Instruction::default()));
+                self.moves(&moves.collect::<Vec<_>>(), |it| MoveIndex::OnEdge(first + it), passed)
             }
             Part::Block(block) => {
                 let (last, done) = read.unwrap_or((function.terminator(block), Done::All));
@@ -168,9 +179,8 @@ impl Trail<'_> {
                         if instruction == last { done } else { Done::All },
                     )?;
                     let first = allocation.moves.partition_point(|it| it.before < instruction);
-                    for (at, it) in allocation.moves_before(instruction).iter().enumerate().rev() {
-                        self.pass(MoveIndex::Inline(first + at), it.to, it.from, passed)?;
-                    }
+                    let moves = allocation.moves_before(instruction);
+                    self.moves(moves, |it| MoveIndex::Inline(first + it), passed)?;
                 }
                 Continue(())
             }
@@ -200,33 +210,39 @@ impl Trail<'_> {
             if location == self.location || slot.map(Location::slot) == Some(self.location) {
                 return self.arrive(value);
             }
-            self.survive(slot)?;
+            self.survive(location)?;
+            self.survive(slot.map_or(Location::NONE, Location::slot))?;
         }
         Continue(())
     }
 
-    /// Goes back through a move, and notes it if it writes over what is being followed.
-    fn pass(
+    /// Goes back through the moves at one place, and notes those that write over what is followed.
+    fn moves(
         &mut self,
-        index: MoveIndex,
-        to: Location,
-        from: Location,
+        moves: &[Move],
+        index: impl Fn(usize) -> MoveIndex,
         passed: &mut Vec<Passed>,
     ) -> Ending {
-        let is_followed = to == self.location;
-        let ending = self.copy(to, from);
-        if is_followed || ending.is_break() {
-            let is_before_omission = self.omitted.is_some();
-            passed.push(Passed { index, value: self.value, is_before_omission });
+        let mut first = moves.len();
+        for copies in moves.chunk_by(|_, next| next.with_previous).rev() {
+            first -= copies.len();
+            // No two copies of a parallel move write over the same thing.
+            let writes = |it: &Move| it.to == self.location || self.survive(it.to).is_break();
+            if let Some(position) = copies.iter().position(writes) {
+                let (index, is_before_omission) = (index(first + position), self.omitted.is_some());
+                passed.push(Passed { index, value: self.value, is_before_omission });
+                self.copy(copies[position])?;
+            }
         }
-        ending
+        Continue(())
     }
 
-    fn copy(&mut self, to: Location, from: Location) -> Ending {
+    fn copy(&mut self, Move { to, from, class, .. }: Move) -> Ending {
         if to != self.location {
-            return self.survive(to.as_slot());
+            return self.survive(to);
         }
-        if to.as_register().is_some_and(|it| it.class() != self.input.function.class(self.value)) {
+        let class = to.as_register().map(Register::class).or(from.as_slot().and(class));
+        if class.is_some_and(|it| it != self.input.function.class(self.value)) {
             return Break(Some(Found::WrongClass(to)));
         }
         self.location = from;
@@ -239,9 +255,16 @@ impl Trail<'_> {
         }
     }
 
-    /// Goes back past a write to another slot.
-    fn survive(&self, written: Option<Slot>) -> Ending {
-        let Some((slot, by)) = self.location.as_slot().zip(written) else { return Continue(()) };
+    /// Goes back past a write to another location.
+    fn survive(&self, written: Location) -> Ending {
+        if let Some((register, by)) = self.location.as_register().zip(written.as_register())
+            && self.input.function.machine().overlaps(by).contains(register)
+        {
+            return Break(Some(Found::Overwritten { register, by }));
+        }
+        let Some((slot, by)) = self.location.as_slot().zip(written.as_slot()) else {
+            return Continue(());
+        };
         match self.input.allocation.extent(slot).zip(self.input.allocation.extent(by)) {
             Some((one, other))
                 if u64::from(one.offset.max(other.offset)) < one.end().min(other.end()) =>

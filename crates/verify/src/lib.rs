@@ -27,32 +27,33 @@
 extern crate alloc;
 
 mod buckets;
+mod cause;
 mod claims;
 mod content;
 mod doubts;
 mod error;
 mod explain;
 mod flow;
+mod input;
 mod lists;
 mod message;
 mod names;
 mod proof;
 mod registers;
+mod repeats;
 mod scan;
 mod slots;
 mod timeline;
 
-pub use error::{Cause, EntryFault, Error, Found, List, MoveFault, MoveIndex, Read};
+pub use cause::{Cause, EntryFault, Found, List, MoveFault, MoveIndex, Read};
+pub use error::Error;
+pub use input::{JOIN_LIMIT, SIZE_LIMIT};
 
 use flow::Flow;
+use input::Input;
 use phinch_lir::{Allocation, Function};
 use proof::{Proof, Stop};
 use scan::Scan;
-
-/// The most blocks with several predecessors that a function may have.
-pub const JOIN_LIMIT: usize = 1 << 22;
-/// The most moves, operands and map entries that an allocation may have in all.
-pub const SIZE_LIMIT: usize = 1 << 28;
 
 /// Verifies allocations. Keep one and reuse it: once warm, it makes no heap allocation for an
 /// answer that it accepts.
@@ -61,18 +62,6 @@ pub struct Verifier {
     flow: Flow,
     scan: Scan,
     proof: Proof,
-}
-
-/// What is being judged.
-#[derive(Clone, Copy)]
-struct Input<'a> {
-    function: &'a Function,
-    allocation: &'a Allocation,
-}
-
-/// What a full list grows by. Doubling a long one would leave a quarter of its memory unused.
-fn growth(length: usize) -> usize {
-    length.clamp(64, 8192).max(length / 32)
 }
 
 impl Verifier {
@@ -101,8 +90,8 @@ impl Verifier {
         match self.proof.run(input, &self.flow, &self.scan, patience) {
             Ok(()) => Ok(true),
             Err(Stop::OutOfPatience) => Ok(false),
-            Err(Stop::Misread(reader, node)) => {
-                Err(explain::misread(input, &self.flow.graph, reader, node))
+            Err(Stop::Misread { reader, node, sharer }) => {
+                Err(explain::misread(input, &self.flow.graph, reader, node, sharer))
             }
             Err(Stop::Unrooted { instruction, operand }) => {
                 Err(Error::at(input, instruction, Cause::TiedReferenceUnrooted { operand }))

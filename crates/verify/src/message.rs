@@ -1,10 +1,11 @@
 //! Puts a [`Cause`] into words, with the names that the function's text form uses.
 
-use crate::{Cause, EntryFault, Found, Input, List, MoveFault, MoveIndex, Read};
+use crate::cause::{Cause, EntryFault, Found, List, MoveFault, MoveIndex, Read};
+use crate::input::Input;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
-use phinch_lir::{Block, Instruction, Location, Value};
+use phinch_lir::{Block, Constraint, Instruction, Location, Value};
 
 /// A longer path is shown by its two ends.
 const BLOCKS_SHOWN: usize = 16;
@@ -22,6 +23,12 @@ pub(crate) fn describe(input: Input<'_>, at: Option<Instruction>, cause: &Cause)
         Cause::Constraint { operand, location: Location::NONE } => {
             format!("{} has no location", words.operand(operand))
         }
+        Cause::Constraint { operand, location } if words.is_next(operand) => format!(
+            "{} cannot be in {}: it needs the allocatable register after {}",
+            words.operand(operand),
+            words.location(location),
+            words.location_of(operand - 1)
+        ),
         Cause::Constraint { operand, location } => {
             format!("{} cannot be in {}", words.operand(operand), words.location(location))
         }
@@ -40,6 +47,13 @@ pub(crate) fn describe(input: Input<'_>, at: Option<Instruction>, cause: &Cause)
         Cause::SlotTooSmall { operand, slot } => {
             format!("{} is in {slot:?}, which is too small for its class", words.operand(operand))
         }
+        Cause::UnnamedSlot { operand, slot } => format!(
+            "{} is in {slot:?}, and so writes a slot of the client's that no operand names",
+            words.operand(operand)
+        ),
+        Cause::SharedMap { .. } => "only a safepoint without entries can share a map, and only \
+                                    that of a safepoint with entries"
+            .into(),
         Cause::Move { index, fault } => format!("{} {}", words.copy(index), move_fault(fault)),
         Cause::MapEntry { index, fault } => words.entry(index, fault),
         Cause::TiedReferenceUnrooted { operand } => format!(
@@ -82,6 +96,10 @@ impl Words<'_> {
         format!("operand {position} (`{}`)", self.input.function.show_operand(operand))
     }
 
+    fn is_next(&self, position: usize) -> bool {
+        self.input.function.operands(self.at)[position].constraint() == Constraint::Next
+    }
+
     fn location_of(&self, position: usize) -> String {
         let Input { function, allocation } = self.input;
         self.location(allocation.operand_locations(function, self.at)[position])
@@ -116,6 +134,13 @@ impl Words<'_> {
             }
             Found::Overlapped { slot, by } => {
                 format!("nothing (a write to {by:?} overlaps {slot:?})")
+            }
+            Found::Overwritten { register, by } => {
+                let [register, by] = [register, by].map(|it| self.location(it.into()));
+                format!("nothing (a write to {by} overlaps {register})")
+            }
+            Found::WrongClass(slot) if slot.as_slot().is_some() => {
+                format!("nothing (it is moved to {slot:?} as another class)")
             }
             Found::WrongClass(register) => {
                 format!("nothing (it passes through {}, of another class)", self.location(register))
@@ -176,12 +201,14 @@ fn move_fault(fault: MoveFault) -> &'static str {
     match fault {
         MoveFault::BadSource => "reads no register of this machine, slot or constant",
         MoveFault::BadDestination => "writes no register of this machine or slot",
-        MoveFault::SlotToSlot => "goes from a slot to a slot",
+        MoveFault::SlotToSlot => "goes from a slot to a slot, and gives no class",
         MoveFault::CrossesClasses => "goes from one class to another",
         MoveFault::WritesReserved => {
             "writes a reserved register of which the next instruction has no fixed use"
         }
         MoveFault::SlotTooSmall => "writes a slot that is too small for the class",
+        MoveFault::WritesUnnamedSlot => "writes a slot of the client's that no operand names",
+        MoveFault::SharedDestination => "writes over another copy of the same parallel move",
     }
 }
 
@@ -191,5 +218,6 @@ fn name(list: List) -> &'static str {
         List::EdgeMoves => "edge moves",
         List::MapEntries => "map entries",
         List::Extents => "extents",
+        List::SharedMaps => "shared maps",
     }
 }

@@ -13,10 +13,11 @@ use crate::claims::{Claim, Claims};
 use crate::content::{Content, Origin};
 use crate::doubts::Reader;
 use crate::flow::{Flow, Node};
+use crate::input::Input;
 use crate::names::{Names, Table};
+use crate::repeats::Repeat;
 use crate::scan::{Scan, TiedReference};
 use crate::timeline::{History, Point};
-use crate::{Input, lists};
 use alloc::vec::Vec;
 use core::ops::Range;
 use phinch_lir::{Definition, Instruction, Value};
@@ -26,14 +27,22 @@ const BATCH: usize = 1024;
 
 /// Why the proof ended early.
 pub(crate) enum Stop {
-    Misread(Reader, Node),
-    Unrooted { instruction: Instruction, operand: usize },
+    /// `sharer` is the safepoint that reads, where an entry's own may be another.
+    Misread {
+        reader: Reader,
+        node: Node,
+        sharer: Option<Instruction>,
+    },
+    Unrooted {
+        instruction: Instruction,
+        operand: usize,
+    },
     OutOfPatience,
 }
 
 /// How many edges slots may be followed along before a better order of blocks is worth its price.
 pub(crate) fn patience(input: Input<'_>) -> usize {
-    lists::size(input) + input.function.edge_count()
+    input.size() + input.function.edge_count()
 }
 
 /// The block that a value is a parameter of, and its position there. Any other has the start.
@@ -65,7 +74,7 @@ impl Proof {
         patience: usize,
     ) -> Result<(), Stop> {
         let doubts = scan.doubts.within(flow.graph.reachable());
-        if doubts.is_empty() && scan.tied_references().is_empty() {
+        if doubts.is_empty() && scan.repeats.is_empty() && scan.tied_references().is_empty() {
             return Ok(());
         }
         let mut prover = self.start(input, flow, scan, patience);
@@ -77,11 +86,12 @@ impl Proof {
             // Only one at a time shows which is to blame.
             prover = self.start(input, flow, scan, patience);
             if let Some(index) = (0..doubts.len()).find(|&it| !prover.prove_doubts(it..it + 1)) {
-                return Err(match prover.steps > patience {
-                    true => Stop::OutOfPatience,
-                    false => Stop::Misread(doubts[index].reader, scan.doubts.node(index)),
-                });
+                let (node, sharer) = (scan.doubts.node(index), scan.doubts.safepoint(index));
+                return Err(prover.blame(doubts[index].reader, node, sharer));
             }
+        }
+        if !scan.repeats.is_empty() {
+            prover.prove_repeats()?;
         }
         (prover.is_tentative, prover.patience) = (true, usize::MAX);
         match scan.tied_references().iter().find(|tied| !prover.is_rooted(tied)) {
@@ -134,6 +144,28 @@ struct Prover<'a> {
 }
 
 impl<'a> Prover<'a> {
+    /// Why a read was not proved.
+    fn blame(&self, reader: Reader, node: Node, sharer: Option<Instruction>) -> Stop {
+        match self.steps > self.patience {
+            true => Stop::OutOfPatience,
+            false => Stop::Misread { reader, node, sharer },
+        }
+    }
+
+    #[inline(never)]
+    fn prove_repeats(&mut self) -> Result<(), Stop> {
+        let Flow { tree, graph, .. } = self.flow;
+        for (Repeat { at, point }, reads) in self.scan.repeats.unproved(tree, graph.reachable()) {
+            for &(slot, reader) in reads {
+                let (history, value) = (self.history(slot), reader.value(self.input));
+                if !(self.claim_slot(&history, point, false, value) && self.reduce_all()) {
+                    return Err(self.blame(reader, point.node, Some(at)));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Whether the map lists a tied reference under another of its names.
     #[inline(never)]
     fn is_rooted(&mut self, tied: &TiedReference) -> bool {

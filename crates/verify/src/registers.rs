@@ -1,11 +1,11 @@
 //! What each register holds: now, and at the end of each node that has been scanned.
 
-use crate::Input;
 use crate::content::Content;
 use crate::flow::{Arrival, Node};
+use crate::input::Input;
 use alloc::vec::Vec;
 use phinch_lir::limits::REGISTERS_PER_CLASS;
-use phinch_lir::{Location, Register, RegisterSet};
+use phinch_lir::{Location, Machine, Register, RegisterSet};
 
 /// Registers are saved and merged in rows, and only the rows that the allocation may write.
 pub(crate) const ROW: usize = 16;
@@ -69,6 +69,15 @@ impl Registers {
     #[inline(always)]
     pub(crate) fn set(&mut self, register: Register, content: Content) {
         self.now.as_flattened_mut()[register.index()] = content;
+    }
+
+    /// As `set`, for a register that others may overlap.
+    #[inline]
+    pub(crate) fn overwrite(&mut self, machine: &Machine, register: Register, content: Content) {
+        if machine.has_overlaps() {
+            self.clobber(machine.overlaps(register));
+        }
+        self.set(register, content);
     }
 
     /// By [`Register::index`], and then [`SPARE`].

@@ -1,16 +1,30 @@
 //! The slots that an allocation names: a small index for each, its size, and what it overlaps.
 
-use crate::{Input, lists};
+use crate::input::Input;
 use alloc::vec::Vec;
+use core::ops::Range;
 use phinch_lir::{Constraint, Location, Slot};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct SlotData {
-    pub(crate) offset: u32,
-    /// `u32::MAX` for a slot without an extent.
-    pub(crate) size: u32,
+    /// The most bytes that may be written to it: 0 if it `is_forbidden`, and otherwise its size.
+    pub(crate) room: u32,
     /// The same for slots that overlap, directly or through others: the index of one of them.
-    pub(crate) group: u32,
+    pub(crate) cluster: u32,
+    /// Its place among the extents, by offset, if it has one and any overlap.
+    rank: u32,
+    /// Whether it is, or overlaps, a slot of the client's that no operand names.
+    pub(crate) is_forbidden: bool,
+    /// Whether no other slot is in its cluster.
+    pub(crate) is_alone: bool,
+}
+
+/// A slot's extent.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    slot: u32,
+    start: u64,
+    end: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -19,7 +33,9 @@ pub(crate) struct Slots {
     /// A slot below this is its own index. The rest follow, by their places in `far`.
     near: usize,
     far: Vec<Slot>,
-    by_offset: Vec<(u32, u32)>,
+    /// By rank. An empty extent overlaps nothing, and is left out.
+    spans: Vec<Span>,
+    has_overlaps: bool,
 }
 
 impl Slots {
@@ -27,23 +43,54 @@ impl Slots {
         let extents = &input.allocation.extents;
         self.data.clear();
         self.far.clear();
-        self.by_offset.clear();
-        self.near = (lists::size(input) + extents.len()).min(1 << 24) + 64;
+        self.spans.clear();
+        self.near = ((input.size() + extents.len()).min(1 << 24) + 64)
+            .max(input.function.fixed_slot_count());
         for extent in extents {
             let slot = self.index(input, extent.slot);
             let data = &mut self.data[slot as usize];
-            (data.offset, data.size) = (extent.offset, extent.size);
-            self.by_offset.push((extent.offset, slot));
+            data.room = data.room.min(extent.size);
+            let span = Span { slot, start: extent.offset.into(), end: extent.end() };
+            self.spans.extend((extent.size > 0).then_some(span));
         }
-        self.by_offset.sort_unstable();
-        let (mut group, mut end) = (0, 0);
-        for &(offset, slot) in &self.by_offset {
-            let data = &mut self.data[slot as usize];
-            if u64::from(offset) >= end {
-                group = slot;
+        self.spans.sort_unstable_by_key(|span| span.start);
+        self.has_overlaps = self.spans.array_windows().any(|[one, next]| one.end > next.start);
+        if self.has_overlaps {
+            self.find_clusters();
+            self.spread_bans();
+        }
+    }
+
+    fn find_clusters(&mut self) {
+        let (mut cluster, mut end) = (0, 0);
+        for (span, rank) in self.spans.iter().zip(0..) {
+            let is_first = span.start >= end;
+            if is_first {
+                cluster = span.slot;
             }
-            data.group = group;
-            end = end.max(u64::from(offset) + u64::from(data.size));
+            self.data[cluster as usize].is_alone = is_first;
+            let data = &mut self.data[span.slot as usize];
+            (data.cluster, data.rank, data.is_alone) = (cluster, rank, is_first);
+            end = end.max(span.end);
+        }
+    }
+
+    /// Forbids the slots that overlap a forbidden one, which starts either before them or inside.
+    fn spread_bans(&mut self) {
+        let (mut banned_end, mut next_ban) = (0, 0);
+        for (rank, span) in self.spans.iter().enumerate() {
+            let is_banned = |it: &Span| self.data[it.slot as usize].is_forbidden;
+            if is_banned(span) {
+                banned_end = banned_end.max(span.end);
+            }
+            next_ban = next_ban.max(rank);
+            next_ban += self.spans[next_ban..].iter().take_while(|it| !is_banned(it)).count();
+            if span.start < banned_end
+                || self.spans.get(next_ban).is_some_and(|it| it.start < span.end)
+            {
+                let data = &mut self.data[span.slot as usize];
+                (data.room, data.is_forbidden) = (0, true);
+            }
         }
     }
 
@@ -65,8 +112,13 @@ impl Slots {
             }
             index = self.near + self.far.partition_point(|&far| far < slot);
         }
-        let new = self.data.len() as u32..=index as u32;
-        self.data.extend(new.map(|group| SlotData { offset: 0, size: u32::MAX, group }));
+        let function = input.function;
+        self.data.extend((self.data.len()..index + 1).map(|index| {
+            let is_forbidden =
+                index < function.fixed_slot_count() && !function.names_slot(Slot::new(index));
+            let room = if is_forbidden { 0 } else { u32::MAX };
+            SlotData { room, cluster: index as u32, rank: u32::MAX, is_forbidden, is_alone: true }
+        }));
         index as u32
     }
 
@@ -98,11 +150,30 @@ impl Slots {
         self.data[slot as usize]
     }
 
-    /// Whether writing one slot destroys what the other holds.
-    pub(crate) fn overlap(&self, first: u32, second: u32) -> bool {
-        let (first, second) = (self.get(first), self.get(second));
-        let end = |data: SlotData| u64::from(data.offset) + u64::from(data.size);
-        first.group == second.group
-            && u64::from(first.offset.max(second.offset)) < end(first).min(end(second))
+    /// Whether any two slots overlap.
+    pub(crate) fn has_overlaps(&self) -> bool {
+        self.has_overlaps
+    }
+
+    /// One more than the highest rank.
+    pub(crate) fn rank_count(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// For a slot that is not alone: its rank, and then those of the slots that start inside it.
+    pub(crate) fn ranks(&self, slot: u32) -> Range<usize> {
+        let rank = self.get(slot).rank as usize;
+        rank..self.spans.partition_point(|it| it.start < self.spans[rank].end)
+    }
+
+    /// Two of these slots that are the same or overlap, by what is given with them, in order.
+    pub(crate) fn find_overlap(&self, slots: &mut [(u32, usize)]) -> Option<[usize; 2]> {
+        // If any two overlap, so do two that are neighbours by offset.
+        slots.sort_unstable_by_key(|&(slot, tag)| (self.get(slot).rank, slot, tag));
+        let span = |slot| self.spans.get(self.get(slot).rank as usize);
+        let [(_, one), (_, next)] = *slots.array_windows().find(|&&[(one, _), (next, _)]| {
+            one == next || span(one).zip(span(next)).is_some_and(|(one, next)| one.end > next.start)
+        })?;
+        Some([one.min(next), one.max(next)])
     }
 }

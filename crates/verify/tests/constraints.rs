@@ -8,7 +8,7 @@ use phinch_verify::{Cause, MoveFault, MoveIndex};
 
 /// v0 in every sort of location.
 const EVERYWHERE: &str = "b0:
-  args def v0:int fixed(r0) = r0, def v1:int fixed(thread) = thread
+  args def v0:int fixed(r0) = r0, def v1:int fixed(thread, s0) = thread
   move r3 <- r0
   move s0 <- r0
   move s1 <- r0
@@ -200,5 +200,8 @@ fn moves_on_an_edge_run_on_that_edge_alone() {
     assert!(verify(&function, &allocation).is_err());
     allocation.edge_moves[0].to = s0;
     let error = verify(&function, &allocation).unwrap_err();
-    assert_eq!(error.message(), "`move s0 <- s0` on the edge to b1 goes from a slot to a slot");
+    assert_eq!(
+        error.message(),
+        "`move s0 <- s0` on the edge to b1 goes from a slot to a slot, and gives no class"
+    );
 }

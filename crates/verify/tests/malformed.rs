@@ -4,7 +4,8 @@ mod common;
 
 use common::{parse, verify};
 use phinch_lir::{
-    Allocation, Edge, EdgeMove, Extent, Function, Instruction, Location, Register, Slot, Value,
+    Allocation, Edge, EdgeMove, Extent, Function, Instruction, Location, Register, SharedMap, Slot,
+    Value,
 };
 use phinch_verify::{Cause, List};
 
@@ -56,6 +57,23 @@ fn lists_must_be_complete_sorted_and_in_range() {
     assert!(outside(cause_after(|it| it.map_entries[3].at = far), List::MapEntries));
     let unknown = cause_after(|it| it.map_entries[0].value = Value::new(usize::MAX));
     assert!(matches!(unknown, Cause::MapEntry { index: 0, .. }));
+}
+
+#[test]
+fn only_a_safepoint_without_entries_shares_a_map() {
+    let share = |pairs: &[(usize, usize)]| {
+        cause_after(|it| {
+            it.map_entries.truncate(2);
+            let shared =
+                |&(at, owner)| SharedMap::new(Instruction::new(at), Instruction::new(owner));
+            it.shared_maps = pairs.iter().map(shared).collect();
+        })
+    };
+    for pair in [(0, 1), (1, 1), (2, 2), (2, 99)] {
+        assert!(matches!(share(&[pair]), Cause::SharedMap { index: 0, .. }), "{pair:?}");
+    }
+    assert!(matches!(share(&[(2, 1), (2, 1)]), Cause::Unsorted { list: List::SharedMaps, .. }));
+    assert!(matches!(share(&[(99, 1)]), Cause::OutOfRange { list: List::SharedMaps, .. }));
 }
 
 #[test]

@@ -176,3 +176,30 @@ fn a_tied_reference_is_rooted_elsewhere_under_any_name() {
     }
     accept(&format!("{START}\ncast use v0 reg = r0, def v4:ref reuse(0) = r0 safepoint()"));
 }
+
+#[test]
+fn a_shared_map_is_read_at_every_safepoint_that_has_it() {
+    let body = |between: &str| {
+        format!(
+            "b0:
+               args def v0:ref stack = s0, def v1:ref reg = r1, def v2:int reg = r2
+               first safepoint m0(v0 = s0, v1 = r1)
+               second safepoint m0
+               jump -> b1
+             b1:
+               third safepoint m0
+               {between}
+               branch -> b1, b2
+             b2:
+               ret use v0 any = s0, use v1 any = r1"
+        )
+    };
+    accept(&body(""));
+    accept(&body("move r3 <- s0\nmove s0 <- r3\nfourth safepoint m0"));
+    reject(&body("move s0 <- r2\nfourth safepoint m0"), "the map lists v0 in s0, but s0 holds v2");
+    reject(&body("move r1 <- r2"), "(`third`): the map lists v1 in r1, but r1 holds v2");
+    reject(&body("fourth safepoint(v1 = r1)"), "the map of instruction 5 (`fourth`) omits s0");
+    // Nothing after the loop reads the slot, so only the next trip's poll can tell.
+    let unread = body("move s0 <- r2").replace("use v0 any = s0, ", "");
+    reject(&unread, "(`third`): the map lists v0 in s0, but s0 holds v2");
+}

@@ -250,7 +250,8 @@ function wrongTrail(stage, { lanes, transfers }, { location, marks, path, origin
       partitionPoint(transfers, (it) => it.line < line),
     );
     for (const move of transfers.slice(from, to).reverse()) {
-      if (move.to !== lane) continue;
+      // The copies of a parallel move do not read each other.
+      if (move.to !== lane || move.line + 5 / TICKS > end) continue;
       trail.push({ lane, start: move.line + 5 / TICKS, end });
       [lane, end] = [move.from ?? -1, move.line + 2 / TICKS];
     }

@@ -11,9 +11,10 @@
  * @typedef {{ name: string, line: number, successors: number[], cold: boolean, order: number,
  *   depth: number, role: "plain" | "loop" | "irreducible" | "unreachable" }} Block
  * @typedef {{ stage: number, values: string[], lanes: Lane[], transfers: Transfer[],
- *   clobbers: { lanes: number[], lines: number[] }[], safepoints: number[],
+ *   clobbers: { lanes: number[], lines: number[] }[], groups: [number, number[]][],
+ *   safepoints: number[],
  *   pressure: Pressure[] }} Chart
- * @typedef {{ name: string, slot: boolean, pinned: boolean,
+ * @typedef {{ name: string, slot: boolean, pinned: boolean, overlaps: number[],
  *   spans: [number, number, number][], outlines: [number, number, number][],
  *   operands: number[], roots: number[] }} Lane
  * @typedef {{ line: number, kind: "spill" | "reload" | "copy" | "constant", from: number | null,

@@ -87,6 +87,7 @@ export class Painter {
     this.#columns(lanesTop);
     for (const [lane, top] of visible) this.#lane(lane, top);
     if (this.scene.scale >= DETAIL) this.#transfers();
+    if (this.scene.scale >= DETAIL) this.#groups();
     this.#trail();
     this.context.font = laneFont;
     for (const label of this.#labels) this.#name(...label);
@@ -230,6 +231,12 @@ export class Painter {
     if (index === this.scene.chosenLane) this.#box(colours.glow, 0, top, width, laneHeight);
     const isInSight = (/** @type {number[]} */ [start, end]) =>
       end > first * TICKS && start < this.end * TICKS;
+    // A register cannot be used while one that overlaps it holds a value.
+    for (const other of lane.overlaps) {
+      for (const [start, end] of chart.lanes[other].spans.filter(isInSight)) {
+        this.#band(colours.faint, 0.35, start / TICKS, end / TICKS, middle - 1, 2);
+      }
+    }
     for (const [start, end, value] of lane.outlines.filter(isInSight)) {
       const [left, right] = [
         Math.max(this.#x(start / TICKS), 0),
@@ -322,6 +329,19 @@ export class Painter {
       context.fill(new Path2D(`M${end + 1} ${y}l-5 -3.5v7z`));
     }
     context.globalAlpha = 1;
+  }
+
+  /** Brackets the lanes of each group of operands. */
+  #groups() {
+    const { context } = this;
+    const { chart, tops, laneHeight } = this.scene;
+    Object.assign(context, { strokeStyle: this.colours.ink, lineWidth: 1.5 });
+    for (const [tick, lanes] of this.#within(chart.groups, ([tick]) => tick / TICKS)) {
+      const rows = lanes.flatMap((lane) => tops.get(lane) ?? []);
+      if (rows.length === 0) continue;
+      const [top, bottom] = [Math.min(...rows) + 2, Math.max(...rows) + laneHeight - 2];
+      context.stroke(new Path2D(`M${this.#x(tick / TICKS) + 4} ${top}h-4V${bottom}h4`));
+    }
   }
 
   /** @param {number} top */

@@ -100,7 +100,9 @@ function codeTokens(text) {
   tokens.forEach((token, index) => {
     const [before, owner] = [tokens[index - 1]?.text, tokens[owners.at(-1) ?? -1]?.text];
     const isValue = /^v\d+$/.test(token.text);
-    if (token.text === "(") owners.push(index - 1);
+    // The entries of a named map belong to its safepoint.
+    const isNamedMap = /^m\d+$/.test(before) && tokens[index - 2]?.text === "safepoint";
+    if (token.text === "(") owners.push(index - (isNamedMap ? 2 : 1));
     if (token.text === ")") owners.pop();
     if (token.text === "->") inTargets = true;
 
@@ -117,6 +119,7 @@ function codeTokens(text) {
       token.kind = /^(const|-?\d+)$/.test(token.text) ? "number" : "location";
     } else if (isValue && owner !== "in") token.kind = "value";
     else if (!owner && /^(calls|returns)$/.test(token.text)) token.kind = "op";
+    else if (before === "safepoint" && /^m\d+$/.test(token.text)) token.kind = "root";
     else token.kind = token.text === "safepoint" ? "root" : "faint";
     if (token.kind === "value" || token.kind === "block")
       token.name = token.text.replace(/(?<=^.)0+(?=\d)/, "");

@@ -1,12 +1,18 @@
 //! Arranges where values live into lanes, and measures register pressure.
 
+use crate::flow::operand_tick;
 use crate::listing::{Listing, Row};
 use crate::model::{Chart, Clobbers, Lane, Pressure, TICKS, Transfer};
 use crate::residence::{Residence, Span, add_growth, is_storage, merged};
-use phinch_lir::{Class, Function, Location, Value};
+use phinch_lir::{Allocation, Class, Function, Group, Location, Value};
 use std::collections::BTreeMap;
 
-pub(crate) fn chart(listing: &Listing<'_>, residence: &Residence, stage: usize) -> Chart {
+pub(crate) fn chart(
+    listing: &Listing<'_>,
+    allocation: &Allocation,
+    residence: &Residence,
+    stage: usize,
+) -> Chart {
     let function = listing.function;
     let name = |index| function.show_value(Value::new(index)).to_string();
     let locations = locations(listing, residence);
@@ -17,30 +23,28 @@ pub(crate) fn chart(listing: &Listing<'_>, residence: &Residence, stage: usize) 
         lanes: lanes(function, residence, &locations),
         transfers: Vec::new(),
         clobbers: Vec::new(),
+        groups: Vec::new(),
         safepoints: Vec::new(),
         pressure: pressure(function, residence, listing.rows.len()),
     };
     let mut clobbers = BTreeMap::<Vec<usize>, Vec<_>>::new();
     for (line, &row) in listing.rows.iter().enumerate() {
         match row {
-            Row::Move { to, from } => {
-                let kind = match (to.as_slot(), from.as_slot(), from.as_constant()) {
-                    (Some(_), ..) => "spill",
-                    (_, Some(_), _) => "reload",
-                    (.., Some(_)) => "constant",
-                    _ => "copy",
-                };
-                let rest =
-                    &residence.carried[residence.carried.partition_point(|it| it.0 < line)..];
-                let values = rest.iter().take_while(|it| it.0 == line).map(|it| it.1.index());
-                let (from, values) = (lane_of(from), values.collect());
-                chart.transfers.extend(lane_of(to).map(|to| Transfer {
-                    line,
-                    kind,
-                    from,
-                    to,
-                    values,
-                }));
+            Row::Moves { .. } => {
+                for &(to, from) in listing.copies(line) {
+                    let rest = &residence.carried
+                        [residence.carried.partition_point(|it| it.0 < (line, to))..];
+                    let values =
+                        rest.iter().take_while(|it| it.0 == (line, to)).map(|it| it.1.index());
+                    let (kind, from, values) = (kind(to, from), lane_of(from), values.collect());
+                    chart.transfers.extend(lane_of(to).map(|to| Transfer {
+                        line,
+                        kind,
+                        from,
+                        to,
+                        values,
+                    }));
+                }
             }
             Row::Instruction(instruction) => {
                 let destroyed = function.clobbers(instruction);
@@ -48,21 +52,36 @@ pub(crate) fn chart(listing: &Listing<'_>, residence: &Residence, stage: usize) 
                     let lanes = destroyed.iter().filter_map(|it| lane_of(it.into())).collect();
                     clobbers.entry(lanes).or_default().push(line);
                 }
+                let given = allocation.operand_locations(function, instruction);
+                for Group { positions, .. } in function.groups(instruction) {
+                    let tick = operand_tick(line, function.operands(instruction)[positions.start]);
+                    let lanes =
+                        given.get(positions).unwrap_or(&[]).iter().filter_map(|&it| lane_of(it));
+                    chart.groups.push((tick, lanes.collect()));
+                }
                 chart.safepoints.extend(function.is_safepoint(instruction).then_some(line));
             }
             Row::Label(_) | Row::Other => {}
         }
     }
     chart.clobbers = clobbers.into_iter().map(|(lanes, lines)| Clobbers { lanes, lines }).collect();
+    chart.groups.sort();
     chart
+}
+
+fn kind(to: Location, from: Location) -> &'static str {
+    match (to.as_slot(), from.as_slot(), from.as_constant()) {
+        (Some(_), None, _) => "spill",
+        (None, Some(_), _) => "reload",
+        (.., Some(_)) => "constant",
+        _ => "copy",
+    }
 }
 
 /// Those that the code uses, sorted: registers, then slots.
 fn locations(listing: &Listing<'_>, residence: &Residence) -> Vec<Location> {
-    let moved = listing.rows.iter().flat_map(|row| match *row {
-        Row::Move { to, from } => [to, from],
-        _ => [Location::NONE; 2],
-    });
+    let copies = (0..listing.rows.len()).flat_map(|line| listing.copies(line));
+    let moved = copies.flat_map(|&(to, from)| [to, from]);
     let held = residence.spans.iter().chain(&residence.outlines).map(|span| span.location);
     let mut locations: Vec<_> = held.chain(moved).filter(|&it| is_storage(it)).collect();
     locations.sort_unstable();
@@ -75,6 +94,10 @@ fn lanes(function: &Function, residence: &Residence, locations: &[Location]) -> 
         name: function.show_location(location).to_string(),
         slot: location.as_slot().is_some(),
         pinned: location.as_register().is_some_and(|it| it.class() == Class::FIRST),
+        overlaps: (location.as_register().iter())
+            .flat_map(|&it| function.machine().overlaps(it).iter())
+            .filter_map(|it| locations.binary_search(&it.into()).ok())
+            .collect(),
         ..Lane::default()
     };
     let mut lanes: Vec<_> = locations.iter().map(lane).collect();

@@ -3,7 +3,9 @@
 
 use crate::listing::{Listing, Row};
 use crate::model::{Line, TICKS, Tick};
-use phinch_lir::{Allocation, Constraint, Edge, Instruction, Location, Operand, Slot, Value};
+use phinch_lir::{
+    Allocation, Constraint, Edge, Instruction, Location, Operand, RegisterSet, Slot, Value,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The steps of a line. A move reads early and writes late.
@@ -70,8 +72,10 @@ impl<'a> Flow<'a> {
         };
         for (line, &row) in rows.iter().enumerate() {
             match row {
-                Row::Move { to, from } => {
-                    flow.write(to, line * TICKS + LATE_DEF, Origin::Move(from))
+                Row::Moves { .. } => {
+                    for &(to, from) in listing.copies(line) {
+                        flow.write(to, line * TICKS + LATE_DEF, Origin::Move(from));
+                    }
                 }
                 Row::Instruction(it) => flow.instruction(allocation, line, it),
                 Row::Label(_) | Row::Other => {}
@@ -90,7 +94,11 @@ impl<'a> Flow<'a> {
         flow
     }
 
+    /// A write to a register destroys those that overlap it.
     fn write(&mut self, location: Location, tick: Tick, origin: Origin) {
+        if let Some(register) = location.as_register() {
+            self.clobber(self.listing.function.machine().overlaps(register), tick);
+        }
         self.writes.entry(location).or_default().push((tick, origin));
     }
 
@@ -105,8 +113,12 @@ impl<'a> Flow<'a> {
                 self.write(Slot::new(slot.into()).into(), tick, Origin::Def(value));
             }
         }
-        for register in function.clobbers(it).iter() {
-            self.write(register.into(), line * TICKS + CLOBBER, Origin::Clobber);
+        self.clobber(function.clobbers(it), line * TICKS + CLOBBER);
+    }
+
+    fn clobber(&mut self, registers: &RegisterSet, tick: Tick) {
+        for register in registers.iter() {
+            self.writes.entry(register.into()).or_default().push((tick, Origin::Clobber));
         }
     }
 

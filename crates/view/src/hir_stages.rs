@@ -169,7 +169,7 @@ fn add_lowered<'a>(
     let mut stage = listing.take_stage("LIR", |row| match row {
         Row::Label(block) => hir.labels.get(&trace.blocks[block.index()]).copied(),
         Row::Instruction(it) => Some(hir.line_of(None, trace.instructions[it.index()])),
-        Row::Move { .. } | Row::Other => None,
+        Row::Moves { .. } | Row::Other => None,
     });
     let rename = |(value, name): (Value, &str)| {
         Some((name.into(), lowered.show_value((*trace.values.get(value.index())?)?).to_string()))

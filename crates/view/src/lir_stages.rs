@@ -100,7 +100,7 @@ pub(crate) fn add_allocated<'a>(
     let stage = listing.take_stage("Allocated", |row| match row {
         Row::Label(block) => Some(problem.label_line(block)),
         Row::Instruction(instruction) => Some(problem.line_of(instruction)),
-        Row::Move { .. } | Row::Other => None,
+        Row::Moves { .. } | Row::Other => None,
     });
     add_judged(drawing, stage, &listing, allocation);
     listing
@@ -117,17 +117,21 @@ fn add_judged(
     let error = Verifier::new().verify(listing.function, allocation).err();
     let rejection = error.map(|error| rejection::explain(&flow, allocation, &error, index));
     if let Some(residence) = residence::trace(&flow, allocation, CHART_LIMIT) {
-        let chart = drawing.chart.insert(chart::chart(listing, &residence, index));
+        let chart = drawing.chart.insert(chart::chart(listing, allocation, &residence, index));
+        let mut last_line = None;
         for transfer in &chart.transfers {
             let names: Vec<&str> = transfer.values.iter().map(|&it| &*chart.values[it]).collect();
-            let carried = match rejection.as_ref().map(|it| it.carried.get(&transfer.line)) {
+            let copy = (transfer.line, chart.lanes[transfer.to].name.clone());
+            let carried = match rejection.as_ref().map(|it| it.carried.get(&copy)) {
                 Some(Some(wrong)) => wrong.clone(),
                 _ if names.is_empty() => "never read".into(),
                 // The verifier stops at one fault, so nothing says that this is what it carries.
                 Some(None) => format!("to be read as {}", names.join(" ")),
                 None => names.join(" "),
             };
-            stage.lines[transfer.line] += &format!("  ; {} {carried}", transfer.kind);
+            let is_parallel = last_line.replace(transfer.line) == Some(transfer.line);
+            let lead = if is_parallel { " ·" } else { "  ;" };
+            stage.lines[transfer.line] += &format!("{lead} {} {carried}", transfer.kind);
         }
     } else {
         drawing.notice =

@@ -4,7 +4,7 @@ use crate::loops;
 use crate::model::{self, Line, Stage, Syntax};
 use crate::source::Source;
 use phinch_lir::text::Parsed;
-use phinch_lir::{Allocation, Block, Edge, Function, Instruction, Location, Site};
+use phinch_lir::{Allocation, Block, Edge, Function, Instruction, Location, Move, Site};
 use std::ops::Range;
 use std::{iter, mem};
 
@@ -14,9 +14,10 @@ pub(crate) enum Row {
     Other,
     Label(Block),
     Instruction(Instruction),
-    Move {
-        to: Location,
-        from: Location,
+    /// One move, or the copies of a parallel one: these of the listing's `copies`.
+    Moves {
+        first: usize,
+        end: usize,
     },
 }
 
@@ -35,6 +36,8 @@ pub(crate) struct Listing<'a> {
     stage: Stage,
     pub(crate) header: Line,
     pub(crate) rows: Vec<Row>,
+    /// Destinations and sources.
+    copies: Vec<(Location, Location)>,
     pub(crate) nodes: Vec<Node>,
     block_nodes: Vec<usize>,
     edge_nodes: Vec<Option<usize>>,
@@ -58,6 +61,7 @@ impl<'a> Listing<'a> {
             header: 0,
             written_moves: Vec::new(),
             rows: vec![Row::Other; 1 + declarations],
+            copies: Vec::new(),
             nodes: Vec::new(),
             block_nodes: vec![0; function.block_count()],
             edge_nodes: vec![None; function.edge_count()],
@@ -100,9 +104,11 @@ impl<'a> Listing<'a> {
                 instruction_lines[it.index()] = place(byte, Row::Instruction(it))?;
             }
         }
-        for (index, it) in parsed.allocation().iter().flat_map(|it| &it.moves).enumerate() {
-            let row = Row::Move { to: it.to, from: it.from };
-            written_moves.push(place(parsed.move_span(index)?.start, row)?);
+        let moves = parsed.allocation().map_or(&[][..], |it| &it.moves);
+        for parallel in moves.chunk_by(|_, next| next.with_previous) {
+            let (first, end) = (written_moves.len(), written_moves.len() + parallel.len());
+            let line = place(parsed.move_span(first)?.start, Row::Moves { first, end })?;
+            written_moves.resize(end, line);
         }
         let (header, edge_nodes) = (stage.header, vec![None; function.edge_count()]);
         let mut listing = Self {
@@ -110,6 +116,7 @@ impl<'a> Listing<'a> {
             stage,
             header,
             rows,
+            copies: moves.iter().map(|it| (it.to, it.from)).collect(),
             nodes,
             block_nodes,
             edge_nodes,
@@ -127,8 +134,7 @@ impl<'a> Listing<'a> {
             let start = self.rows.len();
             self.rows.push(Row::Label(block));
             for instruction in function.instructions(block) {
-                let moves = allocation.moves_before(instruction).iter();
-                self.rows.extend(moves.map(|it| Row::Move { to: it.to, from: it.from }));
+                self.add_moves(allocation.moves_before(instruction));
                 self.instruction_lines[instruction.index()] = self.rows.len();
                 self.rows.push(Row::Instruction(instruction));
             }
@@ -143,9 +149,10 @@ impl<'a> Listing<'a> {
         let split = allocation.edge_moves.chunk_by(|one, other| one.edge == other.edge);
         for edge in split.map(|run| run[0].edge).filter(|it| it.index() < function.edge_count()) {
             let start = self.rows.len();
-            let moves = allocation.moves_on(edge).iter();
+            let moves =
+                allocation.moves_on(edge).iter().map(|it| it.before(Instruction::default()));
             self.rows.push(Row::Other);
-            self.rows.extend(moves.map(|it| Row::Move { to: it.to, from: it.from }));
+            self.add_moves(&moves.collect::<Vec<_>>());
             self.rows.push(Row::Other);
             self.edge_nodes[edge.index()] = Some(self.nodes.len());
             let successors = vec![(self.node_of(function.target(edge)), Some(edge))];
@@ -157,6 +164,22 @@ impl<'a> Listing<'a> {
                 None => (self.node_of(function.target(edge)), Some(edge)),
             });
             self.nodes[self.block_nodes[block.index()]].successors = successors.collect();
+        }
+    }
+
+    fn add_moves(&mut self, moves: &[Move]) {
+        for parallel in moves.chunk_by(|_, next| next.with_previous) {
+            let first = self.copies.len();
+            self.copies.extend(parallel.iter().map(|it| (it.to, it.from)));
+            self.rows.push(Row::Moves { first, end: self.copies.len() });
+        }
+    }
+
+    /// The destination and source of each copy on a line.
+    pub(crate) fn copies(&self, line: Line) -> &[(Location, Location)] {
+        match self.rows[line] {
+            Row::Moves { first, end } => &self.copies[first..end],
+            _ => &[],
         }
     }
 
@@ -183,16 +206,17 @@ impl<'a> Listing<'a> {
             return line;
         }
         let rest = &allocation.moves[index..];
-        let following = rest.iter().take_while(|it| it.before == rest[0].before).count();
-        self.line_of(rest[0].before).saturating_sub(following)
+        let following = rest[1..].iter().take_while(|it| it.before == rest[0].before);
+        let lines = 1 + following.filter(|it| !it.with_previous).count();
+        self.line_of(rest[0].before).saturating_sub(lines)
     }
 
     /// The line of the move at `index` in the allocation's `edge_moves`.
     pub(crate) fn edge_move_line(&self, allocation: &Allocation, index: usize) -> Line {
         let rest = &allocation.edge_moves[index..];
-        let following = rest.iter().take_while(|it| it.edge == rest[0].edge).count();
+        let following = rest[1..].iter().take_while(|it| it.edge == rest[0].edge);
         let jump = self.node_on(rest[0].edge).map_or(0, |node| self.nodes[node].lines.end - 1);
-        jump.saturating_sub(following)
+        jump.saturating_sub(1 + following.filter(|it| !it.with_previous).count())
     }
 
     /// The node that a line of the body is in.

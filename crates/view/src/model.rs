@@ -105,6 +105,8 @@ pub(crate) struct Chart {
     /// Sorted by line.
     pub(crate) transfers: Vec<Transfer>,
     pub(crate) clobbers: Vec<Clobbers>,
+    /// Sorted by tick: when each group of operands is read or written, and its lanes.
+    pub(crate) groups: Vec<(Tick, Vec<usize>)>,
     pub(crate) safepoints: Vec<Line>,
     pub(crate) pressure: Vec<Pressure>,
 }
@@ -116,6 +118,8 @@ pub(crate) struct Lane {
     pub(crate) slot: bool,
     /// Whether it is shown even where it is idle.
     pub(crate) pinned: bool,
+    /// The lanes of the registers that overlap it.
+    pub(crate) overlaps: Vec<usize>,
     /// Start, end and value, sorted. They overlap where one content has several names.
     pub(crate) spans: Vec<(Tick, Tick, usize)>,
     /// The same, for values that are here in only some of the blocks from start to end.

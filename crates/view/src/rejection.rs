@@ -12,8 +12,9 @@ const SEARCH_LIMIT: usize = 1 << 20;
 
 pub(crate) struct Rejection {
     pub(crate) fault: Fault,
-    /// What each move that brings the wrong content carries, in words.
-    pub(crate) carried: FxHashMap<Line, String>,
+    /// What each move that brings the wrong content carries, in words; by its line and the name of
+    /// its destination.
+    pub(crate) carried: FxHashMap<(Line, String), String>,
 }
 
 pub(crate) fn line_at(listing: &Listing<'_>, site: &Site) -> Line {
@@ -31,13 +32,16 @@ pub(crate) fn explain(
     stage: usize,
 ) -> Rejection {
     let (listing, function) = (flow.listing, flow.listing.function);
-    let move_line = |index| match index {
-        MoveIndex::Inline(it) => listing.move_line(allocation, it),
-        MoveIndex::OnEdge(it) => listing.edge_move_line(allocation, it),
-        _ => listing.header,
+    // Its line and destination.
+    let find_move = |index| match index {
+        MoveIndex::Inline(it) => (listing.move_line(allocation, it), allocation.moves[it].to),
+        MoveIndex::OnEdge(it) => {
+            (listing.edge_move_line(allocation, it), allocation.edge_moves[it].to)
+        }
+        _ => (listing.header, Location::NONE),
     };
     let line = match *error.cause() {
-        Cause::Move { index, .. } => move_line(index),
+        Cause::Move { index, .. } => find_move(index).0,
         _ => line_at(listing, error.site()),
     };
     let mut fault = Fault {
@@ -54,22 +58,22 @@ pub(crate) fn explain(
     };
     let (name, place) = (|it| function.show_value(it), |it| function.show_location(it));
     fault.marks[0].1 = format!("needs {} in {}", name(value), place(location));
-    let mut moves: Vec<_> = moves.iter().map(|&(it, wanted)| (move_line(it), wanted)).collect();
-    let origin = origin(listing, allocation, found, path, moves.first().map(|it| it.0));
+    let mut moves: Vec<_> = moves.iter().map(|&(it, wanted)| (find_move(it), wanted)).collect();
+    let origin = origin(listing, allocation, found, path, moves.first().map(|it| it.0.0));
     // A move that spoils the content is its origin, and does not carry it.
-    moves.retain(|it| origin.as_ref().is_none_or(|origin| origin.0 != it.0));
+    moves.retain(|it| origin.as_ref().is_none_or(|origin| origin.0 != it.0.0));
 
     let before: Vec<_> =
-        moves.iter().map(|&(line, wanted)| demand_before(listing, line, wanted)).collect();
+        moves.iter().map(|&(copy, wanted)| demand_before(listing, copy, wanted)).collect();
     let overwriter = flow.first_met(&before, SEARCH_LIMIT);
-    for (index, &(line, wanted)) in moves.iter().enumerate() {
+    for (index, &((line, to), wanted)) in moves.iter().enumerate() {
         let content = match found {
             Found::Value(held) => name(held).to_string(),
             Found::Stale { .. } => "a stale address".into(),
             _ => "garbage".into(),
         };
-        let (wanted, to) = (name(wanted), place(before[index].location));
-        if carried.insert(line, format!("{content}, not {wanted}")).is_some() {
+        let (wanted, to) = (name(wanted), place(to));
+        if carried.insert((line, to.to_string()), format!("{content}, not {wanted}")).is_some() {
             continue;
         }
         match overwriter == Some(index) && matches!(found, Found::Value(_)) {
@@ -91,8 +95,11 @@ pub(crate) fn explain(
 }
 
 /// That what the move on `line` writes over is `value`.
-fn demand_before(listing: &Listing<'_>, line: Line, value: Value) -> Demand {
-    let location = if let Row::Move { to, .. } = listing.rows[line] { to } else { Location::NONE };
+fn demand_before(
+    listing: &Listing<'_>,
+    (line, location): (Line, Location),
+    value: Value,
+) -> Demand {
     Demand { node: listing.node_at(line), tick: line * TICKS, location, value }
 }
 
@@ -106,6 +113,19 @@ fn origin(
 ) -> Option<(Line, String)> {
     let function = listing.function;
     let place = |location| function.show_location(location);
+    let overlapped = |lost: Location, by: Location| {
+        let writes = |&line: &Line| match listing.rows[line] {
+            Row::Instruction(it) => {
+                let locations = allocation.operand_locations(function, it);
+                let mut operands = function.operands(it).iter().zip(locations);
+                operands.any(|(operand, &at)| operand.is_def() && at == by)
+            }
+            _ => listing.copies(line).iter().any(|&(to, _)| to == by),
+        };
+        let lines = listing.nodes[listing.node_of(*path.first()?)].lines.clone();
+        let line = first_move.into_iter().chain(lines.rev()).find(writes)?;
+        Some((line, format!("{} overlaps {}", place(by), place(lost))))
+    };
     Some(match found {
         Found::Clobbered { location, by, .. } => {
             (listing.line_of(by), format!("destroys {}", place(location)))
@@ -125,23 +145,14 @@ fn origin(
             let line = definition.map_or(listing.label_line(block), |it| listing.line_of(it));
             (line, format!("defines {}, which is found instead", function.show_value(held)))
         }
+        Found::WrongClass(slot) if slot.as_slot().is_some() => {
+            (first_move?, format!("{} is moved as another class", place(slot)))
+        }
         Found::WrongClass(register) => {
             (first_move?, format!("{} is of another class", place(register)))
         }
-        Found::Overlapped { slot, by, .. } => {
-            let writes = |&line: &Line| match listing.rows[line] {
-                Row::Move { to, .. } => to == by.into(),
-                Row::Instruction(it) => {
-                    let locations = allocation.operand_locations(function, it);
-                    let mut operands = function.operands(it).iter().zip(locations);
-                    operands.any(|(operand, &at)| operand.is_def() && at == by.into())
-                }
-                Row::Label(_) | Row::Other => false,
-            };
-            let lines = listing.nodes[listing.node_of(*path.first()?)].lines.clone();
-            let line = first_move.into_iter().chain(lines.rev()).find(writes)?;
-            (line, format!("{} overlaps {}", place(by.into()), place(slot.into())))
-        }
+        Found::Overlapped { slot, by, .. } => overlapped(slot.into(), by.into())?,
+        Found::Overwritten { register, by, .. } => overlapped(register.into(), by.into())?,
         _ => return None,
     })
 }

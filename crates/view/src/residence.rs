@@ -43,8 +43,8 @@ pub(crate) struct Residence {
     pub(crate) outlines: Vec<Span>,
     /// By class and tick: how many more values are in a register or slot than a tick earlier.
     pub(crate) growth: BTreeMap<Class, Vec<i32>>,
-    /// Each move's line, with each name under which its result is read. Sorted.
-    pub(crate) carried: Vec<(Line, Value)>,
+    /// Each move's line and destination, with each name under which its result is read. Sorted.
+    pub(crate) carried: Vec<((Line, Location), Value)>,
     pub(crate) operands: Vec<(Location, Tick)>,
     pub(crate) roots: Vec<(Location, Tick)>,
 }
@@ -67,7 +67,8 @@ pub(crate) fn trace(flow: &Flow<'_>, allocation: &Allocation, limit: usize) -> O
             |span, origin| {
                 spans.push(span);
                 found.carried.extend(
-                    matches!(origin, Origin::Move(_)).then_some((span.start / TICKS, value)),
+                    matches!(origin, Origin::Move(_))
+                        .then_some(((span.start / TICKS, span.location), value)),
                 );
             },
         )?;

@@ -2,7 +2,7 @@
 
 use phinch_alloc::Allocator;
 use phinch_lir::text::parse;
-use phinch_testkit::lir::{Damage, damage, random_function};
+use phinch_testkit::lir::{Damage, damage, random_function, restyle};
 use phinch_view::{LirViewer, View, page};
 use serde_json::{Value, json};
 
@@ -123,11 +123,31 @@ fn a_move_that_spoils_a_value_is_marked_and_says_what_it_carries() {
 }
 
 #[test]
+fn groups_overlaps_and_parallel_moves_are_drawn() {
+    let text = include_str!("cases/pairs-and-parts.lir");
+    let drawing = data(&LirViewer::new(text).view(&parse(text).unwrap()[0], None));
+    let chart = &drawing["chart"];
+    let names: Vec<_> = items(&chart["lanes"]).iter().map(|it| it["name"].clone()).collect();
+    assert_eq!(names, ["r0", "r1", "f1", "d0", "s0", "s1"]);
+    assert_eq!(
+        (&chart["lanes"][2]["overlaps"], &chart["lanes"][3]["overlaps"]),
+        (&json!([3]), &json!([2]))
+    );
+    assert_eq!(chart["groups"], json!([[11 * 8 + 5, [0, 1]], [16 * 8 + 2, [0, 1]]]));
+    let swap = drawing["stages"][0]["lines"][13].as_str().unwrap();
+    assert!(swap.ends_with("as v1 · copy to be read as v0 · copy to be read as v3"), "{swap}");
+    assert!(spans(chart).starts_with(&[("r0", "v0", 11, 13), ("r0", "v1", 13, 16)]));
+    assert_eq!(drawing["fault"]["marks"][1], json!([17, "d0 overlaps f1"]));
+}
+
+#[test]
 fn a_file_and_its_printed_form_have_the_same_chart() {
     let mut allocator = Allocator::new();
     for seed in phinch_testkit::seeds(40) {
         let function = random_function(seed);
-        let printed = function.show_allocated(allocator.allocate(&function).unwrap()).to_string();
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let allocation = restyle(&function, allocator.allocate(&function).unwrap(), random);
+        let printed = function.show_allocated(&allocation).to_string();
         let text = format!("{}\n{}", function.machine(), printed.replace('\n', " ; }\r\n\n"));
         let parsed = &parse(&text).unwrap()[0];
         let [written, printed] = [
@@ -215,8 +235,8 @@ fn wrong_answers_are_drawn_with_a_path_along_edges() {
     let (mut allocator, mut paths) = (Allocator::new(), 0);
     for seed in phinch_testkit::seeds(40) {
         let function = random_function(seed);
-        let allocation = allocator.allocate(&function).unwrap();
         let mut random = fastrand::Rng::with_seed(seed);
+        let allocation = &restyle(&function, allocator.allocate(&function).unwrap(), &mut random);
         for wrong in Damage::ALL.map(|kind| damage(&function, allocation, kind, &mut random)) {
             let drawing = data(&View::lir(&function, wrong.as_ref()));
             let Some(path) = drawing["fault"]["path"].as_array() else { continue };

@@ -30,9 +30,23 @@ fn target_list(line: &Line<'_>) -> Range<usize> {
     until(line, line.find("->").map_or(usize::MAX, |at| at + 1), &CLAUSES)
 }
 
+/// An instruction's operands, or the copies of a parallel move.
 pub(super) fn operand_list(line: &Line<'_>) -> Range<usize> {
-    let start = if line.at(0) == "move" { usize::MAX } else { 1 };
-    until(line, start, &CLAUSES)
+    match line.at(0) {
+        "move" => until(line, if line.find(",").is_some() { 1 } else { usize::MAX }, &[]),
+        _ => until(line, 1, &CLAUSES),
+    }
+}
+
+/// The name, such as `m0`, by which a safepoint shares its map, and where that stands.
+fn map_name<'a>(line: &Line<'a>) -> Option<(&'a str, usize)> {
+    let at = line.find("safepoint")? + 1;
+    is_numbered(line.at(at), 'm').then(|| (line.at(at), at))
+}
+
+fn map_entries(line: &Line<'_>) -> Option<Range<usize>> {
+    let before = map_name(line).map(|(_, at)| at).or(line.find("safepoint"))?;
+    line.group(before + 1)
 }
 
 pub(super) fn edges(line: &Line<'_>) -> Vec<Range<usize>> {
@@ -90,6 +104,15 @@ pub(super) fn retain_operands<'a>(line: &mut Line<'a>, keep: impl Fn(usize, &[To
                 Err(_) => drop(operand.splice(at..at + 4, [Token::spaced("any")])),
             }
         }
+        // What is left of a group becomes a group of its own.
+        let is_next = |[before, it]: &[Token<'_>; 2]| {
+            it.text == "next" && !["=", ":", "(", "<-"].contains(&before.text)
+        };
+        if let Some(at) = operand.array_windows().position(is_next)
+            && kept.binary_search(&position.wrapping_sub(1)).is_err()
+        {
+            operand[at + 1].text = "reg";
+        }
         kept.binary_search(&position).is_ok()
     });
 }
@@ -133,21 +156,38 @@ pub(super) fn absorb<'a>(last: &mut Line<'a>, block: &Block<'a>) -> Vec<(&'a str
 
 /// Removes from `function` all that needs a value which only `original` defines.
 pub(super) fn repair<'a>(original: &Item<'a>, function: &mut Item<'a>) {
+    keep_shared_maps(original, function);
     let mut lost = &defined(original) - &defined(function);
     while spread(function, &mut lost) {}
-    if lost.is_empty() {
-        return;
-    }
     retain_parameters(function, |parameter| !lost.contains(parameter));
     let is_intact = |tokens: &[Token<'_>]| !tokens.iter().any(|it| lost.contains(it.text));
     function.declarations.retain(|line| is_intact(&line.tokens));
     for block in &mut function.blocks {
-        block.body.retain(|line| line.at(0) != "move" || is_intact(&line.tokens));
         for line in block.body.iter_mut().filter(|line| !is_intact(&line.tokens)) {
             retain_operands(line, |_, operand| is_intact(operand));
-            if let Some(map) = line.find("safepoint").and_then(|at| line.group(at + 1)) {
+            if let Some(map) = map_entries(line) {
                 line.retain_items(map, |_, entry| is_intact(entry));
             }
+        }
+        block.body.retain(|line| {
+            line.at(0) != "move" || (line.tokens.len() > 1 && is_intact(&line.tokens))
+        });
+    }
+}
+
+/// Gives the entries of a map whose safepoint is gone to the first that shared it.
+fn keep_shared_maps<'a>(original: &Item<'a>, function: &mut Item<'a>) {
+    let named = |line: &Line<'a>| {
+        let ((name, at), entries) = map_name(line).zip(map_entries(line))?;
+        Some((name, line.tokens[at + 1..=entries.end].to_vec()))
+    };
+    let mut lost: HashMap<_, _> = original.lines().filter_map(named).collect();
+    function.lines().filter_map(named).for_each(|(name, _)| drop(lost.remove(name)));
+    for line in function.blocks.iter_mut().flat_map(|block| &mut block.body) {
+        if let Some((name, at)) = map_name(line)
+            && let Some(entries) = lost.remove(name)
+        {
+            line.tokens.splice(at + 1..at + 1, entries);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The checks that need the whole function.
 //!
 //! Needs: a function in which the builder found nothing wrong while it was filled.
-//! Gives: the first defect, or the guarantees that [`Function`] documents.
+//! Gives: the first defect, or the guarantees that [`Function`] documents; and which slots and
+//! groups its operands have.
 
 use super::Finding;
 use crate::function::ValueData;
@@ -38,8 +39,15 @@ pub(super) fn function(
         });
     }
     values(function)?;
+    function.named_slots.resize(function.fixed_slot_count(), false);
     for &(instruction, index) in unusual {
-        function.has_groups |= function.operands[index as usize].constraint() == Constraint::Next;
+        match function.operands[index as usize].constraint() {
+            Constraint::FixedSlot(slot) | Constraint::FixedAndSlot(_, slot) => {
+                function.named_slots[usize::from(slot)] = true;
+            }
+            Constraint::Next => function.has_groups = true,
+            _ => {}
+        }
         operand(function, instruction, index as usize)
             .map_err(|defect| at(function, instruction, defect))?;
     }

@@ -64,6 +64,7 @@ impl Builder {
             constants: Vec::new(),
             labels: Vec::new(),
             fixed_slots: 0,
+            named_slots: Vec::new(),
             has_safepoints: false,
             has_references: false,
             has_groups: false,
@@ -102,6 +103,7 @@ impl Builder {
         function.constants.clear();
         function.labels.clear();
         function.fixed_slots = 0;
+        function.named_slots.clear();
         (function.has_safepoints, function.has_references, function.has_groups) =
             (false, false, false);
         self.to_check.clear();

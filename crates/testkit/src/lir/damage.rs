@@ -2,7 +2,9 @@
 
 use super::{one_in, pick};
 use fastrand::Rng;
-use phinch_lir::{Allocation, Function, Instruction, Location, MapEntry, Slot, Value};
+use phinch_lir::{
+    Allocation, Class, Function, Instruction, Location, MapEntry, SharedMap, Slot, Value,
+};
 
 /// A kind of mistake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,11 +29,17 @@ pub enum Damage {
     MoveEntry,
     /// A derived pointer has another base, or none.
     WrongBase,
+    /// A parallel move is cut in two, or two are made one.
+    RegroupMoves,
+    /// A move from slot to slot has another class, or none.
+    WrongClass,
+    /// A safepoint shares the map of the one before it.
+    ShareMap,
 }
 
 impl Damage {
     /// Every kind.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 13] = [
         Self::DropMove,
         Self::ReverseMove,
         Self::ReorderMoves,
@@ -42,7 +50,15 @@ impl Damage {
         Self::AddEntry,
         Self::MoveEntry,
         Self::WrongBase,
+        Self::RegroupMoves,
+        Self::WrongClass,
+        Self::ShareMap,
     ];
+
+    /// Whether only a [restyled](super::restyle) answer has a place for it.
+    pub(super) fn needs_restyling(self) -> bool {
+        self == Self::WrongClass
+    }
 }
 
 /// `allocation` with one mistake of this kind, if it has a place for one. Debug locations are left
@@ -93,12 +109,39 @@ pub fn damage(
                 _ => pick(random, allocation.map(entry.at))?.location,
             };
         }
+        Damage::RegroupMoves => {
+            let on_edges = answer.edge_moves.iter_mut().map(|it| &mut it.with_previous);
+            let flags = answer.moves.iter_mut().map(|it| &mut it.with_previous).chain(on_edges);
+            *random.choice(flags.collect::<Vec<_>>())? ^= true;
+        }
+        Damage::WrongClass => {
+            let on_edges = answer.edge_moves.iter_mut().map(|it| (it.to, it.from, &mut it.class));
+            let moves = answer.moves.iter_mut().map(|it| (it.to, it.from, &mut it.class));
+            let moves =
+                moves.chain(on_edges).filter(|it| it.0.as_slot().and(it.1.as_slot()).is_some());
+            *random.choice(moves.collect::<Vec<_>>())?.2 = Class::new(random.usize(..5));
+        }
+        Damage::ShareMap => {
+            let safepoints = safepoints(function);
+            let [earlier, at] = *random.choice(safepoints.array_windows())?;
+            let owner = allocation.map_owner(earlier);
+            answer.map_entries.retain(|it| it.at != at);
+            answer.shared_maps.retain(|it| it.at != at && it.owner != at);
+            answer.shared_maps.push(SharedMap::new(at, owner));
+            answer.shared_maps.sort_by_key(|it| it.at);
+            answer.map(at).first()?;
+        }
     }
     Some(answer)
 }
 
 fn index(random: &mut Rng, length: usize) -> Option<usize> {
     random.choice(0..length)
+}
+
+fn safepoints(function: &Function) -> Vec<Instruction> {
+    let instructions = (0..function.instruction_count()).map(Instruction::new);
+    instructions.filter(|&it| function.is_safepoint(it)).collect()
 }
 
 fn change_move(
@@ -133,9 +176,7 @@ fn add_entry(
     locations: &Locations,
     random: &mut Rng,
 ) -> Option<()> {
-    let instructions = (0..function.instruction_count()).map(Instruction::new);
-    let at =
-        pick(random, &instructions.filter(|&it| function.is_safepoint(it)).collect::<Vec<_>>())?;
+    let at = answer.map_owner(pick(random, &safepoints(function))?);
     let mut entry = match pick(random, &answer.map_entries) {
         Some(elsewhere) if random.bool() => elsewhere,
         _ => {

@@ -79,13 +79,21 @@ pub fn rewritten(operand: Operand, value: Value, constraint: phinch_lir::Constra
     if operand.is_late() { new.late() } else { new.early() }
 }
 
+/// The builder adds the wholes around a clobbered part. To give it those would clobber their other parts.
+fn declared_clobbers(function: &Function, instruction: Instruction) -> RegisterSet {
+    let (machine, clobbers) = (function.machine(), *function.clobbers(instruction));
+    let spared = (*machine.registers() - clobbers).iter();
+    clobbers
+        - spared.flat_map(|it| std::iter::successors(Some(it), |&it| machine.whole(it))).collect()
+}
+
 impl Draft {
     /// A copy of `function`.
     pub fn of(function: &Function) -> Self {
         let instruction = |id| DraftInstruction {
             name: function.instruction_name(id).into(),
             operands: function.operands(id).to_vec(),
-            clobbers: *function.clobbers(id),
+            clobbers: declared_clobbers(function, id),
             is_safepoint: function.is_safepoint(id),
             is_call: function.is_call(id),
             is_return: function.is_return(id),

@@ -2,14 +2,15 @@
 //! where there is a choice it is slow and obvious.
 //!
 //! [`trial::run`] puts the pieces together: allocate a [`random_function`], verify it, [`simulate`]
-//! it, check that its maps are [exact](check_exact), then [`damage`] the answer and see that the
-//! verifier rejects whatever the simulator does.
+//! it, check that its maps are [exact](check_exact), do the same once it is [`restyle`]d, then
+//! [`damage`] the answer and see that the verifier rejects whatever the simulator does.
 
 mod damage;
 pub mod dominance;
 pub mod draft;
 mod exact;
 mod generate;
+mod restyle;
 pub mod shapes;
 mod shrink;
 mod simulate;
@@ -17,7 +18,8 @@ pub mod trial;
 
 pub use damage::{Damage, damage};
 pub use exact::check_exact;
-pub use generate::{random_function, random_machine};
+pub use generate::{Extras, random_function, random_function_with};
+pub use restyle::restyle;
 pub use shrink::shrink;
 pub use simulate::simulate;
 

@@ -107,6 +107,10 @@ fn remove<T>(items: &mut Vec<T>, index: usize) -> Option<()> {
 /// `None` if a def is tied to it.
 pub(super) fn remove_operand(operands: &mut Vec<Operand>, index: usize) -> Option<()> {
     remove(operands, index)?;
+    // The rest of its group becomes a group of its own.
+    if let Some(next) = operands.get_mut(index).filter(|it| it.constraint() == Constraint::Next) {
+        *next = rewritten(*next, next.value()?, Constraint::Register);
+    }
     for operand in operands {
         match operand.constraint() {
             Constraint::Tied(input) if usize::from(input) == index => return None,

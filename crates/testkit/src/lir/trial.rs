@@ -1,6 +1,6 @@
 //! Everything that is checked of one function, for any allocator and verifier.
 
-use super::{Damage, check_exact, damage, simulate, to_text};
+use super::{Damage, check_exact, damage, restyle, simulate, to_text};
 use fastrand::Rng;
 use phinch_lir::{Allocation, Function};
 use std::collections::BTreeMap;
@@ -26,6 +26,8 @@ pub enum Stage {
     Verify,
     /// A map lists something dead.
     Exactness,
+    /// The simulator or the verifier rejected the same answer in another style.
+    Restyle,
     /// The verifier accepted a damaged answer that the simulator caught.
     Damage,
 }
@@ -69,7 +71,7 @@ pub fn allocate(
     Ok(allocation)
 }
 
-/// As [`allocate`], and then damages the answer once in each way.
+/// As [`allocate`], and then restyles the answer, and damages it once in each way.
 pub fn run(
     subject: &mut impl Subject,
     function: &Function,
@@ -78,8 +80,14 @@ pub fn run(
 ) -> Result<(), Failure> {
     let allocation = allocate(subject, function, seed)?;
     let mut random = Rng::with_seed(seed);
+    let restyled = restyle(function, &allocation, &mut random);
+    simulate(function, &restyled, seed)
+        .and_then(|()| guarded(|| subject.verify(function, &restyled)).flatten())
+        .map_err(failure(Stage::Restyle, function, Some(&restyled)))?;
     for kind in Damage::ALL {
-        let Some(damaged) = damage(function, &allocation, kind, &mut random) else { continue };
+        let is_restyled = kind.needs_restyling() || random.bool();
+        let right = if is_restyled { &restyled } else { &allocation };
+        let Some(damaged) = damage(function, right, kind, &mut random) else { continue };
         let fail = failure(Stage::Damage, function, Some(&damaged));
         let verdict = guarded(|| subject.verify(function, &damaged)).map_err(&fail)?;
         match (simulate(function, &damaged, seed), verdict) {

@@ -1,7 +1,7 @@
 //! Numbers the pieces of the allocated code in a given order, and finds their predecessors.
 
-use crate::Input;
 use crate::buckets::Buckets;
+use crate::input::Input;
 use alloc::vec::Vec;
 use phinch_lir::{Block, Edge, Function};
 

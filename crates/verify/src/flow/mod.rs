@@ -10,7 +10,7 @@ mod tree;
 pub(crate) use graph::{Arrival, Graph, Node, Part};
 pub(crate) use tree::{Reach, Tree};
 
-use crate::Input;
+use crate::input::Input;
 use order::Order;
 
 #[derive(Clone, Debug, Default)]

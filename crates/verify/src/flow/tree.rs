@@ -55,6 +55,7 @@ impl Loop {
 }
 
 /// Where a search for the last event before a point stops.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
     /// At the event that was last in the order: it is last on every path too.
     Event,

@@ -13,19 +13,23 @@ mod plain;
 
 pub(crate) use operands::{slot_written, step};
 
+use crate::cause::Cause;
 use crate::content::Content;
 use crate::doubts::{Doubt, Doubts, Reader};
+use crate::error::Error;
 use crate::flow::{Flow, Node, Part};
+use crate::input::{Input, JOIN_LIMIT};
 use crate::registers::Registers;
+use crate::repeats::Repeats;
 use crate::slots::Slots;
 use crate::timeline::Timeline;
-use crate::{Cause, Error, Input, JOIN_LIMIT};
 use alloc::vec::Vec;
 use core::ops::Range;
 use outline::Outline;
 use phinch_lir::{Block, Class, Instruction, Location, Register, RegisterSet, Slot, Value};
 
-const RESERVED: u8 = u8::MAX;
+/// In place of the class of a register that is reserved, or that overlaps another.
+const UNUSUAL: u8 = u8::MAX;
 
 /// A reference that its safepoint's map must list outside `location`, and does not by that name.
 #[derive(Clone, Debug)]
@@ -44,12 +48,15 @@ pub(crate) struct Scan {
     pub(crate) slots: Slots,
     pub(crate) timeline: Timeline,
     pub(crate) doubts: Doubts,
+    pub(crate) repeats: Repeats,
     outline: Outline,
     tied_references: Vec<TiedReference>,
     /// What the maps of `tied_references` list.
     roots: Vec<(Location, Content)>,
-    /// The slots that one instruction defines, each with its operand.
-    defined_slots: Vec<(u32, usize)>,
+    /// The slots that one instruction or parallel move writes, each with its operand or copy.
+    written_slots: Vec<(u32, usize)>,
+    /// What one parallel move has read.
+    in_flight: Vec<(Location, Class, Content)>,
     /// The locations in which one map lists references, sorted.
     bases: Vec<Location>,
 }
@@ -64,10 +71,13 @@ impl Scan {
         self.doubts.reset(nodes);
         self.tied_references.clear();
         self.roots.clear();
+        self.repeats.reset();
         self.outline.draw(input.function);
-        let mut classes = [RESERVED; Register::COUNT];
+        let mut classes = [UNUSUAL; Register::COUNT];
         for class in machine.classes() {
             let registers = machine.preference(class).iter();
+            let registers =
+                registers.filter(|&&it| !machine.has_overlaps() || machine.overlaps(it).is_empty());
             registers.for_each(|it| classes[it.index()] = class.index() as u8);
         }
         let mut scanner = Scanner {
@@ -87,6 +97,7 @@ impl Scan {
             called: 0,
             next_move: 0,
             next_entry: 0,
+            shared_entries: 0,
             fixed_uses: None,
         };
         scanner.nodes()?;
@@ -115,7 +126,7 @@ struct Scanner<'a> {
     scan: &'a mut Scan,
     known: RegisterSet,
     allocatable: RegisterSet,
-    /// By register: the index of its class if it is allocatable, and otherwise `RESERVED`.
+    /// By register: the index of its class if the short ways may take it, and otherwise `UNUSUAL`.
     classes: [u8; Register::COUNT],
     has_scratch: bool,
     node: Node,
@@ -131,6 +142,8 @@ struct Scanner<'a> {
     next_call: usize,
     called: usize,
     next_entry: usize,
+    /// How many entries have been read for a safepoint that is not theirs.
+    shared_entries: usize,
     /// The registers of which this instruction has a fixed use.
     fixed_uses: Option<(Instruction, RegisterSet)>,
 }
@@ -244,7 +257,16 @@ impl Scanner<'_> {
         location.as_constant().filter(exists).filter(|&it| function.constant(it).is_some())
     }
 
-    fn fits(&self, slot: u32, class: Class) -> bool {
-        self.scan.slots.get(slot).size >= self.input.function.machine().slot_size(class)
+    #[inline(always)]
+    fn may_store(&self, slot: u32, class: Class) -> bool {
+        self.scan.slots.get(slot).room >= self.input.function.machine().slot_size(class)
+    }
+
+    /// Adds a register to those that are written at once. False if it overlaps one of them.
+    fn write_once(&self, written: &mut RegisterSet, register: Register) -> bool {
+        let is_apart = !written.contains(register);
+        *written = *written | *self.input.function.machine().overlaps(register);
+        written.insert(register);
+        is_apart
     }
 }

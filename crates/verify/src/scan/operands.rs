@@ -1,10 +1,11 @@
 //! Checks an instruction's constraints and runs its six steps.
 
 use super::Scanner;
+use crate::cause::Cause;
 use crate::content::Content;
 use crate::doubts::Reader;
-use crate::{Cause, Input};
-use phinch_lir::{Constraint, Instruction, Location, Operand, RegisterSet, Slot, Value};
+use crate::input::Input;
+use phinch_lir::{Constraint, Instruction, Location, Operand, Register, RegisterSet, Slot, Value};
 
 /// The slot that a def writes: its location, or the one that it fills besides its register.
 pub(crate) fn slot_written(operand: Operand, location: Location) -> Option<Slot> {
@@ -47,22 +48,24 @@ impl Scanner<'_> {
         let locations = allocation.operand_locations(function, instruction);
         let mut defined = RegisterSet::EMPTY;
         let mut is_unusual = false;
-        self.scan.defined_slots.clear();
+        self.scan.written_slots.clear();
         for (operand, (&it, &location)) in
             function.operands(instruction).iter().zip(locations).enumerate()
         {
-            if !self.meets(it, location, (function.operands(instruction), locations)) {
+            if !self.meets(operand, function.operands(instruction), locations) {
                 return Err(Cause::Constraint { operand, location });
             }
             is_unusual |= it.is_def() != it.is_late();
             let Some(value) = it.value().filter(|_| it.is_def()) else { continue };
             if let Some(register) = location.as_register() {
-                if defined.contains(register) {
+                if !self.write_once(&mut defined, register) {
+                    let shared = function.machine().with_overlaps([register].into_iter().collect());
+                    let is_shared =
+                        |at: &Location| at.as_register().is_some_and(|it| shared.contains(it));
                     let mut earlier = function.operands(instruction).iter().zip(locations);
-                    let first = earlier.position(|(it, &at)| it.is_def() && at == location);
+                    let first = earlier.position(|(it, at)| it.is_def() && is_shared(at));
                     return Err(Cause::SharedLocation { operands: [first.unwrap_or(0), operand] });
                 }
-                defined.insert(register);
                 let is_fixed =
                     matches!(it.constraint(), Constraint::Fixed(_) | Constraint::FixedAndSlot(..));
                 let is_clobbered = function.clobbers(instruction).contains(register)
@@ -73,26 +76,27 @@ impl Scanner<'_> {
             }
             if let Some(slot) = slot_written(it, location) {
                 let index = self.scan.slots.index(self.input, slot);
-                if !self.fits(index, function.class(value)) {
+                if self.scan.slots.get(index).is_forbidden {
+                    return Err(Cause::UnnamedSlot { operand, slot });
+                }
+                if !self.may_store(index, function.class(value)) {
                     return Err(Cause::SlotTooSmall { operand, slot });
                 }
-                self.scan.defined_slots.push((index, operand));
+                self.scan.written_slots.push((index, operand));
             }
         }
-        if self.scan.defined_slots.len() > 1 {
-            self.check_defined_slots()?;
+        if self.scan.written_slots.len() > 1
+            && let Some(operands) = self.scan.slots.find_overlap(&mut self.scan.written_slots)
+        {
+            return Err(Cause::SharedLocation { operands });
         }
         Ok(is_unusual)
     }
 
     #[inline]
-    fn meets(
-        &self,
-        operand: Operand,
-        location: Location,
-        (operands, locations): (&[Operand], &[Location]),
-    ) -> bool {
-        let function = self.input.function;
+    fn meets(&self, position: usize, operands: &[Operand], locations: &[Location]) -> bool {
+        let (function, operand, location) =
+            (self.input.function, operands[position], locations[position]);
         let is_in = |registers: &RegisterSet| {
             let pair = location.as_register().zip(operand.value());
             pair.is_some_and(|(it, value)| {
@@ -116,24 +120,17 @@ impl Scanner<'_> {
             Constraint::Stack => is_slot,
             Constraint::FixedSlot(slot) => location == Slot::new(slot.into()).into(),
             Constraint::Subset(it) => is_in(&(self.allocatable & *function.machine().subset(it))),
+            Constraint::Next => {
+                let number = |at: Location| at.as_register().map(Register::number);
+                is_in(&self.allocatable)
+                    && number(locations[position - 1]).map(|it| it + 1) == number(location)
+            }
             _ => false,
         };
         is_met
             || operand.accepts_constant()
                 && operand.value().is_some()
                 && self.constant(location).is_some()
-    }
-
-    /// If any two slots overlap, so do two that are neighbours by offset.
-    fn check_defined_slots(&mut self) -> Result<(), Cause> {
-        let (slots, defined) = (&self.scan.slots, &mut self.scan.defined_slots);
-        defined.sort_unstable_by_key(|&(slot, _)| (slots.get(slot).group, slots.get(slot).offset));
-        match defined.windows(2).find(|pair| slots.overlap(pair[0].0, pair[1].0)) {
-            Some(&[(_, one), (_, other)]) => {
-                Err(Cause::SharedLocation { operands: [one.min(other), one.max(other)] })
-            }
-            _ => Ok(()),
-        }
     }
 
     #[inline]
@@ -147,7 +144,8 @@ impl Scanner<'_> {
     fn write_defs(&mut self, instruction: Instruction, is_late: bool) {
         for (_, operand, value, location) in step(self.input, instruction, true, is_late) {
             if let Some(register) = location.as_register() {
-                self.scan.registers.set(register, Content::value(value));
+                let machine = self.input.function.machine();
+                self.scan.registers.overwrite(machine, register, Content::value(value));
             }
             if let Some(slot) = slot_written(operand, location) {
                 let slot = self.scan.slots.index(self.input, slot);

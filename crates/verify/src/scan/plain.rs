@@ -5,10 +5,12 @@
 //! runs over the operands of many instructions, and branches on neither.
 
 use super::Scanner;
+use crate::cause::Cause;
 use crate::content::Content;
 use crate::doubts::{Doubt, Reader};
+use crate::error::Error;
+use crate::input::Input;
 use crate::registers::SPARE;
-use crate::{Cause, Error, Input};
 use core::hint::{cold_path, select_unpredictable};
 use core::ops::Range;
 use phinch_lir::{Constraint, Instruction, Location, Operand, Register};

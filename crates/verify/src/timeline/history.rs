@@ -1,10 +1,10 @@
 //! What one slot holds at any point of a finished timeline.
 
+use super::writes::{Filed, Flanks};
 use super::{Point, Run, Timeline};
 use crate::content::Content;
 use crate::flow::{Node, Reach, Tree};
 use crate::slots::Slots;
-use core::ops::ControlFlow::{self, Break, Continue};
 
 /// The events that bear on one slot.
 #[derive(Clone, Copy)]
@@ -13,76 +13,58 @@ pub(crate) struct History<'a> {
     slots: &'a Slots,
     tree: &'a Tree,
     slot: u32,
-    /// Those of its whole group.
-    writes: &'a [(u32, Node)],
-}
-
-/// Where a search goes on after a write to a neighbour, or after a safepoint that omits the slot.
-#[derive(Clone, Copy)]
-struct Passed {
-    at: Point,
-    is_omitted: bool,
+    /// Its writes, if no other slot overlaps it.
+    own_writes: Option<&'a [Filed]>,
 }
 
 impl<'a> History<'a> {
     #[inline(always)]
     pub(crate) fn new(timeline: &'a Timeline, slots: &'a Slots, tree: &'a Tree, slot: u32) -> Self {
-        let writes = timeline.writes_by_group.get(slots.get(slot).group as usize);
-        Self { timeline, slots, tree, slot, writes }
+        Self { timeline, slots, tree, slot, own_writes: timeline.index.own(slots, slot) }
     }
 
     /// What the slot holds at a point. Where that depends on the path, the answer is the slot itself
     /// at the entry of the node given with it. Staleness is found only if `is_collected`.
     #[inline(always)]
     pub(crate) fn content(&self, at: Point, is_collected: bool) -> (Content, Node) {
-        match self.last_event(at, is_collected) {
-            Break(found) => found,
-            Continue(passed) => self.content_beyond(passed, is_collected),
-        }
-    }
-
-    #[inline(never)]
-    fn content_beyond(self, mut passed: Passed, is_collected: bool) -> (Content, Node) {
+        let Timeline { writes, index, .. } = self.timeline;
+        let mut flanks = match self.own_writes {
+            Some(list) => Flanks::within(list, at.writes),
+            None => index.overlapping(self.slots, self.slot, at.writes),
+        };
         let mut is_stale = false;
-        loop {
-            is_stale |= passed.is_omitted;
-            match self.last_event(passed.at, is_collected && !is_stale) {
-                Break((content, node)) => return (content.stale_if(is_stale), node),
-                Continue(next) => passed = next,
+        if is_collected {
+            match self.last_omission(at, flanks) {
+                (Some(Reach::Entry(node)), _) => return (Content::slot(self.slot), node),
+                (Some(Reach::Event), _) => is_stale = true,
+                (None, after) => flanks.after = after,
             }
         }
+        let before = flanks.before.map_or(Node::START, |(_, node)| node);
+        let (content, node) = match self.tree.reach(at.node, before, flanks.after) {
+            Reach::Entry(node) => (Content::slot(self.slot), node),
+            Reach::Event => {
+                let write = flanks.before.map(|(index, _)| writes[index as usize]);
+                let own = write.filter(|it| it.slot == self.slot);
+                (own.map_or(Content::NOTHING, |it| it.content), Node::START)
+            }
+        };
+        (content.stale_if(is_stale), node)
     }
 
-    /// What the last event before a point says that the slot holds, unless it leaves that open.
-    #[inline(always)]
-    fn last_event(&self, at: Point, is_collected: bool) -> ControlFlow<(Content, Node), Passed> {
+    /// How far back a search gets towards the last safepoint that omits the slot, if that is later
+    /// than the last write. Also the node of the next write or omission.
+    #[inline(never)]
+    fn last_omission(&self, at: Point, flanks: Flanks) -> (Option<Reach>, Node) {
         let Timeline { writes, safepoints, .. } = self.timeline;
-        let (earlier, later) =
-            self.writes.split_at(self.writes.partition_point(|&(index, _)| index < at.writes));
-        let write = || earlier.last().map(|&(index, _)| (index, writes[index as usize]));
-        let mut before = earlier.last().map_or(Node::START, |&(_, node)| node);
-        let mut after = later.first().map_or(Node::NONE, |&(_, node)| node);
-        let mut is_omitted = false;
-        if is_collected && !safepoints.is_empty() {
-            let Run { start, end, .. } = self.listed_around(at.safepoints);
-            is_omitted = start > write().map_or(0, |(_, write)| write.safepoints);
-            if is_omitted {
-                before = safepoints[start as usize - 1];
-            }
-            after = after.min(safepoints.get(end as usize).copied().unwrap_or(Node::NONE));
+        if safepoints.is_empty() {
+            return (None, flanks.after);
         }
-        if let Reach::Entry(node) = self.tree.reach(at.node, before, after) {
-            return Break((Content::slot(self.slot), node));
-        }
-        match write() {
-            _ if is_omitted => Continue(Passed { at, is_omitted }),
-            Some((_, write)) if write.slot == self.slot => Break((write.content, Node::START)),
-            Some((writes, write)) if !self.slots.overlap(write.slot, self.slot) => {
-                let at = Point { node: write.node, writes, safepoints: write.safepoints };
-                Continue(Passed { at, is_omitted })
-            }
-            _ => Break((Content::NOTHING, Node::START)),
-        }
+        let Run { start, end, .. } = self.listed_around(at.safepoints);
+        let after = flanks.after.min(safepoints.get(end as usize).copied().unwrap_or(Node::NONE));
+        let written = flanks.before.map_or(0, |(index, _)| writes[index as usize].safepoints);
+        let reach = || self.tree.reach(at.node, safepoints[start as usize - 1], after);
+        ((start > written).then(reach), after)
     }
 
     /// The safepoints on both sides of a point that list the slot without a break.

@@ -6,16 +6,19 @@
 //! omits it. So a value costs the same however many blocks and calls it sits through.
 
 mod history;
+mod writes;
 
 pub(crate) use history::History;
 
 use crate::buckets::Buckets;
 use crate::content::{Content, Origin};
 use crate::flow::{Node, Tree};
+use crate::input::growth;
 use crate::slots::Slots;
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
 use phinch_lir::{Class, Function};
+use writes::WriteIndex;
 
 /// A point in a node, by the numbers of writes and safepoints that the scan met before it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -72,7 +75,7 @@ struct Run {
 #[inline(always)]
 fn push<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(crate::growth(list.len()));
+        list.reserve_exact(growth(list.len()));
     }
     list.push(item);
 }
@@ -84,13 +87,12 @@ pub(crate) struct Timeline {
     runs: Vec<Run>,
     /// By slot: its last run, if that one is indeed the slot's.
     last_runs: Vec<u32>,
-    /// By group: the last sighting of any of its slots.
+    /// By cluster: the last sighting of any of its slots.
     sightings: Vec<Sighting>,
     safepoints: Vec<Node>,
     /// By node: the numbers of writes and safepoints when it ends.
     exits: Vec<(u32, u32)>,
-    /// Indices into `writes`, each with its node.
-    writes_by_group: Buckets<(u32, Node)>,
+    index: WriteIndex,
     runs_by_slot: Buckets<Run>,
 }
 
@@ -106,7 +108,7 @@ impl Timeline {
     }
 
     #[inline]
-    fn now(&self) -> Point {
+    pub(crate) fn now(&self) -> Point {
         Point {
             node: Node::new(self.exits.len()),
             writes: self.writes.len() as u32,
@@ -131,7 +133,7 @@ impl Timeline {
     ) -> Content {
         let now = self.now();
         if let Some(&Sighting { write, class: seen_as }) =
-            self.sightings.get(slots.get(slot).group as usize)
+            self.sightings.get(slots.get(slot).cluster as usize)
             && (write.slot == slot) & (seen_as == class) & tree.leads_straight(write.node, now.node)
         {
             if write.safepoints == now.safepoints {
@@ -182,7 +184,7 @@ impl Timeline {
             let none = Sighting { write: Write { slot: u32::MAX, ..write }, class };
             self.sightings.resize(slots.count(), none);
         }
-        self.sightings[slots.get(slot).group as usize] = Sighting { write, class };
+        self.sightings[slots.get(slot).cluster as usize] = Sighting { write, class };
         write
     }
 
@@ -206,6 +208,21 @@ impl Timeline {
         }
     }
 
+    /// Keeps a slot that the last map listed in every map until [`stop_listing`](Self::stop_listing).
+    pub(crate) fn keep_listing(&mut self, slot: u32) {
+        self.runs[self.last_runs[slot as usize] as usize].end = u32::MAX;
+    }
+
+    /// Makes the last map the last to list a slot that has been kept in them.
+    pub(crate) fn stop_listing(&mut self, slot: u32) {
+        self.runs[self.last_runs[slot as usize] as usize].end = self.safepoints.len() as u32;
+    }
+
+    /// The slots that have been written since a point.
+    pub(crate) fn written_since(&self, point: Point) -> impl Iterator<Item = u32> {
+        self.writes[point.writes as usize..].iter().map(|write| write.slot)
+    }
+
     /// Runs the collector, which updates only the slots listed since it last ran.
     #[inline]
     pub(crate) fn collect(&mut self) {
@@ -214,13 +231,11 @@ impl Timeline {
 
     /// Ends the scan, so that questions can be asked.
     pub(crate) fn finish(&mut self, slots: &Slots) {
-        if self.loads.is_empty() {
+        if self.loads.is_empty() && self.runs.is_empty() {
             return;
         }
         let writes = self.writes.iter().zip(0..);
-        let writes =
-            writes.map(|(it, index)| (slots.get(it.slot).group as usize, (index, it.node)));
-        self.writes_by_group.fill(slots.count(), writes);
+        self.index.fill(slots, writes.map(|(it, index)| (it.slot, (index, it.node))));
         if !self.safepoints.is_empty() {
             let runs = self.runs.iter().map(|&it| (it.slot as usize, it));
             self.runs_by_slot.fill(slots.count(), runs);

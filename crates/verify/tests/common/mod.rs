@@ -10,7 +10,10 @@ const MACHINE: &str = "machine {
   reserved int: sp thread
   scratch int: tmp
   class float 16: f0 f1
+  class half 8: h0 h1 h2
   subset low: r0 r1
+  subset even: r0 r2
+  parts f1: h0 h1
 }";
 
 /// The function with this body, on a machine that has every sort of register.

@@ -7,6 +7,7 @@ mod model;
 mod program;
 
 use model::Model;
+use phinch_lir::{Instruction, MapEntry, SharedMap};
 use phinch_verify::{Cause, Verifier};
 use program::{Probe, Program, Random};
 
@@ -48,4 +49,54 @@ fn the_verdict_on_every_read_agrees_with_data_flow_analysis() {
         }
     }
     assert!(accepted > rejected && rejected > seeds as usize);
+}
+
+#[test]
+fn a_shared_map_gets_the_verdict_of_its_copies() {
+    let seeds = std::env::var("PHINCH_SEEDS").map_or(1500, |it| it.parse().unwrap());
+    let (mut verifier, mut verdicts) = (Verifier::new(), [0, 0]);
+    for seed in 0..seeds {
+        let random = &mut Random(seed);
+        let mut program = Program::new(random);
+        let steps = program.blocks.iter_mut().skip(1).flat_map(|code| &mut code.steps);
+        steps.for_each(|step| step.map = (random.below(2) == 0).then(Vec::new));
+        let model = Model::settle(&mut program);
+        let (function, mut bare) = program.build(&[]);
+        let instructions = (0..function.instruction_count()).map(Instruction::new);
+        let safepoints: Vec<_> = instructions.filter(|&it| function.is_safepoint(it)).collect();
+        // What is right somewhere stands a fair chance of being right at a run of safepoints.
+        let is_root = |it: &Probe| {
+            model.holds(it)
+                && it.block < 2
+                && it.location.as_slot().is_some()
+                && function.is_collected(it.value)
+        };
+        let roots: Vec<_> = program.probes().filter(is_root).collect();
+        bare.map_entries.clear();
+        for _ in 0..40 {
+            let Some(root) = random.pick(&roots).filter(|_| safepoints.len() > 1) else { break };
+            let run = &safepoints[random.below(2) * random.below(safepoints.len() - 1)..];
+            let run = &run[..2 + random.below(run.len() - 1)];
+            let entry = |at| MapEntry::reference(at, root.value, root.location);
+            let (mut copied, mut shared, owner) =
+                (bare.clone(), bare.clone(), run[random.below(run.len())]);
+            copied.map_entries = run.iter().map(|&at| entry(at)).collect();
+            shared.map_entries = vec![entry(owner)];
+            shared.shared_maps = run
+                .iter()
+                .filter(|&&at| at != owner)
+                .map(|&at| SharedMap::new(at, owner))
+                .collect();
+            let is_right = verifier.verify(&function, &copied).is_ok();
+            let verdict = verifier.verify(&function, &shared);
+            assert_eq!(
+                verdict.is_ok(),
+                is_right,
+                "seed {seed}: {verdict:?}\n{}",
+                function.show_allocated(&shared)
+            );
+            verdicts[usize::from(is_right)] += 1;
+        }
+    }
+    assert!(verdicts.iter().all(|&count| count > seeds), "{verdicts:?}");
 }

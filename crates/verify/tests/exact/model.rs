@@ -83,11 +83,13 @@ impl Model {
 }
 
 fn run_moves(program: &Program, state: &mut State, moves: &Moves) {
-    for &(to, from) in moves {
-        let names = state.iter().filter(|((at, _), _)| *at == from);
-        let names: State =
-            names.map(|(&(_, name), &is_constant)| ((to, name), is_constant)).collect();
-        forget(program, state, to);
+    for parallel in moves.chunk_by(|_, next| next.with_previous) {
+        let mut names = State::new();
+        for copy in parallel {
+            let source = state.iter().filter(|((at, _), _)| *at == copy.from);
+            names.extend(source.map(|(&(_, name), &is_constant)| ((copy.to, name), is_constant)));
+        }
+        parallel.iter().for_each(|copy| forget(program, state, copy.to));
         state.extend(names);
     }
 }
@@ -110,7 +112,5 @@ fn run_step(program: &Program, state: &mut State, step: &Step) {
 }
 
 fn forget(program: &Program, state: &mut State, written: Location) {
-    let offset = |at: Location| at.as_slot().map(|slot| program.extents[slot.index()].offset);
-    let overlaps = |at| offset(at).zip(offset(written)).is_some_and(|(it, to)| it.abs_diff(to) < 8);
-    state.retain(|&(at, _), _| at != written && !overlaps(at));
+    state.retain(|&(at, _), _| !program.overlap(at, written));
 }

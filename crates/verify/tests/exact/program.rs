@@ -1,14 +1,14 @@
 //! Random allocated code without reads, to which any reads can be added.
 
 use phinch_lir::{
-    Allocation, Block, Builder, Class, Constraint, Edge, EdgeMove, Extent, Function, Kind,
-    Location, Machine, MapEntry, Move, Operand, Register, Slot, Value,
+    Allocation, Block, Builder, Class, Constraint, Edge, EdgeMove, Extent, Function, Instruction,
+    Kind, Location, Machine, MapEntry, Move, Operand, Register, Slot, Value,
 };
 
 pub(crate) struct Random(pub(crate) u64);
 
 impl Random {
-    fn below(&mut self, end: usize) -> usize {
+    pub(crate) fn below(&mut self, end: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         let mixed = (self.0 ^ self.0 >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (mixed >> 33) as usize % end
@@ -26,8 +26,8 @@ impl Random {
 /// An integer and a null reference.
 pub(crate) const CONSTANTS: [Value; 2] = [Value::new(0), Value::new(1)];
 
-/// Pairs of destination and source.
-pub(crate) type Moves = Vec<(Location, Location)>;
+/// Their `before` means nothing.
+pub(crate) type Moves = Vec<Move>;
 
 #[derive(Default)]
 pub(crate) struct Step {
@@ -74,9 +74,12 @@ impl Program {
         let slots = (0..4).map(Slot::new);
         let registers = machine.registers().iter().map(Location::register);
         let locations = registers.chain(slots.clone().map(Location::slot)).collect();
-        let stride = if random.one_in(5) { 4 } else { 8 };
-        let extents =
-            slots.map(|slot| Extent::new(slot, slot.index() as u32 * stride, 8)).collect();
+        let is_tangled = random.one_in(3);
+        let extent = |slot: Slot| match is_tangled {
+            true => Extent::new(slot, 4 * random.below(12) as u32, 8 << random.below(3)),
+            false => Extent::new(slot, 8 * slot.index() as u32, 8),
+        };
+        let extents = slots.map(extent).collect();
         let count = 1 + random.below(6) * random.below(6);
         let mut layout: Vec<usize> = (0..count).collect();
         for _ in 0..random.below(2) * random.below(count) {
@@ -107,16 +110,29 @@ impl Program {
     }
 
     fn moves(&self, random: &mut Random, calm: usize) -> Moves {
-        let mut moves = Vec::new();
+        let mut moves = Moves::new();
         while random.one_in(calm + 1) {
             let to = self.locations[random.below(7)];
             let from = match random.one_in(10) {
                 true => Location::constant(CONSTANTS[random.below(2)]),
-                false => self.locations[random.below(if to.as_slot().is_some() { 3 } else { 7 })],
+                false => self.locations[random.below(7)],
             };
-            moves.push((to, from));
+            let last = moves.chunk_by(|_, next| next.with_previous).next_back().unwrap_or(&[]);
+            let is_parallel = random.one_in(2) && !last.iter().any(|it| self.overlap(it.to, to));
+            let copy = Move::new(Instruction::default(), to, from).of_class(Class::FIRST);
+            moves.push(if is_parallel { copy.parallel() } else { copy });
         }
         moves
+    }
+
+    pub(crate) fn overlap(&self, one: Location, other: Location) -> bool {
+        let extent = |at: Location| at.as_slot().map(|slot| self.extents[slot.index()]);
+        match extent(one).zip(extent(other)) {
+            Some((one, other)) => {
+                u64::from(one.offset.max(other.offset)) < one.end().min(other.end())
+            }
+            None => one == other,
+        }
     }
 
     fn step(&mut self, random: &mut Random, calm: usize) -> Step {
@@ -181,9 +197,10 @@ impl Program {
             for (index, step) in code.steps.iter().enumerate() {
                 let mut instruction = builder.instruction();
                 let at = instruction.id();
-                allocation
-                    .moves
-                    .extend(step.moves.iter().map(|&(to, from)| Move::new(at, to, from)));
+                for mut copy in step.moves.iter().copied() {
+                    copy.before = at;
+                    allocation.moves.push(copy);
+                }
                 if let Some((location, value)) = step.def {
                     instruction.operand(Operand::write(value, Constraint::Any));
                     allocation.locations.push(location);
@@ -203,8 +220,10 @@ impl Program {
                 let exits = code.exits.iter().filter(|_| index + 1 == code.steps.len());
                 for (exit, edge) in exits.zip(&mut edges) {
                     instruction.target(Block::new(exit.target), exit.arguments.iter().copied());
-                    let moves = exit.moves.iter().map(|&(to, from)| EdgeMove::new(edge, to, from));
-                    allocation.edge_moves.extend(moves);
+                    allocation.edge_moves.extend(exit.moves.iter().map(|it| {
+                        let copy = EdgeMove::new(edge, it.to, it.from).of_class(Class::FIRST);
+                        if it.with_previous { copy.parallel() } else { copy }
+                    }));
                 }
             }
         }

@@ -37,6 +37,7 @@ const MARKS = {
     19: "brings v1 to r0",
     20: "needs v0",
   },
+  "../cases/pairs-and-parts.lir": { 18: "d0 overlaps f1", 19: "needs v2 in f1" },
   "../cases/two-mistakes.hir": { 21: "f64", 25: "f64" },
   "../cases/unset-and-mistyped.hir": { 9: "%t", 10: "f64" },
   "../cases/refine-integer-to-object.hir": { 10: "refine" },

@@ -1,6 +1,35 @@
 //! What one random function may contain.
 
+use crate::lir::one_in;
 use fastrand::Rng;
+
+/// What may be drawn besides the features that every allocator has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extras {
+    /// Classes of up to 64 registers, rather than 16.
+    pub wide: bool,
+    /// Operands that need consecutive registers.
+    pub groups: bool,
+    /// Registers that are parts of others.
+    pub overlaps: bool,
+}
+
+impl Extras {
+    /// None of them.
+    pub const NONE: Self = Self { wide: false, groups: false, overlaps: false };
+    /// All of them.
+    pub const ALL: Self = Self { wide: true, groups: true, overlaps: true };
+
+    /// Those of them that one seed has.
+    pub(super) fn draw(self, random: &mut Rng) -> Self {
+        let mut keep = |is_allowed: bool, rarity| is_allowed && one_in(random, rarity);
+        Self {
+            wide: keep(self.wide, 6),
+            groups: keep(self.groups, 4),
+            overlaps: keep(self.overlaps, 4),
+        }
+    }
+}
 
 macro_rules! features {
     ($($(#[$doc:meta])* $name:ident,)*) => {

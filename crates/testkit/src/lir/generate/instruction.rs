@@ -3,55 +3,13 @@
 //! Each operand first gets a place that conflicts with no other's: the witness. Its constraint is
 //! then one that the place meets, and the witness is thrown away.
 
+use super::witness::{Place, Witness};
 use super::{Generator, class_of};
 use crate::lir::draft::{DraftInstruction, rewritten};
 use crate::lir::{one_in, pick};
-use phinch_lir::{Class, Constraint, Kind, Operand, Register, RegisterSet, Value};
+use phinch_lir::{Class, Constraint, Kind, Operand, RegisterSet, Value};
 
 const FIXED_SLOTS: u16 = 4;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Register(Register),
-    FixedSlot(u16),
-    /// The slot first taken by the operand at this position.
-    SpillSlot(usize),
-    Constant,
-}
-
-/// One instruction's operands so far, and the places that they take.
-#[derive(Default)]
-struct Witness {
-    instruction: DraftInstruction,
-    /// An operand's position and a place that it takes. `fixed(r, sN)` takes two.
-    places: Vec<(usize, Place)>,
-    /// The instruction's clobbers and the scratch registers.
-    lost: RegisterSet,
-}
-
-impl Witness {
-    fn allows(&self, new: Operand, place: Place) -> bool {
-        let may_share = |old: Operand| match (old.is_def(), new.is_def()) {
-            (false, false) => old.value() == new.value(),
-            (true, true) => false,
-            (false, true) => !old.is_late() && new.is_late(),
-            (true, false) => old.is_late() && !new.is_late(),
-        };
-        let outlasts_clobbers = new.is_def() != new.is_late();
-        let mut sharers = self.places.iter().filter(|&&(_, taken)| taken == place);
-        !(outlasts_clobbers && self.is_clobbered(place))
-            && sharers.all(|&(position, _)| may_share(self.instruction.operands[position]))
-    }
-
-    fn is_clobbered(&self, place: Place) -> bool {
-        matches!(place, Place::Register(it) if self.lost.contains(it))
-    }
-
-    fn add(&mut self, operand: Operand, place: Place) {
-        self.places.push((self.instruction.operands.len(), place));
-        self.instruction.operands.push(operand);
-    }
-}
 
 impl Generator {
     /// An instruction that reads some of `available`.
@@ -61,12 +19,9 @@ impl Generator {
         available: &[Value],
         may_define: bool,
     ) -> DraftInstruction {
-        let mut witness = Witness::default();
-        witness.instruction.name = name.into();
-        if self.features.clobbers && one_in(&mut self.random, 5) {
-            witness.instruction.clobbers = self.clobbers();
-        }
-        witness.lost = witness.instruction.clobbers | *self.draft.machine.scratch();
+        let has_clobbers = self.features.clobbers && one_in(&mut self.random, 5);
+        let clobbers = if has_clobbers { self.clobbers() } else { RegisterSet::EMPTY };
+        let mut witness = Witness::new(&self.draft.machine, name, clobbers);
         let rarity = if witness.instruction.clobbers.is_empty() { 6 } else { 2 };
         witness.instruction.is_safepoint =
             self.features.references && one_in(&mut self.random, rarity);
@@ -75,7 +30,8 @@ impl Generator {
             witness.instruction.is_return = name == "ret" && self.random.bool();
         }
 
-        let registers = self.draft.machine.allocatable().len().min(16);
+        let registers =
+            self.draft.machine.allocatable().len().min(if self.extras.wide { 64 } else { 16 });
         let is_tight = self.features.tight && one_in(&mut self.random, 4);
         let (most_uses, most_defs) = if is_tight { (registers * 2, registers + 2) } else { (3, 2) };
         let uses = self.random.usize(..=most_uses);
@@ -85,7 +41,9 @@ impl Generator {
             self.random.shuffle(&mut roles);
         }
         for is_def in roles {
-            if is_def {
+            if self.extras.groups && one_in(&mut self.random, 4) {
+                self.add_group(&mut witness, available, is_def);
+            } else if is_def {
                 self.add_def(&mut witness, available);
             } else {
                 self.add_use(&mut witness, available);
@@ -238,8 +196,11 @@ impl Generator {
     }
 
     fn shuffle_operands(&mut self, operands: &mut Vec<Operand>) {
-        let mut order: Vec<usize> = (0..operands.len()).collect();
-        self.random.shuffle(&mut order);
+        let positions: Vec<usize> = (0..operands.len()).collect();
+        let is_grouped = |_: &usize, &next: &usize| operands[next].constraint() == Constraint::Next;
+        let mut groups: Vec<_> = positions.chunk_by(is_grouped).collect();
+        self.random.shuffle(&mut groups);
+        let order = groups.concat();
         let moved = |&old: &usize| match (operands[old].constraint(), operands[old].value()) {
             (Constraint::Tied(input), Some(value)) => {
                 let input = order.iter().take_while(|&&it| it != usize::from(input)).count();

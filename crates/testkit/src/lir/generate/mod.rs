@@ -6,10 +6,12 @@
 
 mod features;
 mod graph;
+mod group;
 mod instruction;
 mod machine;
+mod witness;
 
-pub use machine::random_machine;
+pub use features::Extras;
 
 use super::dominance::{reach, strict_dominators};
 use super::draft::{Draft, DraftBlock, DraftInstruction};
@@ -20,11 +22,17 @@ use phinch_lir::{Block, Class, Constraint, Function, Instruction, Kind, Operand,
 
 /// The function of this seed, on a machine of its own: from one instruction to a few hundred.
 pub fn random_function(seed: u64) -> Function {
+    random_function_with(seed, Extras::NONE)
+}
+
+/// As [`random_function`], but some seeds have some of `extras`.
+pub fn random_function_with(seed: u64, extras: Extras) -> Function {
     let mut random = Rng::with_seed(seed);
     // Neighbouring seeds start from neighbouring states, so step away from them first.
     let mut random = random.fork();
     let features = Features::new(&mut random);
-    let machine = random_machine(&mut random);
+    let extras = extras.draw(&mut random);
+    let machine = machine::random_machine(&mut random, extras);
     let most_blocks = [1, 3, 5, 5, 8, 8, 14, 32][random.usize(..8)];
     let size = random.usize(1..=most_blocks);
     let successors = graph::random_graph(&mut random, &features, size);
@@ -50,8 +58,15 @@ pub fn random_function(seed: u64) -> Function {
         constants: Vec::new(),
         random,
         features,
+        extras,
         draft,
     };
+    if extras.wide {
+        // It takes more values than usual to fill so many registers.
+        generator.most_instructions *= 3;
+        generator.most_parameters *= 3;
+        generator.window = generator.window.saturating_mul(4);
+    }
     generator.function(&successors, &blocks);
     generator.draft.build().unwrap_or_else(|error| panic!("the generator is wrong: {error}"))
 }
@@ -59,6 +74,7 @@ pub fn random_function(seed: u64) -> Function {
 struct Generator {
     random: Rng,
     features: Features,
+    extras: Extras,
     draft: Draft,
     constants: Vec<Value>,
     most_instructions: usize,

@@ -7,6 +7,8 @@
 mod rules;
 mod storage;
 
+pub(super) use storage::overlap;
+
 use fastrand::Rng;
 use phinch_lir::{
     Allocation, Block, Constraint, DebugLocation, Edge, Function, Instruction, Kind, Location,
@@ -89,9 +91,7 @@ impl Run<'_> {
                 self.instruction(at).map_err(|fault| (at, fault))?;
             }
             let Some(edge) = choose(block) else { break };
-            for copy in self.allocation.moves_on(edge) {
-                self.storage.write(copy.to, self.storage.read(copy.from));
-            }
+            self.storage.run(&rules::moves_on(function, self.allocation, edge));
             block = function.target(edge);
             let arguments = function.arguments(edge).iter();
             let arguments: Vec<_> = arguments.map(|it| self.meaning[it.index()]).collect();
@@ -103,16 +103,14 @@ impl Run<'_> {
     }
 
     fn instruction(&mut self, at: Instruction) -> Result<(), String> {
-        for copy in self.allocation.moves_before(at) {
-            self.storage.write(copy.to, self.storage.read(copy.from));
-        }
+        self.storage.run(self.allocation.moves_before(at));
         let runs = self.allocation.debug_locations.iter();
         runs.filter(|it| (it.start..it.end).contains(&at))
             .try_for_each(|run| self.debug_location(run, at))?;
         self.write_defs(at, false);
         self.read_uses(at, false)?;
         for register in (*self.function.clobbers(at) | *self.function.machine().scratch()).iter() {
-            self.storage.write(register.into(), None);
+            self.storage.clobber(register);
         }
         if self.function.is_safepoint(at) {
             self.check_tied_references(at)?;

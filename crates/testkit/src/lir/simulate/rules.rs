@@ -1,25 +1,46 @@
 //! The rules that can be checked without running: constraints, and what a move may be.
 
+use super::overlap;
 use phinch_lir::{
-    Allocation, Constraint, Edge, Function, Instruction, Location, Operand, Register, Site, Slot,
+    Allocation, Constraint, Edge, Function, Instruction, Location, Move, Operand, Register, Site,
+    Slot,
 };
 
 pub(super) fn check(function: &Function, allocation: &Allocation) -> Result<(), String> {
     lists(function, allocation)?;
     let within = |at, fault| format!("{}: {fault}", Site::at(function, at));
-    for at in (0..function.instruction_count()).map(Instruction::new) {
-        instruction(function, allocation, at).map_err(|fault| within(at, fault))?;
+    let unnamed = unnamed_slots(function);
+    let is_forbidden = |it| unnamed.iter().any(|&slot| overlap(function, allocation, it, slot));
+    let instructions = (0..function.instruction_count()).map(Instruction::new);
+    for at in instructions.clone() {
+        instruction(function, allocation, at, is_forbidden).map_err(|fault| within(at, fault))?;
     }
-    let moves = allocation.moves.iter().map(|it| (it.before, it.to, it.from));
     let on_edges =
-        allocation.edge_moves.iter().map(|it| (after(function, it.edge), it.to, it.from));
-    for (before, to, from) in moves.chain(on_edges) {
-        copy(function, before, to, from).map_err(|fault| {
-            let (to, from) = (function.show_location(to), function.show_location(from));
-            within(before, format!("`move {to} <- {from}` {fault}"))
-        })?;
+        (0..function.edge_count()).map(|it| moves_on(function, allocation, Edge::new(it)));
+    for moves in instructions.map(|at| allocation.moves_before(at).to_vec()).chain(on_edges) {
+        for parallel in moves.chunk_by(|_, next| next.with_previous) {
+            for (position, &it) in parallel.iter().enumerate() {
+                let is_shared = |other: &Move| overlap(function, allocation, it.to, other.to);
+                copy(function, it)
+                    .and(require(!is_forbidden(it.to), "writes a slot that is the client's alone"))
+                    .and(require(
+                        !parallel[..position].iter().any(is_shared),
+                        "writes one place twice",
+                    ))
+                    .map_err(|fault| {
+                        within(it.before, format!("`{}` {fault}", function.show_moves(parallel)))
+                    })?;
+            }
+        }
     }
     Ok(())
+}
+
+/// The client's slots that no operand is fixed to.
+fn unnamed_slots(function: &Function) -> Vec<Location> {
+    let names = |slot: usize, operand: &Operand| matches!(operand.constraint(), Constraint::FixedSlot(it) | Constraint::FixedAndSlot(_, it) if usize::from(it) == slot);
+    let is_unnamed = |&slot: &usize| !function.all_operands().iter().any(|it| names(slot, it));
+    (0..function.fixed_slot_count()).filter(is_unnamed).map(|it| Slot::new(it).into()).collect()
 }
 
 /// The slot that a def writes besides its location.
@@ -30,8 +51,10 @@ pub(super) fn second_location(operand: Operand) -> Option<Location> {
     }
 }
 
-fn after(function: &Function, edge: Edge) -> Instruction {
-    function.first_instruction(function.target(edge))
+/// The moves on an edge, as if they stood before the instruction that it leads to.
+pub(super) fn moves_on(function: &Function, allocation: &Allocation, edge: Edge) -> Vec<Move> {
+    let next = function.first_instruction(function.target(edge));
+    allocation.moves_on(edge).iter().map(|it| it.before(next)).collect()
 }
 
 fn require(holds: bool, fault: &str) -> Result<(), String> {
@@ -58,6 +81,17 @@ fn lists(function: &Function, allocation: &Allocation) -> Result<(), String> {
             && map_entries.iter().all(|it| it.value.index() < function.value_count()),
         "the map entries are out of order or range",
     )?;
+    let has_entries = |at| map_entries.iter().any(|it| it.at == at);
+    require(
+        allocation.shared_maps.is_sorted_by(|a, b| a.at < b.at)
+            && allocation.shared_maps.iter().all(|it| {
+                exists(it.at)
+                    && function.is_safepoint(it.at)
+                    && !has_entries(it.at)
+                    && has_entries(it.owner)
+            }),
+        "the shared maps are out of order, or are no maps",
+    )?;
     require(extents.is_sorted_by(|a, b| a.slot < b.slot), "the extents are out of order")?;
     require(
         debug_locations.is_sorted_by(|a, b| (a.label, a.end) <= (b.label, b.start))
@@ -70,16 +104,18 @@ fn instruction(
     function: &Function,
     allocation: &Allocation,
     at: Instruction,
+    is_forbidden: impl Fn(Location) -> bool,
 ) -> Result<(), String> {
     let locations = allocation.operand_locations(function, at);
     let mut written = Vec::new();
-    for (&operand, &location) in function.operands(at).iter().zip(locations) {
+    for (position, (&operand, &location)) in function.operands(at).iter().zip(locations).enumerate()
+    {
         let fault = |cause: &str| {
             let (operand, location) =
                 (function.show_operand(operand), function.show_location(location));
             Err(format!("`{operand}` = {location} {cause}"))
         };
-        if !meets(function, operand, location, locations) {
+        if !meets(function, operand, position, locations) {
             return fault("breaks its constraint");
         }
         if operand.is_use() {
@@ -104,7 +140,10 @@ fn instruction(
             return fault("is clobbered");
         }
         for place in [location].into_iter().chain(second_location(operand)) {
-            if written.contains(&place) {
+            if is_forbidden(place) {
+                return fault("writes a slot that is the client's alone");
+            }
+            if written.iter().any(|&it| overlap(function, allocation, it, place)) {
                 return fault("shares a location with another def");
             }
             written.push(place);
@@ -113,7 +152,8 @@ fn instruction(
     Ok(())
 }
 
-fn meets(function: &Function, operand: Operand, location: Location, all: &[Location]) -> bool {
+fn meets(function: &Function, operand: Operand, position: usize, all: &[Location]) -> bool {
+    let location = all[position];
     if let Some(constant) = location.as_constant() {
         return operand.accepts_constant()
             && operand.value() == Some(constant)
@@ -135,16 +175,16 @@ fn meets(function: &Function, operand: Operand, location: Location, all: &[Locat
         }
         Constraint::FixedSlot(slot) => location == Slot::new(slot.into()).into(),
         Constraint::Tied(input) => location == all[usize::from(input)],
+        Constraint::Next => {
+            let pair = all[position - 1].as_register().zip(register);
+            is_in(machine.allocatable())
+                && pair.is_some_and(|(low, high)| low.number() + 1 == high.number())
+        }
         other => unimplemented!("the simulator does not know {other:?}"),
     }
 }
 
-fn copy(
-    function: &Function,
-    before: Instruction,
-    to: Location,
-    from: Location,
-) -> Result<(), String> {
+fn copy(function: &Function, Move { before, to, from, class, .. }: Move) -> Result<(), String> {
     let machine = function.machine();
     let exists = |location: Location| match (location.as_register(), location.as_constant()) {
         (Some(register), _) => machine.registers().contains(register),
@@ -154,7 +194,11 @@ fn copy(
     require(exists(to) && exists(from), "names a location that does not exist")?;
     require(to.as_constant().is_none(), "writes a constant")?;
     let Some(target) = to.as_register() else {
-        return require(from.as_slot().is_none(), "goes from a slot to a slot");
+        let has_class = machine.classes().any(|it| Some(it) == class);
+        return require(
+            from.as_slot().is_none() || has_class,
+            "goes from a slot to a slot as no class",
+        );
     };
     let class = from.as_register().map(Register::class);
     let class = class.or(from.as_constant().map(|it| function.class(it)));

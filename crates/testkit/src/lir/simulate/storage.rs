@@ -1,6 +1,30 @@
 //! The simulated registers and stack.
 
-use phinch_lir::{Allocation, Class, Function, Location, Register, Slot, Value};
+use phinch_lir::{Allocation, Class, Function, Location, Move, Register, Slot, Value};
+use std::iter::successors;
+
+/// Whether two locations are the same or share storage.
+pub(in crate::lir) fn overlap(
+    function: &Function,
+    allocation: &Allocation,
+    one: Location,
+    other: Location,
+) -> bool {
+    let extent = |it: Location| allocation.extent(it.as_slot()?);
+    match (one.as_register().zip(other.as_register()), extent(one).zip(extent(other))) {
+        (Some((one, other)), _) => {
+            is_inside(function, one, other) || is_inside(function, other, one)
+        }
+        (_, Some((one, other))) => {
+            u64::from(one.offset.max(other.offset)) < one.end().min(other.end())
+        }
+        _ => one == other,
+    }
+}
+
+fn is_inside(function: &Function, part: Register, whole: Register) -> bool {
+    successors(Some(part), |&it| function.machine().whole(it)).any(|it| it == whole)
+}
 
 /// What a value is on one run. Every def that executes makes a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +58,8 @@ pub(super) struct Storage<'a> {
     contents: Vec<Option<Content>>,
     /// By slot: its size, and the other slots that share a byte with it.
     slots: Vec<(u32, Vec<Slot>)>,
+    /// Each part with each register that it is in.
+    parts: Vec<(Register, Register)>,
 }
 
 impl<'a> Storage<'a> {
@@ -50,7 +76,12 @@ impl<'a> Storage<'a> {
                 slots[other.slot.index()].1.push(extent.slot);
             }
         }
-        Self { function, contents: vec![None; Register::COUNT + count], slots }
+        let machine = function.machine();
+        let around = |part| {
+            successors(machine.whole(part), |&it| machine.whole(it)).map(move |it| (part, it))
+        };
+        let parts = machine.registers().iter().flat_map(around).collect();
+        Self { function, contents: vec![None; Register::COUNT + count], slots, parts }
     }
 
     pub(super) fn clear(&mut self) {
@@ -64,11 +95,36 @@ impl<'a> Storage<'a> {
         }
     }
 
+    /// Empties one register and no other: an instruction's clobbers name all that it destroys.
+    pub(super) fn clobber(&mut self, register: Register) {
+        self.contents[register.index()] = None;
+    }
+
+    /// Runs the moves at one place.
+    pub(super) fn run(&mut self, moves: &[Move]) {
+        for parallel in moves.chunk_by(|_, next| next.with_previous) {
+            let carried = |copy: &Move| {
+                let class = copy.to.as_slot().and(copy.from.as_slot()).and(copy.class);
+                let fits = |it: &Content| {
+                    class.is_none_or(|class| class == self.function.class(it.datum.origin))
+                };
+                self.read(copy.from).filter(fits)
+            };
+            let contents: Vec<_> = parallel.iter().map(carried).collect();
+            parallel.iter().zip(contents).for_each(|(copy, content)| self.write(copy.to, content));
+        }
+    }
+
     /// What does not fit, in a register of another class or too small a slot, is lost.
     pub(super) fn write(&mut self, location: Location, mut content: Option<Content>) {
         let class = content.map_or(Class::FIRST, |it| self.function.class(it.datum.origin));
         if location.as_register().is_some_and(|it| it.class() != class) {
             content = None;
+        }
+        for &(part, whole) in &self.parts {
+            if location == part.into() || location == whole.into() {
+                (self.contents[part.index()], self.contents[whole.index()]) = (None, None);
+            }
         }
         if let Some((size, overlapping)) =
             location.as_slot().and_then(|it| self.slots.get(it.index()))
