@@ -31,6 +31,9 @@ pub(crate) struct CodeOptions {
     /// Allocate at most N registers of each class
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(3..))]
     registers: Option<u16>,
+    /// Decode the finished code, and hold it against the allocation
+    #[arg(long)]
+    check_code: bool,
 }
 
 impl CodeOptions {
@@ -48,6 +51,7 @@ impl CodeOptions {
         (self.target.into_iter().fold(Options::new(), Options::target))
             .optimize(!self.no_optimize)
             .object_model(heap.layout().clone())
+            .check_code(self.check_code)
             .portable(self.portable)
             .frame_pointers(self.frame_pointers)
             .register_limit(self.registers.map_or(usize::MAX, usize::from))

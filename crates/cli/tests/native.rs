@@ -45,8 +45,12 @@ fn scratch(name: &str) -> String {
 
 #[test]
 fn every_program_gives_its_stated_results_in_every_mode() {
-    let modes =
-        ["", "--gc-stress", "--gc-stress --registers 3 --portable --frame-pointers", "--interpret"];
+    let modes = [
+        "",
+        "--gc-stress",
+        "--gc-stress --registers 3 --portable --frame-pointers --check-code",
+        "--interpret",
+    ];
     let mut count = 0;
     for source in programs() {
         for line in source.lines().filter_map(|line| line.strip_prefix("; run:")) {

@@ -1,6 +1,8 @@
 //! The list of processors, and the one door to each.
 
 use crate::aarch64::{self, Aarch64};
+#[cfg(feature = "check-code")]
+use crate::audit::{Audited, Auditor, CodeFault, Finished};
 use crate::code::Code;
 use crate::convention::Convention;
 use crate::emit::{self, Encode};
@@ -12,7 +14,7 @@ use crate::lower::{self, Select};
 use crate::options::Options;
 use crate::survey::Survey;
 use crate::target::Target;
-use crate::trace::Trace;
+use crate::trace::{Piece, Trace};
 use crate::x64::{self, X64};
 use phinch_hir::ControlFlow;
 use phinch_lir as lir;
@@ -53,14 +55,26 @@ pub(crate) trait Backend: Send + Sync {
         allocation: &lir::Allocation,
     ) -> Result<Code, Error>;
 
+    /// Where each piece of the code that it emitted last starts.
+    fn pieces(&self) -> Vec<(u32, Piece)>;
+
+    #[cfg(feature = "check-code")]
+    fn check(&mut self, finished: Finished<'_>) -> Result<(), CodeFault>;
+
     fn trace(&self, survey: &Survey, flow: &ControlFlow) -> Trace;
 }
+
+// Without the check, a processor needs no rules for it.
+#[cfg(not(feature = "check-code"))]
+use crate::instruction::Processor as Audited;
 
 #[derive(Default)]
 struct Passes<P: Encode> {
     selection: Selection<P>,
     lowering: lower::Buffers,
     emission: emit::Buffers<P>,
+    #[cfg(feature = "check-code")]
+    auditor: Auditor,
 }
 
 impl<P: Encode> Passes<P>
@@ -72,7 +86,7 @@ where
     }
 }
 
-impl<P: Select + Encode> Backend for Passes<P>
+impl<P: Select + Encode + Audited> Backend for Passes<P>
 where
     Self: Send + Sync,
 {
@@ -89,12 +103,21 @@ where
         emit::run(input, &self.selection, lowered, allocation, &mut self.emission)
     }
 
+    fn pieces(&self) -> Vec<(u32, Piece)> {
+        self.emission.pieces()
+    }
+
+    #[cfg(feature = "check-code")]
+    fn check(&mut self, finished: Finished<'_>) -> Result<(), CodeFault> {
+        self.auditor.check(&self.selection, finished)
+    }
+
     fn trace(&self, survey: &Survey, flow: &ControlFlow) -> Trace {
         Trace {
             values: self.lowering.lowered_values(survey),
             blocks: flow.order().to_vec(),
             instructions: self.selection.instructions.iter().map(|it| it.1).collect(),
-            code: self.emission.pieces(),
+            code: self.pieces(),
         }
     }
 }

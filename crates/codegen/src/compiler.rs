@@ -45,7 +45,7 @@ pub struct PhaseTimes {
     pub lower: Duration,
     /// Allocating registers.
     pub allocate: Duration,
-    /// Verifying the allocation.
+    /// Verifying the allocation, and checking the code if that was asked for.
     pub verify: Duration,
     /// Writing the code and its tables.
     pub emit: Duration,
@@ -155,7 +155,36 @@ impl Compiler {
 
         let code = self.backend.emit(input, lowered, allocation);
         lap(&mut clock, &mut self.times.emit);
+        #[cfg(feature = "check-code")]
+        if let (true, Ok(code)) = (self.options.check_code, &code) {
+            self.check_code(func, code, &self.backend.pieces()).map_err(Error::internal)?;
+            lap(&mut clock, &mut self.times.verify);
+        }
         code
+    }
+
+    /// Holds code against the function last compiled.
+    #[cfg(feature = "check-code")]
+    pub(crate) fn check_code(
+        &mut self,
+        func: &Function,
+        code: &Code,
+        starts: &[(u32, crate::trace::Piece)],
+    ) -> Result<(), crate::audit::CodeFault> {
+        let lowered = self.builder.finish().expect("it has been compiled");
+        let (allocation, convention) = (self.allocator.allocation(), self.setting.convention);
+        let chains = self.options.frame_pointers || convention.chains_frames;
+        let isa = backend::support(code.target).isa;
+        self.backend.check(crate::audit::Finished {
+            func,
+            code,
+            starts,
+            lowered,
+            allocation,
+            convention,
+            isa,
+            chains,
+        })
     }
 
     /// The machine instructions of the function last lowered, and their allocation, to print or

@@ -25,6 +25,8 @@
 #![forbid(unsafe_code)]
 
 mod aarch64;
+#[cfg(feature = "check-code")]
+mod audit;
 mod backend;
 mod code;
 mod compiler;
@@ -54,6 +56,8 @@ mod trace;
 mod type_test;
 mod x64;
 
+#[cfg(feature = "check-code")]
+pub use audit::{CodeFault, CodeFaultKind};
 pub use code::Code;
 pub use compiler::{Compiler, PhaseTimes};
 pub use error::Error;

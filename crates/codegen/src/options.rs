@@ -17,6 +17,7 @@ pub struct Options {
     pub(crate) inline_small_callees: bool,
     pub(crate) inliner: Option<Arc<Inliner>>,
     pub(crate) verify: bool,
+    pub(crate) check_code: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
     pub(crate) register_limit: usize,
@@ -33,6 +34,7 @@ impl Default for Options {
             inline_small_callees: false,
             inliner: None,
             verify: true,
+            check_code: false,
             portable: false,
             frame_pointers: false,
             register_limit: usize::MAX,
@@ -83,6 +85,14 @@ impl Options {
         Self { verify, ..self }
     }
 
+    /// Whether to decode the finished code, and hold it and its tables against the allocation. A
+    /// [`CodeFault`](crate::CodeFault) is a bug in Phinch, and comes as an
+    /// [`Error::Internal`](crate::Error::Internal).
+    #[cfg(feature = "check-code")]
+    pub fn check_code(self, check_code: bool) -> Self {
+        Self { check_code, ..self }
+    }
+
     /// Whether to keep to the instructions of x86-64-v2, whatever this processor has. Code for
     /// AArch64 always keeps to Armv8.0.
     pub fn portable(self, portable: bool) -> Self {
@@ -120,6 +130,7 @@ impl fmt::Debug for Options {
             .field("optimize", &self.optimize)
             .field("inline_small_callees", &self.inline_small_callees)
             .field("verify", &self.verify)
+            .field("check_code", &self.check_code)
             .field("portable", &self.portable)
             .field("frame_pointers", &self.frame_pointers)
             .field("register_limit", &self.register_limit)

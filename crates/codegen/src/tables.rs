@@ -162,6 +162,11 @@ impl Tables {
         Some(Site { is_lean: is_lean != 0, lists: Reader(lists) })
     }
 
+    #[cfg(feature = "check-code")]
+    pub(crate) fn site_offsets(&self) -> impl Iterator<Item = u32> {
+        self.sites.iter().map(|site| site.0)
+    }
+
     /// Every origin, after its offset.
     pub(crate) fn origins(&self) -> impl Iterator<Item = (u32, Origin)> {
         let (mut reader, mut last) = (Reader(&self.origins), [0; 3]);

@@ -19,7 +19,7 @@ pub struct Trace {
 }
 
 /// What a stretch of code is for. It may be empty. This is no part of the stable interface.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Piece {
     /// The start of a block.
     Block(lir::Block),

@@ -49,6 +49,8 @@ pub use phinch_codegen::{
     Code, Compiler, Error, InvalidTag, ObjectModel, Options, PhaseTimes, Tag, Target,
     UnknownTarget, compile_module, limits,
 };
+#[cfg(feature = "check-code")]
+pub use phinch_codegen::{CodeFault, CodeFaultKind};
 #[doc(hidden)]
 pub use phinch_codegen::{Piece, Trace};
 #[cfg(target_os = "linux")]

@@ -1,7 +1,8 @@
 //! Random programs give the interpreter's results on the real heap, however much of them is compiled.
+//! Their bytes are checked too, for this machine and for those on which they cannot run here.
 
 use phinch_hir::{Context, TrapCode};
-use phinch_jit::{Options, compile_module};
+use phinch_jit::{Options, Target, compile_module};
 use phinch_runtime::{Heap, HeapOptions, Instance};
 use phinch_testkit::hir::{RandomProgram, World};
 use phinch_testkit::target::guard_page;
@@ -21,15 +22,21 @@ fn random_programs_agree_with_the_sandbox() {
         // Only compiled code survives a guard page.
         let faults = wanted.as_ref().is_err_and(|it| it.0 == TrapCode::OutOfBounds.into());
 
+        let others = Target::ALL.iter().filter(|&&it| Some(it) != Target::HOST);
+        let mut others = others.cycle().skip((seed % 4) as usize);
+
         // The small heap collects in the middle of a buffer's life, which stress never does.
         for (stress, registers) in [(false, 3), (true, 3), (false, 16), (true, 16)] {
             let heap_options = HeapOptions::new().stress(stress).initial_size(64);
             let heap = Heap::new(module.types(), &heap_options);
             let options = Options::new().object_model(heap.layout().clone());
             let options = options.register_limit(registers).portable(seed % 5 == 0);
+            let options = options.frame_pointers(seed % 7 == 0).check_code(true);
             let setting = format!("seed {seed}, stress {stress}, {registers} registers");
-            let code = compile_module(&mut module, &options.frame_pointers(seed % 7 == 0));
-            let mut code = code.expect(&setting);
+            let target = others.next().unwrap();
+            let elsewhere = compile_module(&mut module.clone(), &options.clone().target(*target));
+            elsewhere.unwrap_or_else(|error| panic!("{setting}, {target}: {error}"));
+            let mut code = compile_module(&mut module, &options).expect(&setting);
             if stress && !faults && seed % 3 == 0 && seed % 2 == u64::from(registers == 3) {
                 code.retain(|code| (seed / 3) >> (code.function().index() % 5) & 1 == 0);
             }

@@ -1,10 +1,11 @@
 //! Whatever parses is checked and put into SSA form, or has faults. What passes the checker still
-//! does when printed or simplified, compiles, and computes what the interpreter does.
+//! does when printed or simplified, compiles to bytes that pass their check on both processors,
+//! and computes what the interpreter does.
 
 #![no_main]
 
 use phinch::hir::{Context, Datum, FuncId, Interpreter, Module, Sandbox};
-use phinch::jit::{self, Error, Options, Program};
+use phinch::jit::{self, Error, Options, Program, Target};
 
 fn passes(module: &Module) -> bool {
     module.functions().all(|func| Context::new().check(module, func).is_ok())
@@ -26,7 +27,14 @@ fn check(source: &str) {
     functions.for_each(|func| context.simplify(env, func));
     assert!(passes(&simplified), "{simplified}");
 
-    let options = Options::new().register_limit(3 + source.len() % 16);
+    let options = Options::new().register_limit(3 + source.len() % 16).check_code(true);
+    let others = Target::ALL.iter().filter(|&&it| Some(it) != Target::HOST);
+    for &target in others {
+        match jit::compile_module(&mut module.clone(), &options.clone().target(target)) {
+            Ok(_) | Err(Error::Refused { .. }) => {}
+            Err(error) => panic!("{target}: {error}"),
+        }
+    }
     let (mut compiled, program) = (module.clone(), Program::new().unwrap());
     match jit::compile_module(&mut compiled, &options) {
         // Code that reaches memory is not installed, and so never runs.

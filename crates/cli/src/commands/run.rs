@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Use the interpreter instead of compiling
-    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "target", "no_optimize", "no_inline", "portable", "frame_pointers", "registers"])]
+    #[arg(long, conflicts_with_all = ["heap_limit", "perf_map", "target", "no_optimize", "no_inline", "portable", "frame_pointers", "registers", "check_code"])]
     interpret: bool,
     /// Collect, and move every object, at every safepoint
     #[arg(long)]

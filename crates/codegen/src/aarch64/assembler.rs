@@ -56,8 +56,8 @@ impl<R> Right<R> {
 /// A kind of load or store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Transfer {
-    pub(super) size: Size,
-    pub(super) way: Way,
+    pub(crate) size: Size,
+    pub(crate) way: Way,
 }
 
 /// The bits that stand for each, from bit 22 up.

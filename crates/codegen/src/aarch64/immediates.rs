@@ -24,6 +24,11 @@ impl Amount {
         Self::new(bits & size.mask()).zip(Some(false)).or_else(negated)
     }
 
+    #[cfg(feature = "check-code")]
+    pub(crate) fn value(self) -> i64 {
+        i64::from(self.0 & 0xfff) << (12 * (self.0 >> 12))
+    }
+
     #[inline]
     pub(super) fn field(self) -> u32 {
         u32::from(self.0) << 10

@@ -33,17 +33,17 @@ impl Processor for Aarch64 {
 }
 
 /// An operand, or else the register that is always zero.
-pub(super) type OrZero = Option<InRegister>;
+pub(crate) type OrZero = Option<InRegister>;
 
 /// Any address. One that no instruction has takes another to add up its terms.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address {
-    pub(super) base: Base,
+    pub(crate) base: Base,
     /// The index, and how far it is shifted left.
-    pub(super) index: Option<(InRegister, Extension, u8)>,
-    pub(super) displacement: i32,
+    pub(crate) index: Option<(InRegister, Extension, u8)>,
+    pub(crate) displacement: i32,
     /// The load or store, if it may fault.
-    pub(super) fault: Option<Inst>,
+    pub(crate) fault: Option<Inst>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -9,25 +9,25 @@ use crate::instruction::Size;
 
 /// A condition on the flags, numbered as the hardware does, so that opposites are neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Flag(pub(super) u8);
+pub(crate) struct Flag(pub(crate) u8);
 
 impl Flag {
-    pub(super) const EQUAL: Self = Self(0);
-    pub(super) const NOT_EQUAL: Self = Self(1);
+    pub(crate) const EQUAL: Self = Self(0);
+    pub(crate) const NOT_EQUAL: Self = Self(1);
     /// Also: an addition carried.
-    pub(super) const HIGHER_OR_SAME: Self = Self(2);
-    pub(super) const LOWER: Self = Self(3);
+    pub(crate) const HIGHER_OR_SAME: Self = Self(2);
+    pub(crate) const LOWER: Self = Self(3);
     /// Of floats: less.
-    pub(super) const MINUS: Self = Self(4);
+    pub(crate) const MINUS: Self = Self(4);
     /// Of floats: unordered.
-    pub(super) const OVERFLOW: Self = Self(6);
-    pub(super) const HIGHER: Self = Self(8);
+    pub(crate) const OVERFLOW: Self = Self(6);
+    pub(crate) const HIGHER: Self = Self(8);
     /// Of floats: less or equal.
-    pub(super) const LOWER_OR_SAME: Self = Self(9);
-    pub(super) const GREATER_OR_EQUAL: Self = Self(10);
-    pub(super) const LESS: Self = Self(11);
-    pub(super) const GREATER: Self = Self(12);
-    pub(super) const LESS_OR_EQUAL: Self = Self(13);
+    pub(crate) const LOWER_OR_SAME: Self = Self(9);
+    pub(crate) const GREATER_OR_EQUAL: Self = Self(10);
+    pub(crate) const LESS: Self = Self(11);
+    pub(crate) const GREATER: Self = Self(12);
+    pub(crate) const LESS_OR_EQUAL: Self = Self(13);
 
     /// This flag if `holds`, and else its opposite.
     #[inline]

@@ -2,13 +2,13 @@
 //! has its registers and conventions. The code keeps to Armv8.0.
 
 mod abi;
-mod assembler;
+pub(crate) mod assembler;
 #[cfg(feature = "disassemble")]
 mod disassemble;
 mod encode;
 mod immediates;
-mod instruction;
-mod jumps;
+pub(crate) mod instruction;
+pub(crate) mod jumps;
 mod select;
 
 pub(crate) use abi::{AAPCS64, APPLE};

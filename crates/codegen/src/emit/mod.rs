@@ -248,7 +248,7 @@ impl<P: Encode> Emitter<'_, P> {
     /// Says what the code from here on is for.
     #[inline]
     fn begin(&mut self, piece: Piece) {
-        if self.input.options.name_instructions {
+        if self.input.options.name_instructions | self.input.options.check_code {
             self.lists.pieces.push((self.code.mark(), piece));
         }
     }

@@ -29,12 +29,12 @@ impl Processor for X64 {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address {
-    pub(super) base: Base,
+    pub(crate) base: Base,
     /// The index, and how far it is shifted left.
-    pub(super) index: Option<(InRegister, u8)>,
-    pub(super) displacement: i32,
+    pub(crate) index: Option<(InRegister, u8)>,
+    pub(crate) displacement: i32,
     /// The load or store, if it may fault.
-    pub(super) fault: Option<Inst>,
+    pub(crate) fault: Option<Inst>,
 }
 
 impl Address {

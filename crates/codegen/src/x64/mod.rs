@@ -6,7 +6,7 @@ mod assembler;
 #[cfg(feature = "disassemble")]
 mod disassemble;
 mod encode;
-mod instruction;
+pub(crate) mod instruction;
 mod select;
 mod sink;
 

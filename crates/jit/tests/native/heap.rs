@@ -42,7 +42,7 @@ impl Setting {
     pub(crate) fn options(self) -> Options {
         let limit = if self.fewest_registers { 0 } else { usize::MAX };
         let options = Options::new().register_limit(limit).portable(self.portable);
-        options.frame_pointers(self.frame_pointers)
+        options.frame_pointers(self.frame_pointers).check_code(true)
     }
 }
 
