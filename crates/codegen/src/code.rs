@@ -15,6 +15,9 @@ use phinch_hir::{FuncId, Inst, Repr, Signature};
 pub struct Code {
     pub(crate) name: Box<str>,
     pub(crate) target: Target,
+    /// Whether it may have more than the portable instructions.
+    pub(crate) is_modern: bool,
+    pub(crate) is_shared: bool,
     pub(crate) bytes: Box<[u8]>,
     /// How many of the bytes are instructions. Constants and jump tables follow them.
     #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
@@ -59,6 +62,11 @@ impl Code {
     /// The machine that it is for.
     pub fn target(&self) -> Target {
         self.target
+    }
+
+    /// Whether it was compiled to be [shared](crate::Options::shared).
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
     }
 
     /// The places in its [bytes](Self::bytes) that name an address outside it, in order.
@@ -190,6 +198,11 @@ impl Assumptions {
     pub fn add(&mut self, function: FuncId, signature: &Signature) {
         self.functions.push(function);
         self.shapes.extend(shape(signature));
+    }
+
+    /// The functions, in the order that they were added.
+    pub fn functions(&self) -> &[FuncId] {
+        &self.functions
     }
 
     pub(crate) fn clear(&mut self) {

@@ -101,15 +101,22 @@ impl Convention {
         self.registers.names.get(usize::from(index)).copied()
     }
 
-    /// The allocator's view, with at most `limit` registers of each class.
-    pub(crate) fn machine(&self, limit: usize, chains_frames: bool) -> Machine {
+    /// The register in which [shared](crate::Options::shared) code expects the address of its thread's
+    /// state, and which it never writes. It is the last general register that a call keeps.
+    pub fn state_register(&self) -> u8 {
+        let general = self.callee_saved.iter().rfind(|&&it| it < self.registers.first_float);
+        *general.expect("every convention keeps some")
+    }
+
+    /// The allocator's view, with at most `limit` registers of each class, and none of `reserved`.
+    pub(crate) fn machine(&self, limit: usize, reserved: &[Option<u8>]) -> Machine {
         let registers = self.registers;
         let is_kept = |index: u8| {
             let class = registers.register(index).class();
             let alike =
                 registers.essential.iter().filter(|&&it| registers.register(it).class() == class);
             alike.take(limit.max(FEWEST_REGISTERS)).any(|&kept| kept == index)
-                && !(chains_frames && index == registers.frame_pointer)
+                && !reserved.contains(&Some(index))
         };
         let mut machine = MachineBuilder::new();
         machine.class("int", 8);

@@ -15,14 +15,24 @@ pub(crate) struct Setting {
     pub(crate) caller_saved: RegisterSet,
     /// Whether the processor has more than its portable instructions.
     pub(crate) is_modern: bool,
+    /// The register that holds the address of the state, if the code is shared.
+    pub(crate) pinned: Option<u8>,
 }
 
 impl Setting {
     pub(crate) fn new(options: &Options, convention: &'static Convention, is_modern: bool) -> Self {
         let chains_frames = options.frame_pointers || convention.chains_frames;
-        let machine = convention.machine(options.register_limit, chains_frames);
+        let pinned = options.shared.then(|| convention.state_register());
+        let reserved = [chains_frames.then_some(convention.registers.frame_pointer), pinned];
+        let machine = convention.machine(options.register_limit, &reserved);
         let caller_saved = *machine.allocatable() - *machine.callee_saved();
-        Self { convention, machine, caller_saved, is_modern: is_modern && !options.portable }
+        Self {
+            convention,
+            machine,
+            caller_saved,
+            is_modern: is_modern && !options.portable,
+            pinned,
+        }
     }
 }
 

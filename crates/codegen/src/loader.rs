@@ -30,6 +30,9 @@
 //! | [`Symbol::Callee`], [`Symbol::Service`] | 2 GiB | 128 MiB; a veneer may destroy `x16` and `x17` |
 //! | [`Symbol::State`], [`Symbol::Address`] | 2 GiB | 4 GiB |
 //!
+//! [Shared](Code::is_shared) code has no relocation for the state. Its caller puts the address of a
+//! thread's own in the [state register](Convention::state_register).
+//!
 //! # The service
 //!
 //! Code calls the service to trap, and with each [`Request`]. It passes nothing: the service looks
@@ -49,7 +52,6 @@ use crate::backend::support;
 use crate::target::Target;
 use std::fmt;
 
-#[cfg(doc)]
 use crate::code::Code;
 pub use crate::code::{Assumptions, Metadata, Relocation, Symbol};
 pub use crate::convention::{CallLayout, Convention};
@@ -67,6 +69,12 @@ pub const FUNCTION_ALIGNMENT: usize = 16;
 #[inline]
 pub fn convention(target: Target) -> &'static Convention {
     support(target).convention
+}
+
+/// Whether this machine has the instructions that the code was free to use. Code that is not
+/// [portable](crate::Options::portable) may have come from another.
+pub fn suits_this_processor(code: &Code) -> bool {
+    !code.is_modern || (support(code.target).isa.host_is_modern)()
 }
 
 /// Makes a relocation name `address`, whatever it named before. `field` is the code from the

@@ -83,6 +83,9 @@ impl<'a> Writer<'a> {
         if code.target != self.target {
             return refuse(&format!("it is for {}, and the rest for {}", code.target, self.target));
         }
+        if code.is_shared {
+            return refuse("it was compiled with `Options::shared`, and C pins no register");
+        }
         if let Some((because, inst)) = code.needs.runtime {
             let reason = format!("it needs a runtime, since it {because}");
             return Err(Error::refused(&code.name, inst, reason));

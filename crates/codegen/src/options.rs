@@ -20,6 +20,7 @@ pub struct Options {
     pub(crate) check_code: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
+    pub(crate) shared: bool,
     pub(crate) register_limit: usize,
     pub(crate) name_instructions: bool,
     pub(crate) threads: NonZero<usize>,
@@ -37,6 +38,7 @@ impl Default for Options {
             check_code: false,
             portable: false,
             frame_pointers: false,
+            shared: false,
             register_limit: usize::MAX,
             name_instructions: false,
             threads: NonZero::<usize>::MIN,
@@ -105,6 +107,17 @@ impl Options {
         Self { frame_pointers, ..self }
     }
 
+    /// Whether many threads can run one copy of the code, as a `SharedCode` does. It then reaches
+    /// its thread's state through `r15` or `x28`, which costs that register.
+    pub fn shared(self, shared: bool) -> Self {
+        Self { shared, ..self }
+    }
+
+    /// What [`shared`](Self::shared) was given.
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
     /// Allocates at most this many registers of each class, and never fewer than three. Testing
     /// with few registers puts spills and reloads everywhere.
     pub fn register_limit(self, register_limit: usize) -> Self {
@@ -133,6 +146,7 @@ impl fmt::Debug for Options {
             .field("check_code", &self.check_code)
             .field("portable", &self.portable)
             .field("frame_pointers", &self.frame_pointers)
+            .field("shared", &self.shared)
             .field("register_limit", &self.register_limit)
             .finish_non_exhaustive()
     }

@@ -1,7 +1,8 @@
 //! The words that compiled code shares with its loader.
 //!
 //! Code reaches them by relative address. So no register is pinned, and a compiled function is an
-//! ordinary C function.
+//! ordinary C function. Only [shared](crate::Options::shared) code has their address in a register,
+//! since each thread has its own.
 
 /// The offsets of the words at [`Symbol::State`](crate::loader::Symbol::State).
 ///

@@ -24,6 +24,9 @@
 //! | say how objects are laid out | [`ObjectModel`] |
 //! | load, call, replace and free code | [`Program`] |
 //! | allocate, collect, deoptimise, and supply functions | [`Runtime`], [`Program::visit_roots`] |
+//! | enter and leave compiled code quickly | [`Entry`], [`BareEntry`], [`HelperContext`] |
+//! | run one copy of the code on many threads, and stop them | [`SharedCode`] |
+//! | suspend a stack | [`Coroutine`] |
 //!
 //! Code can be made on any host. [`Program`] and what goes with it exist only on Linux.
 
@@ -32,15 +35,23 @@ compile_error!("phinch-jit loads code only on x86-64 and AArch64; use phinch-cod
 
 mod call_error;
 #[cfg(target_os = "linux")]
+mod frames;
+#[cfg(target_os = "linux")]
 mod host;
 #[cfg(target_os = "linux")]
 mod module;
 #[cfg(target_os = "linux")]
 mod program;
 #[cfg(target_os = "linux")]
+mod shared;
+#[cfg(target_os = "linux")]
 mod state;
+#[cfg(target_os = "linux")]
+mod store;
 
 pub use call_error::CallError;
+#[cfg(target_os = "linux")]
+pub use frames::StackFrame;
 #[cfg(target_os = "linux")]
 pub use module::{compile, compile_trusted};
 #[cfg(feature = "object-file")]
@@ -54,4 +65,8 @@ pub use phinch_codegen::{CodeFault, CodeFaultKind};
 #[doc(hidden)]
 pub use phinch_codegen::{Piece, Trace};
 #[cfg(target_os = "linux")]
-pub use program::{Interrupter, Program, Runtime};
+pub use program::{
+    BareEntry, Coroutine, Entry, HelperContext, Interrupter, Mark, Program, Resumed, Runtime,
+};
+#[cfg(target_os = "linux")]
+pub use shared::{SharedCode, Stopped, StoppedThread};

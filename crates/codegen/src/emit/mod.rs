@@ -363,6 +363,8 @@ impl<P: Encode> Emitter<'_, P> {
         Code {
             name: self.input.name().into(),
             target: self.input.options.target,
+            is_modern: self.input.setting.is_modern,
+            is_shared: self.input.options.shared,
             bytes,
             instruction_bytes: self.code.offset(end),
             needs: self.selection.needs,

@@ -99,7 +99,7 @@ struct Declaration {
 
 /// All that a function's body can name: types, regions, signatures and other functions.
 ///
-/// It only grows, and threads can share it while each builds and compiles its own functions.
+/// Its ids stay valid, and threads can share it while each builds and compiles its own functions.
 /// A method that is given an id from another environment may panic.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
@@ -162,6 +162,25 @@ impl Environment {
         let id = FuncId(self.functions.push(declaration));
         self.function_ids.insert(name.into(), id);
         Ok(id)
+    }
+
+    /// Makes an id stand for another function, which will have a body, so that a long run need not
+    /// use up ids. Bodies that name the old function are checked again, against the new one.
+    pub fn redeclare_function(
+        &mut self,
+        id: FuncId,
+        name: &str,
+        signature: Signature,
+    ) -> Result<(), DeclareError> {
+        if self.function_named(name).is_some_and(|other| other != id) {
+            return Err(DeclareError::Duplicate(format!("@{name}")));
+        }
+        let signature = self.declare_signature(signature);
+        let new = Declaration { name: name.into(), signature, is_runtime: false };
+        let old = std::mem::replace(&mut self.functions[id], new);
+        self.function_ids.remove(&old.name);
+        self.function_ids.insert(name.into(), id);
+        Ok(())
     }
 
     /// Declares a signature for indirect calls. Equal signatures get the same id.

@@ -1,5 +1,5 @@
-//! All that depends on the processor that runs the code: trampolines, stubs, signal contexts and
-//! the instruction cache. Each processor's file has the same items.
+//! All that depends on the processor that runs the code: trampolines, stubs, switching stacks,
+//! signal contexts and the instruction cache. Each processor's file has the same items.
 
 #[cfg_attr(target_arch = "x86_64", path = "x64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -14,4 +14,9 @@ use phinch_hir::Signature;
 #[inline]
 pub(crate) fn layout(signature: &Signature) -> CallLayout<'_> {
     loader::convention(TARGET).layout(signature)
+}
+
+/// The index of the register in which shared code has its thread's state.
+pub(crate) fn state_register() -> usize {
+    loader::convention(TARGET).state_register().into()
 }

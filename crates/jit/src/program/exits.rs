@@ -6,44 +6,7 @@ use super::fit::check;
 use super::runtime::Runtime;
 use phinch_codegen::loader::{ExitAction, ExitStep};
 use phinch_hir::{Datum, FuncId, Stop};
-use std::cell::{RefCell, RefMut};
 use std::ptr;
-
-/// The lists of the exits that are being taken, outermost first. They are roots, since making an
-/// object or finishing a callee may collect.
-#[derive(Debug, Default)]
-pub(super) struct Held(RefCell<Vec<Vec<Datum>>>);
-
-impl Held {
-    pub(super) fn visit(&self, visit: impl FnMut(&mut u64)) {
-        self.0.borrow_mut().iter_mut().flatten().filter_map(Datum::root_mut).for_each(visit);
-    }
-}
-
-/// One of the [`Held`] lists, which it gives back however the exit ends.
-struct List<'a> {
-    held: &'a Held,
-    index: usize,
-}
-
-impl<'a> List<'a> {
-    fn new(held: &'a Held, values: Vec<Datum>) -> Self {
-        let index = held.0.borrow().len();
-        held.0.borrow_mut().push(values);
-        Self { held, index }
-    }
-
-    /// The runtime must not be called while the result lives.
-    fn values(&self) -> RefMut<'_, Vec<Datum>> {
-        RefMut::map(self.held.0.borrow_mut(), |lists| &mut lists[self.index])
-    }
-}
-
-impl Drop for List<'_> {
-    fn drop(&mut self) {
-        self.held.0.borrow_mut().truncate(self.index);
-    }
-}
 
 /// Follows a site's steps, and returns the results of its last exit. `running` is set to each
 /// function whose exit follows another's.
@@ -57,9 +20,9 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
     values: Vec<Datum>,
     running: &mut Option<FuncId>,
 ) -> Result<Vec<Datum>, Stop> {
-    let list = List::new(&program.held, values);
+    let list = program.stack.held.hold(values);
     // The results of one exit wait here while the objects of the next are made.
-    let waiting = List::new(&program.held, Vec::new());
+    let waiting = program.stack.held.hold(Vec::new());
     let mut has_exited = false;
     for (index, step) in steps.iter().enumerate() {
         let mut operands: Vec<_> = step.operands.iter().map(|&at| list.values()[at]).collect();
@@ -85,8 +48,7 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
                     list.values().clear();
                 }
                 let results = runtime.deoptimize(program, function, exit, &operands)?;
-                let signature = program.registry.borrow().signature(function).cloned();
-                let signature = signature.expect("installing the code declared it");
+                let signature = program.signature(function);
                 check(&results, signature.results(), "runtime's results")?;
                 *waiting.values() = results;
                 continue;

@@ -1,69 +1,133 @@
-//! Code in executable memory. All of the crate's `unsafe` is here, or in the host's trampolines.
+//! A thread's way to run code: calls, what they ask of the runtime, and coroutines.
 
-mod body;
 mod call;
+mod coroutine;
+mod entry;
 mod exits;
 mod fit;
-mod mapping;
-mod perf_map;
-mod registry;
+mod helper;
+mod limit;
 mod runtime;
-mod signals;
-mod space;
-mod stack;
+mod serve;
+mod stack_memory;
 #[cfg(test)]
 mod tests;
-mod walk;
 
+pub use call::Mark;
+pub use coroutine::{Coroutine, Resumed};
+pub use entry::{BareEntry, Entry};
+pub use helper::HelperContext;
 pub use runtime::Runtime;
 
-use crate::host;
-use mapping::Mapping;
-use phinch_codegen::loader::{Assumptions, HEADER_BYTES};
+use crate::frames::StackFrame;
+use crate::state::{State, reason};
+use crate::store::Store;
+use crate::store::registry::Definition;
+use crate::store::stack::Stack;
+use crate::store::threads::Thread;
+use limit::Room;
 use phinch_codegen::{Code, Error};
-use phinch_hir::{Environment, FuncId};
-use registry::{Definition, Registry};
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use phinch_hir::{Environment, FuncId, Signature, Stop};
+use std::cell::Cell;
+use std::fmt;
 use std::ops::Range;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::{fmt, io};
 
 /// The functions of one [`Environment`], ready to be called.
 ///
-/// A program runs on one thread at a time. To run on several, install clones of the same [`Code`]
-/// in a program for each. Every method can be used by a [`Runtime`] in the middle of a call.
-/// Its memory is freed once it and its [interrupters](Self::interrupter) are dropped.
+/// A program runs on one thread at a time. To run on several, give each a program of one
+/// [`SharedCode`](crate::SharedCode). Every method can be used by a [`Runtime`] in the middle of a
+/// call. Its memory is freed once it, and all that was made from it, are dropped.
 ///
-/// Calls nest. If a runtime switches between coroutines, and goes on with one call while a later
-/// call of the same program is suspended, the process aborts.
+/// Calls nest, and a [`Coroutine`] has a program of its own. If a runtime switches stacks by other
+/// means, and goes on with one call while a later call of the same program is suspended, the process
+/// aborts.
 ///
 /// ```compile_fail,E0277
 /// let program = phinch_jit::Program::new().unwrap();
 /// std::thread::scope(|scope| _ = scope.spawn(|| program.code_bytes())); // It is not `Sync`.
 /// ```
 pub struct Program {
-    mapping: Arc<Mapping>,
-    registry: RefCell<Registry>,
-    stack_budget: Cell<Option<usize>>,
-    entrance: Cell<walk::Entrance>,
-    frames_visited: Cell<u64>,
-    held: exits::Held,
+    pub(crate) store: Arc<Store>,
+    /// Its thread's. It is null while the stack is parked, suspended, or waits for a coroutine.
+    state: Cell<*const State>,
+    stack: Arc<Stack>,
+    room: Cell<Room>,
+    /// The coroutine that it is part of, or null.
+    coroutine: Cell<*const ()>,
 }
 
+// SAFETY: a state belongs to no thread. A program can move only while nothing borrows it, so while it
+// has no call, and a coroutine's never moves by itself.
+unsafe impl Send for Program {}
+
 impl Program {
-    /// A program with no functions.
+    /// A program with no functions, for code that is not [shared](crate::Options::shared).
     pub fn new() -> Result<Self, Error> {
-        if !host::is_supported() {
-            return Err(io::Error::other("this processor is too old for Phinch's code").into());
+        Store::new(false).map(Self::attached)
+    }
+
+    /// The program of a new thread.
+    pub(crate) fn attached(store: Arc<Store>) -> Self {
+        let program = Self::detached(store);
+        // SAFETY: the state is new.
+        unsafe { program.take_up(program.store.attach().as_ptr()) };
+        program
+    }
+
+    /// The program of a new stack, which has no thread yet.
+    fn detached(store: Arc<Store>) -> Self {
+        let (stack, (state, coroutine)) = (store.add_stack(), Default::default());
+        Self { store, state, stack, room: Cell::new(Room::OF_THREAD), coroutine }
+    }
+
+    #[inline]
+    fn state(&self) -> &State {
+        #[cold]
+        fn refuse() -> ! {
+            panic!(
+                "a `Program` was used while it is parked, or while a coroutine runs in its place"
+            )
         }
-        let mapping = Arc::new(Mapping::new()?);
-        let registry = RefCell::new(Registry::new(mapping.clone())?);
-        let (stack_budget, entrance, frames_visited, held) = Default::default();
-        let program = Self { mapping, registry, stack_budget, entrance, frames_visited, held };
-        program.set_allocation_buffer(0..0);
-        Ok(program)
+        // SAFETY: a state lasts as long as its thread's own program, which is this or waits for it.
+        unsafe { self.state.get().as_ref() }.unwrap_or_else(|| refuse())
+    }
+
+    /// The stack, fit to be walked.
+    fn present_stack(&self) -> &Stack {
+        self.stack.innermost.set(self.state().activation.get());
+        &self.stack
+    }
+
+    /// Stops running, and gives up the thread's state.
+    #[inline]
+    fn let_go(&self) -> *const State {
+        // SAFETY: this thread has the stack.
+        unsafe { self.store.set_running(self.present_stack(), false) };
+        self.state.replace(ptr::null())
+    }
+
+    /// # Safety
+    /// This program has no state, and no other program has that one.
+    #[inline]
+    unsafe fn take_up(&self, state: *const State) {
+        // SAFETY: the stack has not run since `let_go`.
+        unsafe { self.store.set_running(&self.stack, true) };
+        self.state.set(state);
+        self.state().activation.set(self.stack.innermost.get());
+    }
+
+    /// See [`Store::sweep`].
+    fn sweep(&self, may_be_free: bool) {
+        let own = (!self.state.get().is_null()).then(|| self.present_stack());
+        // SAFETY: this thread has the stack.
+        unsafe { self.store.sweep(own, may_be_free) };
+    }
+
+    fn swept<T>(&self, result: T) -> T {
+        self.sweep(true);
+        result
     }
 
     /// Declares every function of `env`, and makes `code` what its functions run from now on.
@@ -79,14 +143,8 @@ impl Program {
         env: &Environment,
         code: impl IntoIterator<Item = Code>,
     ) -> Result<(), Error> {
-        let batch: Vec<_> = code.into_iter().collect();
-        if let Some(code) = batch.iter().find(|code| code.needs_trust()) {
-            let reason = "it reaches memory or code through addresses, which nothing checks; \
-                          use `install_trusted` or `compile_trusted`";
-            return Err(Error::refused(code.name(), None, reason));
-        }
-        // SAFETY: this code touches only its own frame, and calls only by declared signatures.
-        unsafe { self.install_trusted(env, batch) }
+        // SAFETY: nothing is trusted.
+        self.swept(unsafe { self.store.install(env, code.into_iter().collect(), false) })
     }
 
     /// As [`install`](Self::install), for code that may load, store, allocate, read the kinds of
@@ -109,21 +167,8 @@ impl Program {
         env: &Environment,
         code: impl IntoIterator<Item = Code>,
     ) -> Result<(), Error> {
-        let batch: Vec<_> = code.into_iter().collect();
-        if let Some(code) = batch.iter().find(|code| code.target() != host::TARGET) {
-            let reason = format!("it is for {}, and this is {}", code.target(), host::TARGET);
-            return Err(Error::refused(code.name(), None, reason));
-        }
-        self.registry.borrow_mut().declare(env)?;
-        batch.iter().try_for_each(|code| self.check(code.name(), code.assumptions()))?;
-        if batch.iter().any(|code| code.may_fault()) {
-            signals::install_handler();
-        }
-        if !batch.is_empty() {
-            self.registry.borrow_mut().install(batch)?;
-        }
-        self.free_retired();
-        Ok(())
+        // SAFETY: the caller makes the promises.
+        self.swept(unsafe { self.store.install(env, code.into_iter().collect(), true) })
     }
 
     /// Declares every function of `env`, and makes calls to `function` go to a C function. If its
@@ -135,55 +180,50 @@ impl Program {
     ///   that has each in a word of its own.
     /// - If it is `nocollect`, the program is not used in any way while it runs.
     /// - If it calls an [`address`](Self::address), its frame can be dropped unfinished by a trap.
+    ///   If the code is shared, it calls none: it uses an [`Entry`].
     pub unsafe fn install_native(
         &self,
         env: &Environment,
         function: FuncId,
         address: *const (),
     ) -> Result<(), Error> {
-        if function.index() >= env.function_ids().len() {
-            return Err(Error::refused(&function.index().to_string(), None, "it is not declared"));
-        }
-        let (name, signature) = (env.function_name(function), env.signature_of(function));
-        if !host::layout(signature).fits_c() {
-            return Err(Error::refused(name, None, "a C function cannot have so many results"));
-        }
-        let mut assumed = Assumptions::default();
-        assumed.add(function, signature);
-        self.registry.borrow_mut().declare(env)?;
-        self.check(name, &assumed)?;
-        self.define(function, Definition::Native(address.expose_provenance())).map(drop)
+        let definition = Definition::Native(address.expose_provenance());
+        // SAFETY: the caller makes the promises.
+        self.swept(unsafe { self.store.bind(env, function, definition) })
     }
 
-    fn check(&self, name: &str, assumed: &Assumptions) -> Result<(), Error> {
-        let registry = self.registry.borrow();
-        assumed.first_broken(|it| registry.signature(it).map(|it| &**it)).map_or(Ok(()), |it| {
-            let reason = format!("this program does not have {} as declared", registry.label(it));
-            Err(Error::refused(name, None, reason))
-        })
+    /// As [`install_native`](Self::install_native), for a C function that takes a [`HelperContext`]
+    /// before its arguments. So it has the program and the runtime, and can fail. It is the fast form
+    /// of [`Runtime::call`], and has at most five parameters besides the context and floats.
+    ///
+    /// # Safety
+    /// As there, but that a `nocollect` helper may use the program so long as nothing collects. Each
+    /// call that can reach the helper has a runtime of the type that its context names.
+    pub unsafe fn install_helper(
+        &self,
+        env: &Environment,
+        function: FuncId,
+        address: *const (),
+    ) -> Result<(), Error> {
+        let definition = Definition::Helper(address.expose_provenance());
+        // SAFETY: the caller makes the promises.
+        self.swept(unsafe { self.store.bind(env, function, definition) })
     }
 
     /// Takes away a function's code, which is freed once it has no frame. Later calls go to
     /// [`Runtime::call`]. Returns whether it had any.
     pub fn remove(&self, function: FuncId) -> Result<bool, Error> {
-        Ok(self.is_installed(function) && self.define(function, Definition::Missing)?)
+        self.swept(self.store.remove(function))
     }
 
-    /// Returns whether it replaced something.
-    fn define(&self, function: FuncId, definition: Definition) -> Result<bool, Error> {
-        let old = self.registry.borrow_mut().define(function, definition)?;
-        self.free_retired();
-        Ok(old != Definition::Missing)
-    }
-
-    fn free_retired(&self) {
-        // A visitor of roots may have made a call that ends here.
-        let Ok(mut registry) = self.registry.try_borrow_mut() else { return };
-        if !registry.retired.is_empty() {
-            let mut running = BTreeSet::new();
-            walk::frames(&registry, |body, _, _| _ = running.insert(body.start));
-            registry.free_retired(&running);
-        }
+    /// Gives an id the name and signature that it now has in `env`, so that it can stand for another
+    /// function: see [`Environment::redeclare_function`].
+    ///
+    /// It returns false, and changes nothing, while the old function is in use: while it has code, an
+    /// [`Entry`] or a call in progress, or while code that names it is not yet freed.
+    pub fn redeclare(&self, env: &Environment, function: FuncId) -> Result<bool, Error> {
+        self.sweep(true);
+        self.store.redeclare(env, function)
     }
 
     /// Whether a function has compiled or native code.
@@ -192,7 +232,22 @@ impl Program {
     }
 
     fn definition(&self, function: FuncId) -> Option<Definition> {
-        Some(self.registry.borrow().functions.get(function.index())?.definition)
+        self.store.registry().definition(function)
+    }
+
+    /// That of a function that running code names.
+    fn signature(&self, function: FuncId) -> Arc<Signature> {
+        let registry = self.store.registry();
+        registry.declaration(function).expect("installing the code declared it").signature.clone()
+    }
+
+    fn check_runnable(&self) -> Result<(), Stop> {
+        match self.store.mapping.is_damaged() {
+            true => {
+                Err(Stop::Invalid("the system has left the program's code unable to run".into()))
+            }
+            false => Ok(()),
+        }
     }
 
     /// What `function_address` gives for a declared function. It leads to the function's present
@@ -201,55 +256,90 @@ impl Program {
     /// It is a C function, but traps and the runtime work only inside a [`call`](Self::call): hand
     /// it to compiled code, or to [native](Self::install_native) code that compiled code calls.
     pub fn address(&self, function: FuncId) -> Option<u64> {
-        self.definition(function).map(|_| self.registry.borrow().stub_address(function) as u64)
+        self.definition(function).map(|_| self.store.mapping.stub_address(function) as u64)
     }
 
     /// The function that has this [`address`](Self::address).
     pub fn function_at(&self, address: u64) -> Option<FuncId> {
-        self.registry.borrow().function_of_stub(address as usize)
+        self.store
+            .mapping
+            .function_of_stub(address as usize)
+            .filter(|&it| self.definition(it).is_some())
     }
 
     /// Where a function's compiled code starts. Calling it saves a jump over its
     /// [`address`](Self::address), but it dangles once the code is replaced or removed.
     pub fn code_address(&self, function: FuncId) -> Option<u64> {
         let Definition::Compiled(start) = self.definition(function)? else { return None };
-        Some(self.mapping.address(start) as u64)
+        Some(self.store.mapping.address(start) as u64)
     }
 
     /// Lets a collector read and update every reference but null in the compiled frames of every
     /// call in progress. Tagged and immortal ones may be among them, and several may be equal.
-    /// Field addresses follow their objects.
+    /// Field addresses follow their objects. On a coroutine it takes in the stacks that wait for that,
+    /// but never one that is [suspended](Coroutine::visit_roots).
     ///
     /// Frames can be found only if control left them for a [`Runtime`] or for an
     /// [installed](Self::install_native) C function. So a C helper that collects must not be
     /// reached by a `call_indirect` of its own address: use that of `function_address`.
     ///
     /// # Panics
-    /// If a frame with references is in a `nocollect` call, if compiled code was left in a way that
-    /// hides its frames, or if `visit` installs or removes code.
+    /// If a frame with references is in a `nocollect` call, or if compiled code was left in a way
+    /// that hides its frames.
     pub fn visit_roots(&self, mut visit: impl FnMut(&mut u64)) {
-        assert!(
-            !self.entrance.get().hides_frames(&self.mapping.state().call.get()),
-            "roots were asked for under a C function that is `nocollect`, or that was called by \
-             its own address; give it to `install_native`, and call that function instead",
-        );
-        self.held.visit(&mut visit);
-        let frames = walk::roots(&self.registry.borrow(), visit);
-        self.frames_visited.set(self.frames_visited.get() + frames);
+        for stack in self.present_stack().and_resumers() {
+            // SAFETY: this thread has the stacks.
+            let frames = unsafe { self.store.visit_roots(stack, &mut visit) };
+            self.state().frames_visited.update(|count| count + frames);
+        }
+    }
+
+    /// The frames that [`visit_roots`](Self::visit_roots) would find, innermost first, with one for
+    /// each function that was inlined.
+    pub fn backtrace(&self) -> Vec<StackFrame> {
+        // SAFETY: this thread has the stacks.
+        unsafe { StackFrame::all(&self.store, self.present_stack()) }
+    }
+
+    /// Lets a collector [stop](crate::SharedCode::stop) and walk this thread while `wait` runs, and
+    /// returns only once no stop is in force. Wrap it round whatever may block. The collector may run,
+    /// so a function that parks is not `nocollect`.
+    ///
+    /// # Panics
+    /// If `wait` uses this program to call, walk, allocate or park.
+    pub fn park<T>(&self, wait: impl FnOnce() -> T) -> T {
+        struct Parked<'a>(&'a Program, &'a State);
+        impl Drop for Parked<'_> {
+            fn drop(&mut self) {
+                self.0.store.unpark(self.1);
+                // SAFETY: it is the state that the program gave up.
+                unsafe { self.0.take_up(self.1) };
+            }
+        }
+        let state = self.state();
+        self.let_go();
+        self.store.park(state, &self.stack);
+        let _parked = Parked(self, state);
+        wait()
+    }
+
+    /// Tells apart the threads of one [`SharedCode`](crate::SharedCode), which are numbered from 0 as
+    /// they attach. A coroutine's program gives that of the thread that is running it.
+    #[inline]
+    pub fn thread_id(&self) -> u64 {
+        self.state().id.get()
     }
 
     /// How many frames [`visit_roots`](Self::visit_roots) has walked so far, with or without roots.
     /// A collector that counts them as work stays linear under deep recursion.
     pub fn frames_visited(&self) -> u64 {
-        self.frames_visited.get()
+        self.state().frames_visited.get()
     }
 
     /// What is left of the allocation buffer.
     #[inline]
     pub fn allocation_buffer(&self) -> Range<u64> {
-        let state = self.mapping.state();
-        state.heap_top.get().wrapping_sub(HEADER_BYTES)
-            ..state.heap_end.get().wrapping_sub(HEADER_BYTES)
+        self.state().allocation_buffer()
     }
 
     /// Gives compiled code memory in which to make the objects that have a
@@ -257,20 +347,19 @@ impl Program {
     /// that does not fit comes from [`Runtime::allocate`]; at first the buffer is empty.
     #[inline]
     pub fn set_allocation_buffer(&self, buffer: Range<u64>) {
-        let state = self.mapping.state();
-        state.heap_top.set(buffer.start.wrapping_add(HEADER_BYTES));
-        state.heap_end.set(buffer.end.wrapping_add(HEADER_BYTES));
+        self.state().set_allocation_buffer(buffer);
     }
 
     /// A handle with which any thread can make this program's next `poll` call the runtime.
     pub fn interrupter(&self) -> Interrupter {
-        Interrupter(self.mapping.clone())
+        Interrupter(self.store.thread_of(self.state()))
     }
 
     /// Allows each outermost call this many bytes of stack before it traps. It never gets more than
-    /// its thread has, less a reserve. The default is 1 GiB, or 32 KiB on a coroutine's stack.
+    /// its thread has, less a reserve. The default is 1 GiB, or 32 KiB on a stack that is neither
+    /// a thread's nor a [`Coroutine`]'s.
     pub fn set_stack_limit(&self, bytes: usize) {
-        self.stack_budget.set(Some(bytes));
+        self.room.update(|room| room.with_budget(bytes));
     }
 
     /// Names this program's code, present and future, in `/tmp/perf-PID.map`, where profilers look.
@@ -278,16 +367,22 @@ impl Program {
     /// The first use in a process empties the file. The child of a `fork` starts its own file when
     /// it next installs code or calls this.
     pub fn write_perf_map(&self) -> Result<(), Error> {
-        Ok(self.registry.borrow_mut().open_perf_map()?)
+        Ok(self.store.registry_mut().open_perf_map()?)
     }
 
     /// The size of all the code that is installed, or waits to be freed.
     pub fn code_bytes(&self) -> usize {
-        self.registry.borrow().bodies.values().map(|body| body.bytes).sum()
+        self.store.registry().code_bytes()
     }
+}
 
-    pub(crate) fn label(&self, function: FuncId) -> String {
-        self.registry.borrow().label(function)
+impl Drop for Program {
+    fn drop(&mut self) {
+        // Only a thread's own program has a state when it is dropped.
+        if let Some(state) = NonNull::new(self.state.get().cast_mut()) {
+            self.store.detach(state);
+        }
+        self.store.remove_stack(&self.stack);
     }
 }
 
@@ -299,11 +394,11 @@ impl fmt::Debug for Program {
 
 /// Interrupts a [`Program`] from any thread, for a collection or a time limit.
 #[derive(Clone, Debug)]
-pub struct Interrupter(Arc<Mapping>);
+pub struct Interrupter(Arc<Thread>);
 
 impl Interrupter {
     /// Makes the program's next `poll` call [`Runtime::poll`], once.
     pub fn interrupt(&self) {
-        self.0.state().interrupted.store(true, Ordering::Release);
+        self.0.interrupt(reason::POLL);
     }
 }

@@ -19,7 +19,7 @@ pub trait Runtime {
         callee: FuncId,
         arguments: &[Datum],
     ) -> Result<Vec<Datum>, Stop> {
-        Err(Stop::Unsupported(program.label(callee)))
+        Err(Stop::Unsupported(program.store.registry().label(callee)))
     }
 
     /// Makes an object of null references followed by zero bytes, and returns its address.
@@ -42,6 +42,12 @@ pub trait Runtime {
     /// Runs at the first `poll` after an [interruption](crate::Interrupter::interrupt).
     fn poll(&mut self, program: &Program) -> Result<(), Stop> {
         Ok(())
+    }
+
+    /// Runs at the first `poll` after another thread has begun to [stop](crate::SharedCode::stop)
+    /// this one. It must [park](Program::park), and can first tell the collector of its own roots.
+    fn pause(&mut self, program: &Program) {
+        program.park(|| ());
     }
 
     /// Finishes `function` after a guard failed, given the values of the guard's frame state, and

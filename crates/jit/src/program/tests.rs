@@ -1,7 +1,8 @@
 //! What cannot be seen, or cheaply set up, from outside.
 
-use super::registry::Definition;
-use super::{Program, Runtime, mapping};
+use super::{Program, Runtime};
+use crate::store::mapping;
+use crate::store::registry::Definition;
 use phinch_codegen::loader::Symbol;
 use phinch_codegen::{Code, Options, compile_module, limits};
 use phinch_hir::{Datum, FuncId, Module, Stop, TrapCode};
@@ -20,7 +21,7 @@ fn replacing_a_function_patches_only_the_calls_to_it() {
     let program = Program::new().unwrap();
     program.install(&module, code).unwrap();
     for callee in (0..500).map(FuncId::new) {
-        let calls = program.registry.borrow_mut().calls_to(&[(callee, Definition::Missing)]);
+        let calls = program.store.registry_mut().calls_to(&[(callee, Definition::Missing)]);
         let symbols: Vec<_> = calls.iter().map(|call| call.1.symbol()).collect();
         assert_eq!(symbols, [Symbol::Callee(callee); 2]);
     }
@@ -28,7 +29,7 @@ fn replacing_a_function_patches_only_the_calls_to_it() {
 
 /// Uses up all the room that the program has so far, or else 100 MiB of it.
 fn waste_room(program: &Program) {
-    let space = &mut program.registry.borrow_mut().space;
+    let space = &mut program.store.registry_mut().space;
     if mapping::ZONES == 1 {
         space.take(100 << 20).unwrap();
     } else {

@@ -22,6 +22,7 @@ pub(crate) struct Setting {
     pub(crate) fewest_registers: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
+    pub(crate) shared: bool,
     /// How the kind `Small` is tagged, if it is.
     pub(crate) tag: Option<Tag>,
 }
@@ -35,6 +36,7 @@ impl Setting {
             fewest_registers: index & 2 != 0,
             portable: (variety + index).is_multiple_of(5),
             frame_pointers: (variety + index).is_multiple_of(7),
+            shared: (variety / 3 + index).is_multiple_of(3),
             tag: tags[((variety + index) % 3) as usize],
         })
     }
@@ -42,7 +44,7 @@ impl Setting {
     pub(crate) fn options(self) -> Options {
         let limit = if self.fewest_registers { 0 } else { usize::MAX };
         let options = Options::new().register_limit(limit).portable(self.portable);
-        options.frame_pointers(self.frame_pointers).check_code(true)
+        options.frame_pointers(self.frame_pointers).shared(self.shared).check_code(!self.shared)
     }
 }
 

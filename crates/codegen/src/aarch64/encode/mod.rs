@@ -302,8 +302,16 @@ impl Emitter<'_> {
         self.code.with(ADRP, to, 0, 0);
     }
 
+    /// Returns a register that holds the state's address: the pinned one, or else `spare`.
+    fn state(&mut self, field: StateField, spare: u8) -> u8 {
+        self.input.setting.pinned.unwrap_or_else(|| {
+            self.page_of(Symbol::State(field), spare);
+            spare
+        })
+    }
+
     fn load_state(&mut self, field: StateField, size: Size, to: u8) {
-        self.page_of(Symbol::State(field), to);
-        self.code.transfer_at(Way::Load.of(size), to, to, field as i32);
+        let state = self.state(field, to);
+        self.code.transfer_at(Way::Load.of(size), to, state, field as i32);
     }
 }

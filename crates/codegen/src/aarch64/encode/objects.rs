@@ -6,7 +6,6 @@ use crate::aarch64::abi::{SCRATCH, SECOND_SCRATCH, ZERO};
 use crate::aarch64::assembler::{Alu, Extension, Memory, Pair, Right, Transfer, Way};
 use crate::aarch64::immediates::Amount;
 use crate::aarch64::jumps::{Condition, Flag};
-use crate::code::Symbol;
 use crate::emit::Label;
 use crate::instruction::{NewObject, Size};
 use crate::model::Tag;
@@ -27,8 +26,7 @@ impl Emitter<'_> {
     ) {
         const { assert!(StateField::HeapTop as u8 == 0 && StateField::HeapEnd as u8 == 8) };
         let (object, bytes) = (self.register(to), 8 * words as i32 + HEADER_BYTES as i32);
-        let (state, spare) = (SCRATCH, SECOND_SCRATCH);
-        self.page_of(Symbol::State(StateField::HeapTop), state);
+        let (state, spare) = (self.state(StateField::HeapTop, SCRATCH), SECOND_SCRATCH);
         self.code.pair(Pair::Load, false, [object, spare], state, 0);
         self.code.alu(Alu::Sub, Size::S64, spare, spare, Right::plain(object));
         self.code.add_constant(spare, spare, -(bytes & !0xfff));

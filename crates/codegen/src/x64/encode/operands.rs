@@ -68,7 +68,10 @@ impl Emitter<'_> {
     }
 
     pub(super) fn state(&mut self, field: StateField) -> Memory {
-        self.code.relative(Reference::Symbol(Symbol::State(field)))
+        match self.input.setting.pinned {
+            Some(pinned) => at(pinned, field as i32),
+            None => self.code.relative(Reference::Symbol(Symbol::State(field))),
+        }
     }
 
     pub(super) fn float_scratch(&self) -> u8 {

@@ -4,30 +4,43 @@ use phinch_codegen::Code;
 use phinch_codegen::loader::{Metadata, Relocation, Symbol};
 use phinch_hir::FuncId;
 
-/// Code that is in the mapping.
+/// Code that is in the mapping. Walks read it without the registry's lock, so it never changes.
 #[derive(Debug)]
-pub(super) struct Body {
-    pub(super) start: usize,
-    pub(super) bytes: usize,
-    pub(super) metadata: Metadata,
+pub(crate) struct Body {
+    pub(crate) start: usize,
+    pub(crate) bytes: usize,
+    pub(crate) metadata: Metadata,
+}
+
+/// What a body has to do with other functions.
+#[derive(Debug)]
+pub(crate) struct Ties {
     calls: Box<[Relocation]>,
     /// Whether its calls are in order of callee. Most bodies are never patched.
     is_sorted: bool,
+    /// The functions whose signatures it assumes, its own among them.
+    pub(crate) assumed: Box<[FuncId]>,
 }
 
 impl Body {
-    pub(super) fn new(start: usize, code: Code) -> Self {
+    pub(crate) fn new(start: usize, code: Code) -> Self {
+        Self { start, bytes: code.bytes().len(), metadata: code.into_metadata() }
+    }
+}
+
+impl Ties {
+    pub(crate) fn new(code: &Code) -> Self {
         let calls = code.relocations().iter().copied().filter(|it| callee_of(it).is_some());
-        let (calls, bytes) = (calls.collect(), code.bytes().len());
-        Self { start, bytes, metadata: code.into_metadata(), calls, is_sorted: false }
+        let assumed = code.assumptions().functions().into();
+        Self { calls: calls.collect(), is_sorted: false, assumed }
     }
 
     /// The function of each call that it makes.
-    pub(super) fn callees(&self) -> impl Iterator<Item = FuncId> {
+    pub(crate) fn callees(&self) -> impl Iterator<Item = FuncId> {
         self.calls.iter().filter_map(callee_of)
     }
 
-    pub(super) fn calls_to(&mut self, callee: FuncId) -> &[Relocation] {
+    pub(crate) fn calls_to(&mut self, callee: FuncId) -> &[Relocation] {
         let (calls, key) = (&mut self.calls, callee_of);
         if !std::mem::replace(&mut self.is_sorted, true) {
             calls.sort_unstable_by_key(key);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 #[derive(Debug, Default)]
-pub(super) struct Space {
+pub(crate) struct Space {
     /// Each hole's end, by its start.
     holes: BTreeMap<usize, usize>,
     /// Each hole's size and start.
@@ -12,7 +12,7 @@ pub(super) struct Space {
 }
 
 impl Space {
-    pub(super) fn take(&mut self, bytes: usize) -> Option<Range<usize>> {
+    pub(crate) fn take(&mut self, bytes: usize) -> Option<Range<usize>> {
         let &(size, start) = self.by_size.range((bytes, 0)..).next()?;
         self.forget(start..start + size);
         self.note(start + bytes..start + size);
@@ -20,7 +20,7 @@ impl Space {
     }
 
     /// Returns the hole that the range becomes part of.
-    pub(super) fn give(&mut self, mut range: Range<usize>) -> Range<usize> {
+    pub(crate) fn give(&mut self, mut range: Range<usize>) -> Range<usize> {
         if let Some((&start, &end)) = self.holes.range(..range.start).next_back()
             && end == range.start
         {

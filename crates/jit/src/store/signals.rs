@@ -4,27 +4,54 @@
 //! Our handler takes over the mask and the flags of the one that it displaces, so the system
 //! chooses the stack and blocks signals just as that one asked. Only `SA_RESETHAND` is imitated.
 
-use super::mapping::Mapping;
-use super::registry::Registry;
+use super::{Store, mapping};
 use crate::host;
+use crate::state::State;
 use libc::{SIG_DFL, SIG_IGN, c_int, c_void, sigaction, siginfo_t};
 use phinch_hir::TrapCode;
-use std::cell::{Cell, RefCell};
-use std::sync::Once;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{mem, ptr};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Once, OnceLock};
+use std::{iter, mem, ptr};
 
-/// What the handler needs of a call in progress.
-pub(super) struct Watch<'a> {
-    pub(super) mapping: &'a Mapping,
-    pub(super) registry: &'a RefCell<Registry>,
-    /// The address of the access that faulted.
-    pub(super) fault: Cell<usize>,
+/// A place in the list of the stores whose code may fault. The list only grows, and its places are
+/// used again, so a handler can read it with no lock.
+#[derive(Default)]
+struct Watched {
+    store: AtomicPtr<Store>,
+    /// The start of that store's mapping, or 0.
+    start: AtomicUsize,
+    next: OnceLock<Box<Watched>>,
 }
 
-thread_local! {
-    /// The call whose code this thread is running, or null while it is in a `Runtime`.
-    pub(super) static RUNNING: Cell<*const Watch<'static>> = const { Cell::new(ptr::null()) };
+static FIRST: OnceLock<Box<Watched>> = OnceLock::new();
+
+/// A store's place in the list, once it needs one.
+#[derive(Default)]
+pub(super) struct Watch(OnceLock<&'static Watched>);
+
+impl Watch {
+    /// `store` is the one that this is part of, and never moves.
+    pub(super) fn start(&self, store: &Store) {
+        install_handler();
+        self.0.get_or_init(|| {
+            let (own, order) = (ptr::from_ref(store).cast_mut(), Ordering::SeqCst);
+            let mut place = FIRST.get_or_init(Box::default);
+            while place.store.compare_exchange(ptr::null_mut(), own, order, order).is_err() {
+                place = place.next.get_or_init(Box::default);
+            }
+            place.start.store(store.mapping.address(0), order);
+            place
+        });
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(place) = self.0.get() {
+            place.start.store(0, Ordering::SeqCst);
+            place.store.store(ptr::null_mut(), Ordering::SeqCst);
+        }
+    }
 }
 
 /// The action that ours displaced: its handler, with two flags above any address. It is one word,
@@ -37,7 +64,7 @@ fn displaced(signal: c_int) -> &'static AtomicUsize {
 const TAKES_INFO: usize = 1 << 63;
 const RUNS_ONCE: usize = 1 << 62;
 
-pub(super) fn install_handler() {
+fn install_handler() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         for signal in [libc::SIGSEGV, libc::SIGBUS] {
@@ -76,32 +103,44 @@ fn displace(signal: c_int, other: sigaction) -> sigaction {
 }
 
 unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    // SAFETY: the system passes a valid description and context, and `RUNNING` is set only while
-    // its call is in progress.
+    // SAFETY: the system passes a valid description and context.
     unsafe {
         let is_fault = (*info).si_code > 0;
-        let watch = RUNNING.get().as_ref().filter(|_| is_fault);
-        if !watch.is_some_and(|watch| watch.claim(&mut *context.cast())) {
+        if !is_fault || !claim(&mut *context.cast()) {
             pass_on(signal, is_fault, info, context);
         }
     }
 }
 
-impl Watch<'_> {
-    /// It allocates nothing, and looks at the registry only if compiled code was interrupted.
-    fn claim(&self, context: &mut libc::ucontext_t) -> bool {
-        let address = host::interrupted_address(context);
-        let is_expected = self.mapping.offset_of(address).is_some()
-            && self.registry.try_borrow().is_ok_and(|registry| {
-                let found = registry.body_at(address);
-                let origin = found.and_then(|(body, offset)| body.metadata.origin(offset));
-                origin.is_some_and(|origin| origin.trap == Some(TrapCode::OutOfBounds))
-            });
-        if is_expected {
-            self.fault.set(address);
-            host::abandon_from_signal(context, self.mapping.state());
+/// It allocates nothing. It takes the registry's lock only if compiled code was interrupted, whose
+/// thread then holds none.
+fn claim(context: &mut libc::ucontext_t) -> bool {
+    let address = host::interrupted_address(context);
+    let mut places = iter::successors(FIRST.get(), |place| place.next.get());
+    let Some(place) = places.find(|place| {
+        let start = place.start.load(Ordering::SeqCst);
+        start != 0 && address.wrapping_sub(start) < mapping::BYTES
+    }) else {
+        return false;
+    };
+    // SAFETY: this thread was running the store's code, so the store and the body are alive. Shared
+    // code has its thread's state in the pinned register, and a state always has an activation.
+    unsafe {
+        let store = &*place.store.load(Ordering::SeqCst);
+        let origin = store.running_body(address).and_then(|(body, at)| body.metadata.origin(at));
+        if origin.is_none_or(|origin| origin.trap != Some(TrapCode::OutOfBounds)) {
+            return false;
         }
-        is_expected
+        let state = match store.mapping.is_shared {
+            true => &*ptr::with_exposed_provenance::<State>(host::pinned_register(context)),
+            false => store.mapping.state(),
+        };
+        let activation = state.activation.get();
+        let is_in_call = !(*activation).is_base();
+        if is_in_call {
+            host::abandon_from_signal(context, activation);
+        }
+        is_in_call
     }
 }
 

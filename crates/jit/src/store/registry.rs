@@ -2,71 +2,80 @@
 //!
 //! A call goes straight to its callee's code, or to the callee's stub while there is none or it is
 //! out of reach. Whenever the code changes, the calls to that function are patched, and no others.
+//! Other threads may be running meanwhile, so new code is complete, and visible to every core, before
+//! a link or a call leads to it.
 
-use super::body::Body;
-use super::mapping::{self, Mapping, link_offset, stub_offset};
+use super::body::{Body, Ties};
+use super::mapping::{self, Mapping, SERVICE, entry, link_offset, stub_offset};
 use super::perf_map::PerfMap;
 use super::space::Space;
 use crate::host::{self, FILLER, STUB_BYTES};
-use crate::state::Link;
-use phinch_codegen::loader::{self, FUNCTION_ALIGNMENT, Relocation, Symbol, label};
+use phinch_codegen::loader::{self, Assumptions, FUNCTION_ALIGNMENT, Relocation, Symbol, label};
 use phinch_codegen::{Code, Error, limits};
 use phinch_hir::{Environment, FuncId, Signature};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
-/// The link and stub of the service. Those of the functions follow.
-const SERVICE: usize = 0;
 /// Calls that are closer together than this are patched with one change of protection.
 const NEARBY_BYTES: usize = 1 << 16;
 /// A batch is placed in runs of about this size, so that it can go on in another zone.
 const RUN_BYTES: usize = 4 << 20;
 
-fn entry(function: FuncId) -> usize {
-    SERVICE + 1 + function.index()
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Definition {
+pub(crate) enum Definition {
     /// Calls go to the runtime.
     Missing,
     /// The address of a C function.
     Native(usize),
+    /// That of one that takes the call's context first.
+    Helper(usize),
     /// The start of a body.
     Compiled(usize),
 }
 
+/// Whoever holds a clone keeps the function from being declared anew.
 #[derive(Debug)]
-pub(super) struct Declared {
-    pub(super) name: Box<str>,
-    pub(super) signature: Arc<Signature>,
-    pub(super) definition: Definition,
+pub(crate) struct Declaration {
+    pub(crate) name: Box<str>,
+    pub(crate) signature: Arc<Signature>,
+}
+
+#[derive(Debug)]
+struct Function {
+    declaration: Arc<Declaration>,
+    definition: Definition,
+    /// How many bodies assume its signature.
+    dependents: usize,
 }
 
 /// A relocation, after the start of its body.
 type Call = (usize, Relocation);
 
 #[derive(Debug)]
-pub(super) struct Registry {
-    pub(super) mapping: Arc<Mapping>,
-    pub(super) functions: Vec<Declared>,
+pub(crate) struct Registry {
+    mapping: Arc<Mapping>,
+    functions: Vec<Function>,
     /// By start.
-    pub(super) bodies: BTreeMap<usize, Body>,
+    bodies: BTreeMap<usize, (Arc<Body>, Ties)>,
     /// Each function, and the start of each body that calls it.
     callers: BTreeSet<(FuncId, u32)>,
     /// The bodies that nothing calls any more, but that may still have frames.
-    pub(super) retired: Vec<usize>,
-    pub(super) space: Space,
+    pub(crate) retired: Vec<usize>,
+    pub(crate) space: Space,
     /// How many zones have stubs, and have given their code area to `space`.
     zones: usize,
-    class_parents: Vec<u32>,
+    /// The last is the present table. Other threads may still be reading one that it outgrew.
+    class_parents: Vec<Vec<u32>>,
     perf_map: Option<PerfMap>,
 }
 
 impl Registry {
-    pub(super) fn new(mapping: Arc<Mapping>) -> io::Result<Self> {
+    pub(crate) fn new(mapping: Arc<Mapping>) -> io::Result<Self> {
         let mut registry = Self {
             mapping,
             functions: Vec::new(),
@@ -75,16 +84,16 @@ impl Registry {
             retired: Vec::new(),
             space: Space::default(),
             zones: 0,
-            class_parents: vec![0],
+            class_parents: vec![vec![0]],
             perf_map: None,
         };
-        registry.mapping.set_link(SERVICE, registry.link_to_runtime());
+        registry.mapping.open_link(SERVICE);
         registry.open_zone()?;
         Ok(registry)
     }
 
-    /// Takes in whatever the environment has gained.
-    pub(super) fn declare(&mut self, env: &Environment) -> Result<(), Error> {
+    /// Takes in whatever the environment has gained. Returns whether the table of classes has moved.
+    pub(crate) fn declare(&mut self, env: &Environment) -> Result<bool, Error> {
         let (known, count) = (self.functions.len(), env.function_ids().len());
         if count > limits::FUNCTIONS {
             return Err(Error::TooLarge("functions"));
@@ -92,26 +101,61 @@ impl Registry {
         if count > known {
             let entries = entry(FuncId::new(known))..entry(FuncId::new(count));
             (0..self.zones).try_for_each(|zone| self.add_stubs(zone, entries.clone()))?;
-            entries.for_each(|entry| self.mapping.set_link(entry, self.link_to_runtime()));
+            entries.for_each(|entry| self.mapping.open_link(entry));
         }
         let mut signatures = HashMap::new();
         self.functions.extend((known..count).map(FuncId::new).map(|function| {
             let copy = || Arc::new(env.signature_of(function).clone());
-            Declared {
-                name: env.function_name(function).into(),
-                signature: signatures
-                    .entry(env.signature_id(function))
-                    .or_insert_with(copy)
-                    .clone(),
+            let signature =
+                signatures.entry(env.signature_id(function)).or_insert_with(copy).clone();
+            let declaration = Declaration { name: env.function_name(function).into(), signature };
+            Function {
+                declaration: declaration.into(),
                 definition: Definition::Missing,
+                dependents: 0,
             }
         }));
-        for index in self.class_parents.len() - 1..env.types().classes().len() {
-            let parent = env.types().parent(phinch_hir::Class::new(index));
-            self.class_parents.push(parent.map_or(0, |it| it.index() as u32 + 1));
+        Ok(self.declare_classes(env))
+    }
+
+    fn declare_classes(&mut self, env: &Environment) -> bool {
+        let (count, last) = (env.types().classes().len(), self.class_parents.len() - 1);
+        let moves = self.class_parents[last].capacity() <= count;
+        if moves {
+            let mut larger = Vec::with_capacity(2 * count);
+            larger.extend(&self.class_parents[last]);
+            self.class_parents.push(larger);
         }
-        self.mapping.state().class_parents.set(self.class_parents.as_ptr());
-        Ok(())
+        let table = &mut self.class_parents[last + usize::from(moves)];
+        for index in table.len() - 1..count {
+            let parent = env.types().parent(phinch_hir::Class::new(index));
+            table.push(parent.map_or(0, |it| it.index() as u32 + 1));
+        }
+        moves
+    }
+
+    pub(crate) fn class_parents(&self) -> NonNull<u32> {
+        let table = self.class_parents.last().expect("there is always one");
+        NonNull::new(table.as_ptr().cast_mut()).expect("a vector has an address")
+    }
+
+    /// Takes a function's name and signature anew, unless it is in use.
+    pub(crate) fn redeclare(&mut self, env: &Environment, function: FuncId) -> bool {
+        let Function { declaration, definition, dependents } =
+            &mut self.functions[function.index()];
+        let is_idle = *definition == Definition::Missing && *dependents == 0;
+        let Some(declaration) = Arc::get_mut(declaration).filter(|_| is_idle) else { return false };
+        declaration.name = env.function_name(function).into();
+        declaration.signature = env.signature_of(function).clone().into();
+        true
+    }
+
+    /// Refuses what assumes other signatures than the functions have.
+    pub(crate) fn check(&self, name: &str, assumed: &Assumptions) -> Result<(), Error> {
+        assumed.first_broken(|it| Some(&*self.declaration(it)?.signature)).map_or(Ok(()), |it| {
+            let reason = format!("this program does not have {} as declared", self.label(it));
+            Err(Error::refused(name, None, reason))
+        })
     }
 
     fn open_zone(&mut self) -> io::Result<()> {
@@ -131,54 +175,32 @@ impl Registry {
         })
     }
 
-    fn link_to_runtime(&self) -> Link {
-        self.link_to(host::serve as *const () as usize)
+    pub(crate) fn declaration(&self, function: FuncId) -> Option<&Arc<Declaration>> {
+        Some(&self.functions.get(function.index())?.declaration)
     }
 
-    fn link_to(&self, destination: usize) -> Link {
-        Link { destination, state: self.mapping.state(), native: 0, stack_words: 0 }
+    pub(crate) fn definition(&self, function: FuncId) -> Option<Definition> {
+        Some(self.functions.get(function.index())?.definition)
     }
 
-    pub(super) fn signature(&self, function: FuncId) -> Option<&Arc<Signature>> {
-        Some(&self.functions.get(function.index())?.signature)
+    pub(crate) fn code_bytes(&self) -> usize {
+        self.bodies.values().map(|(body, _)| body.bytes).sum()
     }
 
-    pub(super) fn label(&self, function: FuncId) -> String {
-        let declared = self.functions.get(function.index());
+    pub(crate) fn label(&self, function: FuncId) -> String {
+        let declared = self.declaration(function);
         declared.map_or_else(|| format!("function {}", function.index()), |it| label(&it.name))
     }
 
-    pub(super) fn stub_address(&self, function: FuncId) -> usize {
-        self.mapping.address(stub_offset(0, entry(function)))
-    }
-
-    pub(super) fn function_of_stub(&self, address: usize) -> Option<FuncId> {
-        self.function_of_entry(address, |entry| stub_offset(0, entry))
-    }
-
-    /// Gives nothing for the service's link.
-    #[inline]
-    pub(super) fn function_of_link(&self, link: *const Link) -> Option<FuncId> {
-        self.function_of_entry(link.addr(), link_offset)
-    }
-
-    #[inline]
-    fn function_of_entry(&self, address: usize, offset: fn(usize) -> usize) -> Option<FuncId> {
-        let distance = self.mapping.offset_of(address)?.checked_sub(offset(SERVICE + 1))?;
-        let stride = offset(1) - offset(0);
-        let index = distance / stride;
-        (distance % stride == 0 && index < self.functions.len()).then(|| FuncId::new(index))
-    }
-
     /// The body that holds an address, and the offset in it.
-    pub(super) fn body_at(&self, address: usize) -> Option<(&Body, u32)> {
+    pub(crate) fn body_at(&self, address: usize) -> Option<(&Body, u32)> {
         let offset = self.mapping.offset_of(address)?;
-        let (_, body) = self.bodies.range(..=offset).next_back()?;
-        (offset < body.start + body.bytes).then_some((body, (offset - body.start) as u32))
+        let (_, (body, _)) = self.bodies.range(..=offset).next_back()?;
+        (offset < body.start + body.bytes).then_some((&**body, (offset - body.start) as u32))
     }
 
     /// Places a batch of code side by side. Each has been checked against the declarations.
-    pub(super) fn install(&mut self, batch: Vec<Code>) -> Result<(), Error> {
+    pub(crate) fn install(&mut self, batch: Vec<Code>) -> Result<(), Error> {
         let (mut rooms, mut replaced) = (Vec::with_capacity(batch.len()), Vec::new());
         let placed = self.take_rooms(&batch, &mut rooms).and_then(|()| {
             replaced.extend(batch.iter().zip(&rooms).map(|(code, room)| {
@@ -194,10 +216,12 @@ impl Registry {
         let stale_calls = self.calls_to(&replaced);
         let mut callers = Vec::new();
         for (code, room) in batch.into_iter().zip(&rooms) {
-            let body = Body::new(room.start, code);
-            callers.extend(body.callees().map(|callee| (callee, room.start as u32)));
-            self.bodies.insert(room.start, body);
+            let ties = Ties::new(&code);
+            callers.extend(ties.callees().map(|callee| (callee, room.start as u32)));
+            ties.assumed.iter().for_each(|it| self.functions[it.index()].dependents += 1);
+            self.bodies.insert(room.start, (Body::new(room.start, code).into(), ties));
         }
+        replaced.iter().for_each(|&(function, _)| self.set_link(function));
         match self.callers.is_empty() {
             true => self.callers = callers.into_iter().collect(),
             false => self.callers.extend(callers),
@@ -235,7 +259,7 @@ impl Registry {
     }
 
     /// Names present and future code in the perf map of this process.
-    pub(super) fn open_perf_map(&mut self) -> io::Result<()> {
+    pub(crate) fn open_perf_map(&mut self) -> io::Result<()> {
         if !self.perf_map.as_ref().is_some_and(PerfMap::is_ours) {
             let perf_map = PerfMap::open()?;
             self.name_bodies(&perf_map, 0..usize::MAX)?;
@@ -245,7 +269,7 @@ impl Registry {
     }
 
     fn name_bodies(&self, perf_map: &PerfMap, starts: Range<usize>) -> io::Result<()> {
-        self.bodies.range(starts).try_for_each(|(&start, body)| {
+        self.bodies.range(starts).try_for_each(|(&start, (body, _))| {
             let name = self.label(body.metadata.function());
             perf_map.add(self.mapping.address(start), body.bytes, &name)
         })
@@ -268,43 +292,51 @@ impl Registry {
         })
     }
 
-    /// Makes a function native, or missing. Returns what it was.
-    pub(super) fn define(
-        &mut self,
-        function: FuncId,
-        new: Definition,
-    ) -> Result<Definition, Error> {
+    /// Makes a function anything but compiled.
+    pub(crate) fn define(&mut self, function: FuncId, new: Definition) -> Result<(), Error> {
         let replaced = [(function, self.swap(function, new))];
-        let (old, calls) = (replaced[0].1, self.calls_to(&replaced));
+        let calls = self.calls_to(&replaced);
+        self.set_link(function);
         // A call that was patched before a failure leads to the stub, and so to the old code.
-        self.relink(&replaced, &calls).inspect_err(|_| _ = self.swap(function, old))?;
-        Ok(old)
+        self.relink(&replaced, &calls).inspect_err(|_| {
+            self.swap(function, replaced[0].1);
+            self.set_link(function);
+        })
     }
 
-    /// Changes a function's definition and its link. Returns the old definition.
+    /// Returns the old definition.
     fn swap(&mut self, function: FuncId, new: Definition) -> Definition {
-        let signature = &self.functions[function.index()].signature;
-        let link = match new {
-            Definition::Missing => self.link_to_runtime(),
-            Definition::Compiled(start) => self.link_to(self.mapping.address(start)),
-            Definition::Native(native) if signature.can_collect() => Link {
-                native,
-                stack_words: host::layout(signature).stack_bytes() as usize / 8,
-                ..self.link_to(host::call_native as *const () as usize)
-            },
-            Definition::Native(native) => self.link_to(native),
-        };
-        self.mapping.set_link(entry(function), link);
         std::mem::replace(&mut self.functions[function.index()].definition, new)
     }
 
+    /// Makes a function's stub lead to its definition.
+    fn set_link(&self, function: FuncId) {
+        let Function { declaration, definition, .. } = &self.functions[function.index()];
+        let (link, signature) = (self.mapping.link_of(function), &declaration.signature);
+        let through = |trampoline: unsafe extern "C" fn(), word: &AtomicUsize, address| {
+            word.store(address, Relaxed);
+            link.stack_words.store(host::layout(signature).stack_bytes() as usize / 8, Relaxed);
+            // A trampoline reads them with no barrier of its own.
+            self.mapping.synchronize();
+            trampoline as usize
+        };
+        let destination = match *definition {
+            Definition::Missing => host::serve as *const () as usize,
+            Definition::Compiled(start) => self.mapping.address(start),
+            Definition::Native(native) if !signature.can_collect() => native,
+            Definition::Native(native) => through(host::call_native, &link.native, native),
+            Definition::Helper(helper) => through(host::call_helper, &link.helper, helper),
+        };
+        link.destination.store(destination, Release);
+    }
+
     /// The calls to these functions, in order of address.
-    pub(super) fn calls_to(&mut self, functions: &[(FuncId, Definition)]) -> Vec<Call> {
+    pub(crate) fn calls_to(&mut self, functions: &[(FuncId, Definition)]) -> Vec<Call> {
         let mut calls = Vec::new();
         for &(function, _) in functions {
             for &(_, start) in self.callers.range((function, 0)..=(function, u32::MAX)) {
-                let body = self.bodies.get_mut(&(start as usize)).expect("callers are bodies");
-                calls.extend(body.calls_to(function).iter().map(|&call| (start as usize, call)));
+                let (_, ties) = self.bodies.get_mut(&(start as usize)).expect("callers are bodies");
+                calls.extend(ties.calls_to(function).iter().map(|&call| (start as usize, call)));
             }
         }
         calls.sort_unstable_by_key(field);
@@ -349,13 +381,14 @@ impl Registry {
         linked.expect("a call reaches its zone, and an address the whole mapping");
     }
 
-    /// Frees each retired body but those that start at `running`.
-    pub(super) fn free_retired(&mut self, running: &BTreeSet<usize>) {
-        let idle: Vec<_> = self.retired.extract_if(.., |start| !running.contains(start)).collect();
-        for body in idle.into_iter().filter_map(|start| self.bodies.remove(&start)) {
-            for callee in body.callees() {
+    /// Frees these retired bodies.
+    pub(crate) fn free(&mut self, idle: &BTreeSet<usize>) {
+        self.retired.retain(|start| !idle.contains(start));
+        for (body, ties) in idle.iter().filter_map(|start| self.bodies.remove(start)) {
+            for callee in ties.callees() {
                 self.callers.remove(&(callee, body.start as u32));
             }
+            ties.assumed.iter().for_each(|it| self.functions[it.index()].dependents -= 1);
             let freed = body.start..body.start + room(body.bytes);
             self.mapping.discard(freed.clone(), self.space.give(freed));
         }
