@@ -37,11 +37,11 @@ pub(crate) fn all() -> Vec<Case> {
     let pairs = ALL.iter().flat_map(|&first| ALL.map(|second| vec![first, second]));
     let results = pairs.chain(ALL.map(|only| vec![only])).chain([vec![]]).cycle();
     let shapes = MIXTURES.iter().flat_map(|it| (0..=MOST_ARGUMENTS).map(move |count| (it, count)));
-    let case = |(number, ((mixture, count), results)): (usize, ((&&[Repr], usize), Vec<Repr>))| {
+    let cases = shapes.zip(results).enumerate().map(|(number, ((mixture, count), results))| {
         let arguments = (0..count).map(|_| mixture[random.usize(..mixture.len())]).collect();
         Case { number, arguments, results }
-    };
-    shapes.zip(results).enumerate().map(case).collect()
+    });
+    cases.collect()
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> String {
