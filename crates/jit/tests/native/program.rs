@@ -230,3 +230,13 @@ fn the_perf_map_names_present_and_future_code() {
         assert!(text.lines().any(|line| line == format!("{address:x} {size:x} @inner")), "{text}");
     }
 }
+
+#[test]
+fn too_many_functions_are_refused_with_the_limit() {
+    let mut env = phinch_hir::Environment::default();
+    for index in 0..=phinch_jit::limits::FUNCTIONS {
+        env.declare_function(&index.to_string(), phinch_hir::Signature::new([], [])).unwrap();
+    }
+    let error = phinch_jit::Program::new().unwrap().install(&env, []).unwrap_err();
+    assert_eq!(error.to_string(), "the program has more than 1048575 functions");
+}
