@@ -3,7 +3,7 @@
 use crate::convention::reprs;
 use crate::frame::Frame;
 use crate::state::StateField;
-use crate::tables::{Origin, Site, Tables};
+use crate::tables::{Built, Landing, Origin, Site, Tables};
 use crate::target::Target;
 use phinch_hir::{FuncId, Inst, Repr, Signature};
 
@@ -131,7 +131,22 @@ impl Metadata {
         self.tables.origin(offset)
     }
 
-    /// The frame at a call, given its site if it has one. At a trap there may be no frame yet.
+    /// What else may follow a call, if anything.
+    #[inline]
+    pub fn landing(&self, offset: u32) -> Option<Landing> {
+        self.tables.landing(offset)
+    }
+
+    /// The frame at a trap, as the service finds it. It may not be built yet.
+    pub fn frame_at_trap(&self, origin: Origin) -> Frame {
+        match origin.built {
+            Built::Whole => self.whole_frame,
+            Built::Lean => self.lean_frame,
+            Built::Nothing => self.whole_frame.unbuilt(),
+        }
+    }
+
+    /// The frame at a call or a request, given its site if it has one.
     #[inline]
     pub fn frame(&self, site: Option<Site<'_>>) -> &Frame {
         if site.is_some_and(|site| site.is_lean) { &self.lean_frame } else { &self.whole_frame }
@@ -152,7 +167,7 @@ pub(crate) struct Needs {
 /// A place in the code that names an address outside it. See [`link`](crate::loader::link).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
-    /// On x86-64, that of a 32-bit field. On AArch64, that of a `bl` or an `adrp`.
+    /// On x86-64, that of a 32-bit field. On AArch64, that of a `b`, a `bl` or an `adrp`.
     pub(crate) offset: u32,
     pub(crate) symbol: Symbol,
     /// On x86-64: how many bytes of the instruction follow the field.
@@ -227,11 +242,15 @@ impl Assumptions {
 enum Part {
     Parameter(Repr),
     Result(Repr),
-    End { can_collect: bool },
+    End { can_collect: bool, is_tail: bool, is_variadic: bool },
 }
 
 fn shape(signature: &Signature) -> impl Iterator<Item = Part> {
-    let end = Part::End { can_collect: signature.can_collect() };
+    let end = Part::End {
+        can_collect: signature.can_collect(),
+        is_tail: signature.is_tail(),
+        is_variadic: signature.fixed_params().is_some(),
+    };
     let results = reprs(signature.results()).map(Part::Result);
     reprs(signature.params()).map(Part::Parameter).chain(results).chain([end])
 }

@@ -3,7 +3,7 @@
 //! A register goes by its *index*: the general ones by their hardware numbers, and then the
 //! floating-point ones from [`Registers::first_float`]. A set of registers is a mask of indices.
 
-use crate::tables::Place;
+use crate::tables::{CallArea, Place};
 use phinch_hir::{Repr, Signature, Type};
 use phinch_lir::{Class, Machine, MachineBuilder, Register};
 
@@ -28,6 +28,11 @@ pub(crate) struct Registers {
     pub(crate) essential: &'static [u8],
     /// Those that the allocator may use to break a cycle of moves.
     pub(crate) scratch: &'static [u8],
+    /// Where a `try_call` finds whether something was thrown, and what. No call keeps these, and no
+    /// result travels in them.
+    pub(crate) caught: [u8; 2],
+    /// Holds the address for an indirect tail call. No argument travels in it, and no call keeps it.
+    pub(crate) tail_callee: u8,
     /// The stack pointer is always a multiple of this.
     pub(crate) stack_step: u32,
 }
@@ -65,6 +70,18 @@ pub(crate) enum Pair {
     InMemory,
 }
 
+/// What is different about a call of a variadic function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variadic {
+    Nothing,
+    /// This register says how many floating-point registers hold arguments.
+    CountsFloats(u8),
+    /// A float is in the general register of its position too.
+    CopiesFloats,
+    /// Each argument after the `...` takes a word of the stack.
+    OnStack,
+}
+
 /// Where arguments and results travel, and which registers a call keeps.
 #[derive(Debug)]
 pub struct Convention {
@@ -73,6 +90,7 @@ pub struct Convention {
     pub(crate) arguments: [&'static [u8]; 2],
     pub(crate) results: [&'static [u8]; 2],
     pub(crate) pair: Pair,
+    pub(crate) variadic: Variadic,
     /// Whether an argument also uses up a register of the other class.
     pub(crate) counts_positions: bool,
     /// The bytes below the stack arguments that are the callee's to use.
@@ -93,6 +111,16 @@ impl Convention {
     #[inline]
     pub fn layout<'a>(&'a self, signature: &'a Signature) -> CallLayout<'a> {
         CallLayout { convention: self, signature }
+    }
+
+    /// The registers in which a [handler](crate::loader::Landing::handler) expects 1, and the exception.
+    pub fn caught_registers(&self) -> [u8; 2] {
+        self.registers.caught
+    }
+
+    /// The registers in which results can travel.
+    pub fn result_registers(&self) -> impl Iterator<Item = u8> + use<> {
+        self.results.into_iter().flatten().copied()
     }
 
     /// The name of the register with this index, as in a [`Place::Register`]. The general registers
@@ -213,15 +241,32 @@ impl<'a> CallLayout<'a> {
         self.signature.results().len() <= 2
     }
 
+    /// The bytes that the callee takes off the stack as it returns: a multiple of 16, and none unless
+    /// the signature is [`tail`](Signature::tail). So whatever a chain of tail calls passes, the last
+    /// returns with the same stack pointer, and puts its results in the same places.
+    #[inline]
+    pub fn popped_bytes(self) -> u32 {
+        match self.signature.is_tail() {
+            true => self.argument_bytes() - self.convention.home_bytes,
+            false => 0,
+        }
+    }
+
+    pub(crate) fn area(self) -> CallArea {
+        let (popped, results_start) = (self.popped_bytes(), self.argument_bytes());
+        CallArea { popped, results_start, results_end: self.stack_bytes() }
+    }
+
     /// Where the results that are on the stack start.
     #[inline]
     pub(crate) fn argument_bytes(self) -> u32 {
-        self.for_arguments().after(self.signature.params())
+        let end = self.for_arguments().after(self.signature.params());
+        if self.signature.is_tail() { end.next_multiple_of(16) } else { end }
     }
 
     #[inline]
     fn for_arguments(self) -> Free {
-        let &Convention { arguments, home_bytes, counts_positions, packs_stack, .. } =
+        let &Convention { arguments, home_bytes, counts_positions, packs_stack, variadic, .. } =
             self.convention;
         let mut free = Free {
             registers: arguments,
@@ -229,6 +274,7 @@ impl<'a> CallLayout<'a> {
             counts_positions,
             packs_stack,
             is_all_general: false,
+            before_stack: self.signature.fixed_params().filter(|_| variadic == Variadic::OnStack),
         };
         if self.result_pointer().is_some() {
             free.take(Repr::Ptr);
@@ -248,6 +294,7 @@ impl<'a> CallLayout<'a> {
             counts_positions: false,
             packs_stack: false,
             is_all_general,
+            before_stack: None,
         }
     }
 }
@@ -260,11 +307,18 @@ struct Free {
     counts_positions: bool,
     packs_stack: bool,
     is_all_general: bool,
+    /// How many more come before those that each take a word of the stack.
+    before_stack: Option<usize>,
 }
 
 impl Free {
     #[inline]
     fn take(&mut self, repr: Repr) -> Place {
+        match &mut self.before_stack {
+            Some(0) => (self.registers, self.packs_stack) = ([&[][..]; 2], false),
+            Some(left) => *left -= 1,
+            None => {}
+        }
         let class = usize::from(repr.is_float() && !self.is_all_general);
         if self.counts_positions {
             self.registers[1 - class].split_off_first();
@@ -280,7 +334,8 @@ impl Free {
     /// The first free word of the stack, once these have their places.
     #[inline]
     fn after(mut self, types: &[Type]) -> u32 {
-        if types.len() > self.registers[0].len().min(self.registers[1].len()) {
+        let in_registers = self.registers[0].len().min(self.registers[1].len());
+        if types.len() > in_registers || self.before_stack.is_some() {
             reprs(types).for_each(|repr| _ = self.take(repr));
         }
         self.offset.next_multiple_of(8)

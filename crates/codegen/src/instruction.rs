@@ -7,7 +7,7 @@
 
 use crate::code::{Assumptions, Needs};
 use crate::convention::Registers;
-use crate::tables::{Observed, Request};
+use crate::tables::{CallArea, Observed, Place, Request};
 use crate::type_test::Step;
 use phinch_hir::{BinaryOp, CheckedOp, FuncId, Inst, Repr, TrapCode};
 use std::fmt::Debug;
@@ -59,6 +59,10 @@ pub(crate) enum Op<P: Processor> {
     /// The arguments and results are in the convention's registers.
     Call(FuncId),
     CallIndirect(Anywhere),
+    /// A call with more to it: this of `Selection::landings` says what.
+    CallAndLand(Callee, u32),
+    /// Leaves the frame, and jumps to a function whose arguments take so many bytes of the stack.
+    TailCall(Callee, u32),
     /// Asks the runtime at once.
     Request(SiteId),
     /// Makes an object in the allocation buffer, and asks the runtime if that is full.
@@ -136,6 +140,30 @@ pub(crate) enum Question<P: Processor> {
     Both(u32),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Callee {
+    Direct(FuncId),
+    Indirect(Anywhere),
+}
+
+/// What happens after a call, besides its results arriving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PlannedLanding {
+    pub(crate) area: CallArea,
+    pub(crate) catch: Option<Catch>,
+    /// How the function leaves if it has been invalidated.
+    pub(crate) invalidated: Option<SiteId>,
+}
+
+/// How a `try_call` tells a throw from a return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Catch {
+    /// By the registers for what was caught, which the code clears after a return.
+    InRegisters,
+    /// The call ends its block. A throw takes the first edge, and a return the second.
+    ByEdge,
+}
+
 /// How a failed guard leaves.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum WayOut {
@@ -144,7 +172,7 @@ pub(crate) enum WayOut {
 }
 
 /// An index into `Selection::sites`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct SiteId(pub(crate) u32);
 
 /// A request to the runtime, before its operands have places.
@@ -157,6 +185,10 @@ pub(crate) struct PlannedSite {
     pub(crate) values: Range<usize>,
     /// Of `Selection::exit_steps`.
     pub(crate) steps: Range<usize>,
+    /// Of `Selection::returned`: the results of a call, which follow the values.
+    pub(crate) returned: Range<usize>,
+    /// For a poll: how the function leaves if it has been invalidated.
+    pub(crate) invalidated: Option<SiteId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -259,7 +291,12 @@ pub(crate) struct Selection<P: Processor> {
     pub(crate) observed: Vec<Observed<u32>>,
     /// As [`ExitAction::write`](crate::exit_steps::ExitAction::write) has them.
     pub(crate) exit_steps: Vec<u32>,
+    pub(crate) landings: Vec<PlannedLanding>,
+    pub(crate) returned: Vec<(Repr, Place)>,
     pub(crate) outgoing_bytes: u32,
+    /// The bytes of its own arguments that the function pops, and how many more a tail call may need.
+    pub(crate) popped: u32,
+    pub(crate) growth: u32,
     /// The bytes that `stack_slot` asks for.
     pub(crate) local_bytes: u64,
     pub(crate) has_calls: bool,
@@ -278,6 +315,9 @@ impl<P: Processor> Selection<P> {
         self.observed.clear();
         self.exit_steps.clear();
         self.assumed.clear();
+        self.landings.clear();
+        self.returned.clear();
+        (self.popped, self.growth) = (0, 0);
         (self.outgoing_bytes, self.local_bytes, self.has_calls, self.needs) = Default::default();
     }
 

@@ -5,7 +5,7 @@ use crate::code::{Code, Symbol};
 use crate::convention::Registers;
 use crate::error::label;
 use crate::exit_steps::ExitAction;
-use crate::tables::{Observed, Origin, Place, Request, Site};
+use crate::tables::{Landing, Observed, Origin, Place, Request, Site};
 use phinch_hir::{Environment, Exit, FuncId, Kind};
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -26,6 +26,10 @@ impl Code {
             if let Some(site) = metadata.tables.site(range.end - 1) {
                 notes.extend(is_request.then(|| request(env, convention.registers, site)));
                 notes.extend(map(convention.registers, site));
+            }
+            if let Some(Landing { handler, invalidated, .. }) = metadata.landing(range.end - 1) {
+                notes.extend(handler.map(|offset| format!("if it throws: {offset:x}")));
+                notes.extend(invalidated.map(|offset| format!("if invalidated: {offset:x}")));
             }
             origins.range(range.clone()).for_each(|(_, &it)| origin(env, it, &mut notes));
             _ = match notes.is_empty() {
@@ -102,6 +106,7 @@ fn request(env: &Environment, registers: &Registers, site: Site<'_>) -> String {
         Request::Allocate { kind, .. } => format!("new {}", kind_name(env, kind)),
         Request::Box { kind, .. } => format!("box {}", kind_name(env, kind)),
         Request::Deoptimize(exit) => exit_name(env, exit),
+        Request::Throw => "throw".into(),
         Request::Leave => return steps(env, site, values),
         Request::Finish => return format!("finish: {}", steps(env, site, values)),
     };

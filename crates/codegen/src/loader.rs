@@ -47,6 +47,18 @@
 //! A frame's stack pointer is as it was just before the call at which it waits. Its [`Frame`] gives
 //! the word that it will return to, its caller's stack pointer, and where it keeps its caller's
 //! registers. That is what lets references stay in callee-saved registers.
+//!
+//! At a trap the frame may not be whole: see [`Metadata::frame_at_trap`]. A `tail` callee takes its
+//! arguments with it, so its caller's stack pointer is the callee's, plus [`Frame::size`] and
+//! [`Frame::popped`], less the [`CallArea::popped`] of the caller's own call. After a tail call those
+//! two differ. Whatever stands in for a `tail` function must [pop](CallLayout::popped_bytes) as it would.
+//!
+//! # Throwing and invalidating
+//!
+//! To serve a [`Request::Throw`], walk to the first call whose [`Landing`] has a
+//! [`handler`](Landing::handler), restore what that expects, and jump there. To make a frame leave,
+//! replace the address that it waits at with its landing's [`invalidated`](Landing::invalidated). The
+//! code there makes a [`Request::Leave`], whose values end with the call's results.
 
 use crate::backend::support;
 use crate::target::Target;
@@ -60,7 +72,7 @@ pub use crate::error::label;
 pub use crate::exit_steps::{ExitAction, ExitStep};
 pub use crate::frame::Frame;
 pub use crate::state::{HEADER_BYTES, SMALL_FRAME, StateField};
-pub use crate::tables::{Observed, Origin, Place, Request, Site};
+pub use crate::tables::{CallArea, Landing, Observed, Origin, Place, Request, Site};
 
 /// Every function starts at a multiple of this.
 pub const FUNCTION_ALIGNMENT: usize = 16;

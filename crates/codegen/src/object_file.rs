@@ -16,7 +16,7 @@ use std::collections::HashMap;
 /// Any other function that they call is left for the linker to find.
 ///
 /// There is no runtime: a trap is an illegal instruction, `poll` does nothing, the stack has no
-/// limit but the system's, and code that allocates, deoptimises, names an object or tests for a
+/// limit but the system's, and code that allocates, deoptimises, throws, catches, names an object or tests for a
 /// subclass is refused. So is code for a target other than Linux, or for two targets.
 /// To run on other machines, compile with [`Options::portable`](crate::Options::portable).
 pub fn object_file(env: &Environment, code: &[Code]) -> Result<Vec<u8>, Error> {

@@ -87,6 +87,8 @@ pub enum Request {
     /// The results of an inlined function, by [`Site::exit_steps`]. The first value is the address
     /// of a word for each, and the code then goes on.
     Finish,
+    /// That the value be thrown: see [`Landing::handler`](crate::loader::Landing::handler).
+    Throw,
 }
 
 impl Request {
@@ -109,6 +111,7 @@ impl Request {
             Self::Deoptimize(Exit::Deoptimize(id)) => [4, id as usize, 0, 0],
             Self::Leave => [5, 0, 0, 0],
             Self::Finish => [6, 0, 0, 0],
+            Self::Throw => [7, 0, 0, 0],
             Self::Deoptimize(exit) => unreachable!("{exit:?} has no frame state"),
         }
     }
@@ -123,7 +126,8 @@ impl Request {
             3 => Self::Deoptimize(Exit::Resume(FuncId::new(first))),
             4 => Self::Deoptimize(Exit::Deoptimize(first as u32)),
             5 => Self::Leave,
-            _ => Self::Finish,
+            6 => Self::Finish,
+            _ => Self::Throw,
         }
     }
 }
@@ -140,6 +144,43 @@ pub struct Origin {
     pub position: Option<SourcePosition>,
     /// The trap that a call to the service with no site, or a fault, stands for.
     pub trap: Option<TrapCode>,
+    pub(crate) built: Built,
+}
+
+/// How much of its frame a function has at some point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Built {
+    Whole,
+    Lean,
+    Nothing,
+}
+
+/// The part of the stack through which a call passes values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallArea {
+    /// The callee [takes](crate::loader::CallLayout::popped_bytes) so many bytes off the stack.
+    /// Every place, those of the site too, counts from where the stack pointer was before.
+    pub popped: u32,
+    /// Where the results that have no register start.
+    pub results_start: u32,
+    /// Where they end.
+    pub results_end: u32,
+}
+
+/// The ways in which code goes on after a call, besides the plain one. An offset is one to run from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Landing {
+    /// What the call has on the stack.
+    pub area: CallArea,
+    /// Where a throw is caught. The code there expects the stack pointer and the callee-saved
+    /// registers as they were at the call, zero in each place for results, and the
+    /// [exception](crate::loader::Convention::caught_registers).
+    pub handler: Option<u32>,
+    /// What to make the return address, so that the function leaves by the call's frame. That
+    /// address has the same site, and a landing of its own.
+    pub invalidated: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -148,18 +189,32 @@ pub(crate) struct Tables {
     sites: Vec<(u32, u32)>,
     records: Vec<u8>,
     origins: Vec<u8>,
+    /// By the offset of the call. Most calls have none.
+    landings: Vec<(u32, Landing)>,
 }
 
 impl Tables {
+    #[inline]
+    pub(crate) fn landing(&self, offset: u32) -> Option<Landing> {
+        let index = self.landings.binary_search_by_key(&offset, |landing| landing.0).ok()?;
+        Some(self.landings[index].1)
+    }
+
+    #[cfg(feature = "check-code")]
+    pub(crate) fn landings(&self) -> &[(u32, Landing)] {
+        &self.landings
+    }
+
     pub(crate) fn size(&self) -> usize {
-        size_of_val(&*self.sites) + self.records.len() + self.origins.len()
+        let lists = size_of_val(&*self.sites) + size_of_val(&*self.landings);
+        lists + self.records.len() + self.origins.len()
     }
 
     #[inline]
     pub(crate) fn site(&self, offset: u32) -> Option<Site<'_>> {
         let index = self.sites.binary_search_by_key(&offset, |site| site.0).ok()?;
-        let (&is_lean, lists) = self.records[self.sites[index].1 as usize..].split_first()?;
-        Some(Site { is_lean: is_lean != 0, lists: Reader(lists) })
+        let (&flags, lists) = self.records[self.sites[index].1 as usize..].split_first()?;
+        Some(Site { is_lean: flags & 1 != 0, has_request: flags & 2 != 0, lists: Reader(lists) })
     }
 
     #[cfg(feature = "check-code")]
@@ -180,7 +235,8 @@ impl Tables {
                 inlined: (flags & 1 != 0).then(|| FuncId::new(reader.number() as usize)),
                 inst: last[1].checked_sub(1).map(|index| Inst::new(index as usize)),
                 position: last[2].checked_sub(1),
-                trap: trap_numbered(flags >> 1),
+                built: [Built::Whole, Built::Lean, Built::Nothing][(flags >> 1 & 3).min(2)],
+                trap: trap_numbered(flags >> 3),
             };
             Some((last[0], origin))
         })
@@ -196,6 +252,7 @@ impl Tables {
 pub struct Site<'a> {
     /// Whether the function has built only its lean frame there.
     pub(crate) is_lean: bool,
+    pub(crate) has_request: bool,
     /// Derived pointers, references, the request, values, and perhaps steps.
     lists: Reader<'a>,
 }
@@ -221,6 +278,12 @@ impl<'a> Site<'a> {
         let mut reader = self.lists.skip_list(2).skip_list(1);
         let request = Request::from_numbers([(); 4].map(|()| reader.number() as usize));
         (request, reader.list(Reader::observed))
+    }
+
+    /// Whether it asks for an object, at once or when the allocation buffer is full.
+    pub fn makes_object(self) -> bool {
+        self.has_request
+            && matches!(self.request().0, Request::Allocate { .. } | Request::Box { .. })
     }
 
     /// What is to be done with the values of a [`Request::Leave`] or a [`Request::Finish`].
@@ -342,6 +405,7 @@ impl TableWriter {
         self.tables.sites.clear();
         self.tables.records.clear();
         self.tables.origins.clear();
+        self.tables.landings.clear();
         (self.last_record, self.last_origin) = (0, [0; 3]);
     }
 
@@ -349,7 +413,7 @@ impl TableWriter {
     pub(crate) fn record(&mut self, is_lean: bool, request: Option<Request>) -> u32 {
         let bytes = &mut self.tables.records;
         let start = bytes.len();
-        bytes.push(is_lean.into());
+        bytes.push(u8::from(is_lean) | u8::from(request.is_some()) << 1);
         write(bytes, self.derived.len() as u64);
         for (pointer, base) in self.derived.drain(..) {
             write_place(bytes, pointer);
@@ -382,6 +446,10 @@ impl TableWriter {
         self.tables.sites.push((offset, record));
     }
 
+    pub(crate) fn landing(&mut self, offset: u32, landing: Landing) {
+        self.tables.landings.push((offset, landing));
+    }
+
     #[inline]
     pub(crate) fn origin(&mut self, offset: u32, origin: Origin) {
         let inst = origin.inst.map_or(0, |inst| inst.index() as u32 + 1);
@@ -396,7 +464,8 @@ impl TableWriter {
             Some(code) => 1 + TRAPS.iter().position(|&known| known == code).unwrap_or(0),
             None => 0,
         };
-        write(&mut self.tables.origins, (trap as u64) << 1 | u64::from(origin.inlined.is_some()));
+        let flags = (trap as u64) << 3 | (origin.built as u64) << 1;
+        write(&mut self.tables.origins, flags | u64::from(origin.inlined.is_some()));
         if let Some(function) = origin.inlined {
             write(&mut self.tables.origins, function.index() as u64);
         }

@@ -56,10 +56,26 @@ impl Function {
             Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) => {
                 return self.call_signature(env, inst)?.results().get(index).copied();
             }
+            Op::TryCall(callee) => {
+                let results = callee.signature(env).results();
+                return match results.get(index) {
+                    Some(&ty) => Some(or_zero(types, ty)),
+                    None => [Type::BOOL, Repr::Object.ty()].get(index - results.len()).copied(),
+                };
+            }
             Op::Store(_) | Op::Poll | Op::Return | Op::Exit(_) => return None,
+            Op::Throw | Op::TailCall(_) => return None,
             Op::Jump(_) | Op::Branch(_) | Op::Switch(_) => return None,
         };
         (index == 0).then_some(first)
+    }
+}
+
+/// The type of a result that is zero or null if the callee throws.
+fn or_zero(types: &Types, returned: Type) -> Type {
+    match returned.repr() {
+        Some(Repr::Object) => types.join(returned, Type::NULL),
+        held => held.unwrap_or(Repr::I64).ty(),
     }
 }
 

@@ -63,7 +63,7 @@ mod ssa;
 mod text;
 mod types;
 
-pub use builder::{Builder, Operand, Operands};
+pub use builder::{Builder, CallTarget, Operand, Operands, Tried};
 pub use context::Context;
 pub use entity::{
     Block, Class, FuncId, GuardRef, Inst, Kind, ObjectId, Region, SignatureId, TypeRef, Value,
@@ -74,8 +74,8 @@ pub use fault::{Fault, FaultKind, Faults};
 pub use flow::ControlFlow;
 pub use interpret::{Datum, Host, Interpreter, Roots, RunError, Sandbox, Stop};
 pub use ir::{
-    Access, BinaryOp, BlockList, CheckedOp, Comparison, Condition, Conversion, Definition, Effects,
-    Environment, Exit, FrameState, Function, Guard, Module, Op, Origin, Seal, Signature,
+    Access, BinaryOp, BlockList, Callee, CheckedOp, Comparison, Condition, Conversion, Definition,
+    Effects, Environment, Exit, FrameState, Function, Guard, Module, Op, Origin, Seal, Signature,
     SourcePosition, TrapCode, UnaryOp, Width,
 };
 pub use text::{ParseError, Printer};

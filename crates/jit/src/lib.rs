@@ -66,7 +66,8 @@ pub use phinch_codegen::{CodeFault, CodeFaultKind};
 pub use phinch_codegen::{Piece, Trace};
 #[cfg(target_os = "linux")]
 pub use program::{
-    BareEntry, Coroutine, Entry, HelperContext, Interrupter, Mark, Program, Resumed, Runtime,
+    BareEntry, Coroutine, Entry, HelperContext, Interrupter, Left, Mark, Outcome, Program, Resumed,
+    Runtime,
 };
 #[cfg(target_os = "linux")]
 pub use shared::{SharedCode, Stopped, StoppedThread};

@@ -114,6 +114,11 @@ impl SharedCode {
         self.swept(self.0.remove(function))
     }
 
+    /// As [`Program::invalidate`].
+    pub fn invalidate(&self, function: FuncId) -> Result<bool, Error> {
+        self.swept(self.0.invalidate(function))
+    }
+
     /// As [`Program::redeclare`].
     pub fn redeclare(&self, env: &Environment, function: FuncId) -> Result<bool, Error> {
         self.swept(());

@@ -54,6 +54,8 @@ pub(crate) mod reason {
     pub(crate) const STOP: u8 = 2;
     /// A census waits to learn which code has frames here.
     pub(crate) const CENSUS: u8 = 4;
+    /// Code has been invalidated, which may have frames here.
+    pub(crate) const INVALIDATION: u8 = 8;
 }
 
 impl State {
@@ -70,7 +72,8 @@ impl State {
     }
 }
 
-/// Serves a request from compiled code, and notes any failure in the activation.
+/// Serves a request from compiled code, and notes any failure in the activation. With no link, it
+/// takes the failure away again if a handler catches it.
 pub(crate) type Dispatch = unsafe extern "C" fn(*const Activation, *const Link, *mut ExitFrame);
 
 /// One call from the host into compiled code. It needs no dropping, so `longjmp` may skip it.
@@ -82,7 +85,7 @@ pub(crate) struct Activation {
     pub(crate) last_exit: Cell<*mut ExitFrame>,
     /// The frame of `enter`, to which a failure goes back.
     pub(crate) entry_frame: Cell<usize>,
-    /// A trampoline that finds one here abandons the call, which then takes it.
+    /// A trampoline that finds one here, and no handler, abandons the call, which then takes it.
     pub(crate) failure: ManuallyDrop<Cell<Option<Box<Failure>>>>,
     pub(crate) dispatch: Dispatch,
 }
@@ -120,8 +123,7 @@ pub(crate) enum Failure {
     Panic(Box<dyn Any + Send>),
 }
 
-/// What `enter` returns if the code has, and if the activation has a failure. Anything else is the
-/// address of an access that faulted.
+/// What `enter` returns if the code has, and if the activation has a failure.
 pub(crate) const RETURNED: usize = 0;
 pub(crate) const FAILED: usize = 1;
 
@@ -148,4 +150,10 @@ pub(crate) struct ExitFrame {
     /// The one before it in the same activation.
     pub(crate) previous: *mut ExitFrame,
     pub(crate) return_address: usize,
+}
+
+impl ExitFrame {
+    /// The word of the stack pointer, which needs none for itself, holds the bytes above this frame
+    /// that are to go with it: arguments that the callee pops, or the frames that a throw leaves.
+    pub(crate) const DROPPED: usize = if cfg!(target_arch = "x86_64") { 4 } else { 31 };
 }

@@ -4,7 +4,7 @@
 //! Passes that copy blocks or change states therefore first make virtual values *private*: each
 //! belongs to one guard or exit, and stands right before it.
 
-use phinch_hir::{Environment, Function, Inst, Value};
+use phinch_hir::{Environment, Function, Inst, Op, Value};
 
 use crate::side::Side;
 
@@ -19,7 +19,15 @@ pub(crate) fn first_of_state(func: &Function, inst: Inst) -> Option<usize> {
 
 /// Whether the instruction's frame state is used only to leave, and may make objects as it does.
 pub(crate) fn can_make_objects(env: &Environment, func: &Function, inst: Inst) -> bool {
-    func.frame_state(inst).is_some_and(|state| state.exit.can_collect(env))
+    match func.op(inst) {
+        // Inlining may yet make its frame that of a `finish`.
+        Op::InlineCall(_) => false,
+        op if op.may_carry_frame() => {
+            let mut states = func.frames(inst).filter_map(|frame| func.frame_state(frame));
+            states.all(|state| state.exit.can_collect(env))
+        }
+        _ => func.frame_state(inst).is_some_and(|state| state.exit.can_collect(env)),
+    }
 }
 
 #[derive(Debug, Default)]

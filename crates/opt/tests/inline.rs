@@ -88,7 +88,10 @@ fn with_a_frame_the_states_nest_to_any_depth() {
     assert_eq!(outcome(&after, i64::MAX, 1).events.len(), 3);
 
     let rejoining = main("%r = call inline @middle(%a, %b) / %r = add %r, 1 / return %r");
-    assert_eq!(finishes(&agree(&(rejoining + middle + GUARDED), false)), 5);
+    // Within `@main`, `@middle` could not leave by its call's frame if it were invalidated.
+    assert_eq!(calls(&agree(&(rejoining.clone() + middle + GUARDED), false)), 1);
+    let flat = inlined(&parse(&format!("{middle}{GUARDED}")), false).to_string();
+    assert_eq!(finishes(&agree(&(rejoining + &flat.replace("kind Long boxes i64", "")), false)), 5);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::Heap;
 use crate::level::{Level, Shared};
-use phinch_hir::{Datum, Environment, Exit, FuncId, Function, Module, Stop};
+use phinch_hir::{Datum, Environment, Exit, FuncId, Function, Module, Stop, TrapCode};
 use phinch_jit::{CallError, Code, Error, Program};
 use std::fmt;
 
@@ -63,7 +63,27 @@ impl<'a> Instance<'a> {
         self.shared.handler = Some(Box::new(handler));
     }
 
-    /// Calls `function`. An error names the innermost function, compiled or interpreted.
+    /// Lets a `try_call` catch traps. `handler` says what to throw in place of one: null or an
+    /// immortal object. If it gives nothing, the trap ends the run.
+    pub fn on_trap(&mut self, handler: impl FnMut(TrapCode) -> Option<u64> + 'a) {
+        self.shared.trap_handler = Some(Box::new(handler));
+    }
+
+    /// Makes each call of the runtime function `trigger` first [invalidate](Program::invalidate) these
+    /// functions, and install `code` for their later calls. The others go on being interpreted.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new). Each of the functions that had code has some here too.
+    pub unsafe fn invalidate_on(
+        &mut self,
+        trigger: FuncId,
+        functions: Vec<FuncId>,
+        code: Vec<Code>,
+    ) {
+        self.shared.triggers.insert(trigger, (functions, code));
+    }
+
+    /// Calls `function`. A trap names the innermost function, compiled or interpreted.
     pub fn run(&mut self, function: FuncId, arguments: &[Datum]) -> Result<Vec<Datum>, CallError> {
         self.shared.failure = None;
         if self.shared.heap.is_stressed() {

@@ -12,7 +12,7 @@ use phinch_hir::{
     Class, Datum, Exit, FuncId, Host, Inst, Interpreter, Kind, Module, ObjectId, Repr, Roots,
     SourcePosition, Stop, TrapCode, Type,
 };
-use phinch_jit::{ObjectModel, Program, Runtime};
+use phinch_jit::{Code, Error, ObjectModel, Program, Runtime};
 use std::collections::HashMap;
 
 /// Linux maps nothing below this address.
@@ -20,6 +20,7 @@ const NULL_PAGES: u64 = 1 << 16;
 /// The most bytes of stack slots that interpreted functions can have at one time.
 const STACK_BYTES: usize = 64 << 20;
 
+type Place = (FuncId, String, Option<Inst>, Option<SourcePosition>);
 type Results = Result<Vec<Datum>, Stop>;
 type RuntimeFunction<'a> = Box<dyn FnMut(&[Datum]) -> Results + 'a>;
 type Handler<'a> = Box<dyn FnMut(FuncId, u32, &[Datum]) -> Results + 'a>;
@@ -29,9 +30,13 @@ pub(crate) struct Shared<'a> {
     pub(crate) heap: Heap,
     pub(crate) functions: HashMap<FuncId, RuntimeFunction<'a>>,
     pub(crate) handler: Option<Handler<'a>>,
+    pub(crate) trap_handler: Option<Box<dyn FnMut(TrapCode) -> Option<u64> + 'a>>,
+    /// By runtime function: what a call of it invalidates, and then installs.
+    pub(crate) triggers: HashMap<FuncId, (Vec<FuncId>, Vec<Code>)>,
+    invalidations: HashMap<FuncId, u64>,
     pub(crate) deoptimizations: u64,
     /// Where the run first stopped. Only the cause survives the way out through the levels.
-    pub(crate) failure: Option<(FuncId, String, Option<Inst>, Option<SourcePosition>)>,
+    pub(crate) failure: Option<Place>,
     stack_slots: Vec<Vec<u128>>,
     stack_bytes: usize,
 }
@@ -40,7 +45,31 @@ impl Shared<'_> {
     pub(crate) fn new(heap: Heap) -> Self {
         let (functions, handler, deoptimizations, failure, stack_slots, stack_bytes) =
             Default::default();
-        Self { heap, functions, handler, deoptimizations, failure, stack_slots, stack_bytes }
+        let (trap_handler, triggers, invalidations) = Default::default();
+        Self {
+            heap,
+            functions,
+            handler,
+            trap_handler,
+            triggers,
+            invalidations,
+            deoptimizations,
+            failure,
+            stack_slots,
+            stack_bytes,
+        }
+    }
+
+    /// Nothing tells of an exception that compiled code has caught, so its place is not kept.
+    fn stopped(&mut self, stop: Stop, place: Place) -> Stop {
+        if !matches!(stop, Stop::Throw(_)) {
+            self.failure.get_or_insert(place);
+        }
+        stop
+    }
+
+    fn exception_for(&mut self, trap: TrapCode) -> Option<u64> {
+        self.trap_handler.as_mut()?(trap).inspect(|_| self.failure = None)
     }
 }
 
@@ -95,8 +124,7 @@ impl<'l, 'a> Level<'l, 'a> {
     fn interpret(&mut self, function: FuncId, arguments: &[Datum]) -> Results {
         Interpreter::new(self.module).run(self, function, arguments).map_err(|error| {
             let place = (error.function, error.location, error.inst, error.position);
-            self.shared.failure.get_or_insert(place);
-            error.stop
+            self.shared.stopped(error.stop, place)
         })
     }
 
@@ -105,8 +133,7 @@ impl<'l, 'a> Level<'l, 'a> {
         let mut inner = Level::new(self.program, self.module, self.shared, &mut waiting);
         self.program.call(&mut inner, callee, arguments).map_err(|error| {
             let place = (error.function, error.location, error.inst, error.position);
-            self.shared.failure.get_or_insert(place);
-            error.stop
+            self.shared.stopped(error.stop, place)
         })
     }
 
@@ -120,6 +147,15 @@ impl<'l, 'a> Level<'l, 'a> {
         if self.module.signature_of(callee).can_collect() {
             // A callee roots its own arguments.
             self.safepoint((roots, arguments.as_mut_slice()))?;
+        }
+        if let Some((functions, code)) = self.shared.triggers.get(&callee) {
+            let failed = |error: Error| Stop::Invalid(error.to_string());
+            for &function in functions {
+                *self.shared.invalidations.entry(function).or_default() += 1;
+                self.program.invalidate(function).map_err(failed)?;
+            }
+            // SAFETY: the caller of `Instance::invalidate_on` vouched for the code.
+            unsafe { self.program.install_trusted(self.module, code.clone()) }.map_err(failed)?;
         }
         match self.shared.functions.get_mut(&callee) {
             Some(function) => function(&arguments),
@@ -163,6 +199,10 @@ impl Runtime for Level<'_, '_> {
             program.interrupter().interrupt();
         }
         self.safepoint(())
+    }
+
+    fn exception_for(&mut self, _: &Program, trap: TrapCode) -> Option<u64> {
+        self.shared.exception_for(trap)
     }
 
     fn deoptimize(
@@ -263,6 +303,14 @@ impl Host for Level<'_, '_> {
 
     fn poll(&mut self, roots: Roots<'_>) -> Result<(), Stop> {
         self.safepoint(roots)
+    }
+
+    fn exception_for(&mut self, trap: TrapCode, _: Roots<'_>) -> Option<u64> {
+        self.shared.exception_for(trap)
+    }
+
+    fn invalidations(&mut self, function: FuncId) -> u64 {
+        self.shared.invalidations.get(&function).copied().unwrap_or(0)
     }
 
     fn deoptimize(&mut self, function: FuncId, id: u32, state: &[Datum], _: Roots<'_>) -> Results {

@@ -17,7 +17,8 @@
 //!     }"
 //! .parse()?;
 //! let heap = Heap::new(module.types(), &HeapOptions::new().stress(true));
-//! let code = compile_module(&mut module, &Options::new().object_model(heap.layout().clone()))?;
+//! let options = Options::new().optimize(false); // The optimiser would remove the box.
+//! let code = compile_module(&mut module, &options.object_model(heap.layout().clone()))?;
 //! // SAFETY: the code was compiled for this heap, and reads only its own box.
 //! let mut instance = unsafe { Instance::new(&module, heap, code)? };
 //!

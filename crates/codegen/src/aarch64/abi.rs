@@ -1,6 +1,6 @@
 //! The registers, and the two conventions.
 
-use crate::convention::{Convention, Pair, Registers};
+use crate::convention::{Convention, Pair, Registers, Variadic};
 
 /// Both are free for any one instruction's expansion, and for a veneer on the way to a callee.
 /// The allocator has neither, since a move to a distant slot may need both.
@@ -42,6 +42,8 @@ pub(super) const REGISTERS: Registers = Registers {
         51, 52, 53, 45, 54, 55, 56, 46, 57, 58, 59, 47, 60, 61, 62,
     ],
     scratch: &[D0 + FLOAT_SCRATCH],
+    caught: [2, 3],
+    tail_callee: 9,
     stack_step: 16,
 };
 
@@ -52,6 +54,7 @@ pub(crate) static AAPCS64: Convention = Convention {
     arguments: [&[0, 1, 2, 3, 4, 5, 6, 7], &[32, 33, 34, 35, 36, 37, 38, 39]],
     results: [&[0, 1], &[32, 33]],
     pair: Pair::GeneralUnlessDoubles,
+    variadic: Variadic::Nothing,
     counts_positions: false,
     home_bytes: 0,
     packs_stack: false,
@@ -66,4 +69,4 @@ pub(crate) static AAPCS64: Convention = Convention {
 /// Apple's "Writing ARM64 code for Apple platforms". It also wants a `bool` extended to 32 bits by
 /// whoever passes it, which ours always are.
 pub(crate) static APPLE: Convention =
-    Convention { packs_stack: true, chains_frames: true, ..AAPCS64 };
+    Convention { variadic: Variadic::OnStack, packs_stack: true, chains_frames: true, ..AAPCS64 };

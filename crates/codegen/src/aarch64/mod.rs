@@ -68,6 +68,8 @@ fn relocate(code: &mut [u8], Relocation { offset, symbol, .. }: Relocation) -> V
     use object::elf;
     let kinds: &[u32] = match symbol {
         Symbol::State(_) => &[elf::R_AARCH64_ADR_PREL_PG_HI21],
+        // The top bit is all that tells a `b` from a `bl`.
+        Symbol::Callee(_) if code[offset as usize + 3] < 0x80 => &[elf::R_AARCH64_JUMP26],
         Symbol::Service | Symbol::Callee(_) => &[elf::R_AARCH64_CALL26],
         // A function may be in a shared library, so the `add` of its address becomes an `ldr` from
         // the global offset table.

@@ -9,10 +9,10 @@ use super::step::{DESTINATION, Step};
 use super::walk::{Flags, Walk};
 use crate::code::Symbol;
 use crate::exit_steps;
+use crate::frame::Frame;
 use crate::instruction::SiteId;
-use crate::tables::{Observed, Origin, Place, Site};
+use crate::tables::{Observed, Origin, Place, Request, Site};
 use phinch_hir::Inst;
-use phinch_hir::TrapCode::{self, DivisionByZero, InvalidConversion, Overflow};
 use phinch_lir::{Instruction, Location};
 
 impl Walk<'_> {
@@ -21,9 +21,11 @@ impl Walk<'_> {
         let (subject, offset) = (self.subject, step.end - 1);
         let goes_to = |meant| self.content(DESTINATION).is_some_and(|it| it.is(meant, 8));
         let is_service = goes_to(Form::of(Atom::Symbol(Symbol::Service)));
-        let is_meant = is_service || self.contract.callee.is_some_and(goes_to);
-        require!(is_meant && !self.path.has_called, Jump, "it calls what it should not");
-        let trap = self.check_origin(offset, self.contract.source)?;
+        let is_invalidated = self.path.is_invalidated;
+        let is_meant = is_service || !is_invalidated && self.contract.callee.is_some_and(goes_to);
+        let is_first = !self.path.has_called || is_invalidated;
+        require!(is_meant && is_first, Jump, "it calls what it should not");
+        let origin = self.check_origin(offset, self.contract.source)?;
         let site = subject.code.metadata.site(offset);
         self.ledger.sites.extend(site.map(|_| offset));
         if is_service {
@@ -34,45 +36,68 @@ impl Walk<'_> {
             );
             self.outcome.has_asked = true;
         }
-        let planned = match (is_service, self.contract.asks, trap, site) {
+        let landing = self.contract.landing;
+        let leave = landing.and_then(|it| it.invalidated).filter(|_| is_invalidated);
+        let asks = leave.map_or(self.contract.asks, Asks::Site);
+        let planned = match (is_service, asks, origin.trap, site) {
             (false, _, None, _) => None,
             (true, Asks::Site(planned), None, Some(_)) => Some(planned),
-            (true, Asks::Trap(meant), Some(trap), None) if trap == meant => return Ok(false),
-            (
-                true,
-                Asks::ArithmeticTrap,
-                Some(DivisionByZero | Overflow | InvalidConversion),
-                None,
-            ) => {
-                return Ok(false);
+            (true, _, Some(trap), None) if asks.allows(trap) => {
+                let record = subject.code.metadata.frame_at_trap(origin);
+                return self.compare_frame(&record, &self.present_shape()?).map(|()| false);
             }
             _ => fail!(
                 Table,
                 "the tables make another trap or request of the call than it should be"
             ),
         };
-        let at = self.contract.instruction.expect("only an instruction has more than a trap");
-        let (shape, record) = (self.present_shape()?, subject.code.metadata.frame(site));
-        self.compare_frame(record, &shape)?;
-        if let Some(site) = site {
-            self.compare_map(at, site, &shape)?;
-        }
-        match planned.zip(site) {
-            Some((planned, site)) => self.compare_request(at, planned, site, &shape)?,
-            None => self.check_function_call(at, site.is_some(), &shape)?,
-        }
-        if planned.is_some_and(|it| subject.deoptimizes(it)) {
-            let epilogue = (record.epilogue, shape);
-            if !self.ledger.epilogues.contains(&epilogue) {
-                self.ledger.epilogues.push(epilogue);
+        let shape = self.present_shape()?;
+        let epilogue = self.compare_site(planned, site, &shape)?.epilogue;
+        match planned {
+            Some(planned) if subject.deoptimizes(planned) => {
+                self.check_nothing_is_caught()?;
+                let epilogue = (epilogue, shape);
+                if !self.ledger.epilogues.contains(&epilogue) {
+                    self.ledger.epilogues.push(epilogue);
+                }
+                return Ok(false);
             }
-            return Ok(false);
+            Some(planned) if subject.sites[planned.0 as usize].request == Request::Throw => {
+                return Ok(false);
+            }
+            Some(_) => {}
+            None => self.check_function_call(site.is_some(), &shape)?,
         }
-        self.come_back();
+        match landing {
+            Some(landing) => self.land(offset, landing, planned, &shape)?,
+            None => self.come_back(),
+        }
         Ok(true)
     }
 
-    fn come_back(&mut self) {
+    fn instruction(&self) -> Instruction {
+        self.contract.instruction.expect("only an instruction has more than a trap")
+    }
+
+    /// Holds all that a walk of the stack will read at a call against the frame there.
+    pub(super) fn compare_site(
+        &self,
+        planned: Option<SiteId>,
+        site: Option<Site<'_>>,
+        shape: &Shape,
+    ) -> Checked<&Frame> {
+        let record = self.subject.code.metadata.frame(site);
+        self.compare_frame(record, shape)?;
+        if let Some(site) = site {
+            self.compare_map(self.instruction(), site, shape)?;
+        }
+        if let Some((planned, site)) = planned.zip(site) {
+            self.compare_request(self.instruction(), planned, site, shape)?;
+        }
+        Ok(record)
+    }
+
+    pub(super) fn come_back(&mut self) {
         let link = self.subject.registers.link.map_or(0, |link| 1 << link);
         let mut lost = self.subject.scratch | link;
         while lost != 0 {
@@ -86,12 +111,8 @@ impl Walk<'_> {
         (self.path.has_called, self.path.flags) = (true, Flags::default());
     }
 
-    /// The tables must trace this offset to `source`. Returns the trap that they make of it.
-    pub(super) fn check_origin(
-        &mut self,
-        offset: u32,
-        source: Option<Inst>,
-    ) -> Checked<Option<TrapCode>> {
+    /// The tables must trace this offset to `source`.
+    pub(super) fn check_origin(&mut self, offset: u32, source: Option<Inst>) -> Checked<Origin> {
         let Subject { func, origins, .. } = *self.subject;
         self.ledger.origins.push(offset);
         let Ok(index) = origins.binary_search_by_key(&offset, |it| it.0) else {
@@ -102,14 +123,14 @@ impl Walk<'_> {
             inlined: written.map(|it| it.function).filter(|&it| it != func.id()),
             inst: written.and_then(|it| it.inst),
             position: source.and_then(|it| func.position(it)),
-            trap: found.trap,
+            ..found
         };
         require!(found == meant, Table, "the tables have {found:?} for {meant:?}");
-        Ok(found.trap)
+        Ok(found)
     }
 
-    fn check_function_call(&mut self, at: Instruction, has_site: bool, shape: &Shape) -> Checked {
-        let (subject, lowered) = (self.subject, self.subject.lowered);
+    fn check_function_call(&mut self, has_site: bool, shape: &Shape) -> Checked {
+        let (subject, lowered, at) = (self.subject, self.subject.lowered, self.instruction());
         require!(shape.depth.is_multiple_of(16), Frame, "the stack is not aligned for a call");
         require!(shape.is_chained || !subject.chains, Frame, "the frame is not chained");
         let needs_map = lowered.has_references() && lowered.is_safepoint(at);
@@ -168,7 +189,7 @@ impl Walk<'_> {
         self.require_intact(cell, bytes)?;
         let is_there = match cell {
             Cell::Register(register) => (self.subject.kept & !now.saved) >> register & 1 == 0,
-            Cell::Stack(_) => self.shape.room() >= self.subject.locals.end,
+            Cell::Stack(_) => self.subject.room(self.shape) >= self.subject.locals.end,
         };
         require!(is_there, Frame, "the frame has no place for {}", self.subject.cell_name(cell));
         Ok(match cell {
@@ -219,6 +240,10 @@ impl Walk<'_> {
             });
             checked?;
             let found = values.next();
+            require!(found == Some(meant), Table, "its record has {found:?} for {meant:?}");
+        }
+        for &(repr, place) in &subject.returned[planned.returned.clone()] {
+            let (found, meant) = (values.next(), Observed::Word(repr, place));
             require!(found == Some(meant), Table, "its record has {found:?} for {meant:?}");
         }
         require!(values.next().is_none(), Table, "its record has too many values");

@@ -18,7 +18,7 @@ pub(super) enum Atom {
     /// What a cell held when the piece began.
     Input(Cell),
     Derived(Cell, Derivation),
-    /// The caller's stack pointer.
+    /// The caller's stack pointer, as it gets that back: above the arguments that are popped.
     Stack,
     /// What the caller has in a register that it expects back, or the return address.
     Caller(u8),

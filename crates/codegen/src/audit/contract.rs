@@ -6,10 +6,11 @@ use super::step::Condition;
 use super::{Audited, Subject};
 use crate::code::Symbol;
 use crate::instruction::{
-    Anywhere, Area, Base, InRegister, NewObject, Op, Question, Selection, SiteId, Size, Test,
-    WayOut,
+    Anywhere, Area, Base, Callee, Catch, InRegister, NewObject, Op, PlannedLanding, Question,
+    Selection, SiteId, Size, Test, WayOut,
 };
 use crate::state::{HEADER_BYTES, StateField};
+use crate::tables::CallArea;
 use crate::type_test::Check;
 use phinch_hir::{CheckedOp, Inst, Repr, TrapCode};
 use phinch_lir::{self as lir, Constraint, Edge, Location};
@@ -55,6 +56,8 @@ pub(super) enum Goal {
     /// The edges for when its test holds, and when it fails.
     Edges([Edge; 2]),
     Caller,
+    /// Its callee, in the function's place, with so many bytes of arguments.
+    Callee(u32),
     #[default]
     Nowhere,
 }
@@ -70,6 +73,17 @@ pub(super) enum Asks {
     Site(SiteId),
 }
 
+impl Asks {
+    pub(super) fn allows(self, trap: TrapCode) -> bool {
+        use TrapCode::{DivisionByZero, InvalidConversion, Overflow};
+        match self {
+            Self::Trap(meant) => trap == meant,
+            Self::ArithmeticTrap => matches!(trap, DivisionByZero | Overflow | InvalidConversion),
+            Self::Nothing | Self::Site(_) => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Contract {
     pub(super) instruction: Option<lir::Instruction>,
@@ -78,6 +92,8 @@ pub(super) struct Contract {
     pub(super) goal: Goal,
     pub(super) asks: Asks,
     pub(super) callee: Option<Form>,
+    /// What else may follow its call or its request.
+    pub(super) landing: Option<PlannedLanding>,
     pub(super) access: Option<Access>,
     /// A result, with the value that it must have in so many bytes.
     pub(super) gives: Option<(Cell, Form, u8)>,
@@ -111,6 +127,10 @@ impl Contract {
         let mut ports = std::mem::take(&mut self.ports);
         ports.clear();
         *self = Self { ports, goal, ..Self::default() };
+    }
+
+    pub(super) fn catches(&self) -> bool {
+        self.landing.is_some_and(|it| it.catch.is_some())
     }
 
     /// A prologue, an epilogue, or the end of an edge.
@@ -188,10 +208,20 @@ impl<P: Audited> Terms<'_, P> {
             Op::FunctionAddress { to, function } => {
                 self.gives(to, Some(Form::of(Atom::Symbol(Symbol::Address(function)))), Size::S64);
             }
-            Op::Call(callee) => self.calls(Form::of(Atom::Symbol(Symbol::Callee(callee)))),
-            Op::CallIndirect(callee) => {
-                let callee = self.value(callee);
+            Op::Call(callee) => self.calls(Callee::Direct(callee)),
+            Op::CallIndirect(callee) => self.calls(Callee::Indirect(callee)),
+            Op::CallAndLand(callee, landing) => {
                 self.calls(callee);
+                let landing =
+                    self.contract.landing.insert(self.selection.landings[landing as usize]);
+                if landing.catch == Some(Catch::ByEdge) {
+                    self.contract.goal = Goal::Edges([edge(0), edge(1)]);
+                }
+            }
+            Op::TailCall(callee, argument_bytes) => {
+                self.contract.callee = Some(self.callee(callee));
+                (self.contract.goal, self.contract.is_framing) =
+                    (Goal::Callee(argument_bytes), true);
             }
             Op::Request(site) => self.contract.asks = Asks::Site(site),
             Op::Allocate(site, object) => {
@@ -205,6 +235,10 @@ impl<P: Audited> Terms<'_, P> {
             }
             Op::Poll(site) => {
                 self.contract.polls = true;
+                let invalidated = self.selection.site(site).invalidated;
+                let landing =
+                    PlannedLanding { area: CallArea::default(), catch: None, invalidated };
+                self.contract.landing = invalidated.and(Some(landing));
                 self.compares(Some(Form::of(Atom::Field(StateField::Interrupted))), P::NARROWEST);
                 (self.contract.asks, self.contract.condition) = (Asks::Site(site), Some(P::EQUAL));
             }
@@ -231,8 +265,15 @@ impl<P: Audited> Terms<'_, P> {
         }
     }
 
-    fn calls(&mut self, callee: Form) {
-        (self.contract.callee, self.contract.needs_whole_frame) = (Some(callee), true);
+    fn callee(&mut self, callee: Callee) -> Form {
+        match callee {
+            Callee::Direct(function) => Form::of(Atom::Symbol(Symbol::Callee(function))),
+            Callee::Indirect(address) => self.value(address),
+        }
+    }
+
+    fn calls(&mut self, callee: Callee) {
+        (self.contract.callee, self.contract.needs_whole_frame) = (Some(self.callee(callee)), true);
     }
 
     pub(super) fn way_out(&mut self, way_out: WayOut) {
@@ -301,7 +342,9 @@ impl<P: Audited> Terms<'_, P> {
         let bottom = -i64::from(self.shape.depth);
         let offset = match base {
             Base::Register(operand) => return self.value(operand),
-            Base::Frame(Area::Incoming) => return Form::of(Atom::Stack),
+            Base::Frame(Area::Incoming) => {
+                return Form::at(Atom::Stack, -i64::from(self.subject.popped));
+            }
             Base::Frame(Area::Outgoing) => bottom,
             Base::Frame(Area::Locals) => bottom + self.subject.locals.start,
         };

@@ -15,6 +15,16 @@ impl Walk<'_> {
         }
     }
 
+    /// The depth of what the stack has held all along this path.
+    pub(super) fn lasting_depth(&self) -> u32 {
+        self.shape.depth - self.path.released
+    }
+
+    /// What the piece found saved, and the stack pointer has not passed since.
+    pub(super) fn old_saves(&self) -> impl Iterator<Item = (i32, u8)> {
+        self.shape.saves.iter().copied().filter(|save| save.0 >= -(self.lasting_depth() as i32))
+    }
+
     /// The frame as this path has it. Each register of the caller's is in it, or else in place.
     pub(super) fn present_shape(&self) -> Checked<Shape> {
         let (subject, depth) = (self.subject, self.depth()?);
@@ -24,7 +34,7 @@ impl Walk<'_> {
                 _ => None,
             }
         });
-        let all = self.shape.saves.iter().copied().chain(new);
+        let all = self.old_saves().chain(new);
         let mut saves: Vec<_> = all.filter(|save| save.0 >= -(depth as i32)).collect();
         saves.sort_unstable();
         let saved = saves.iter().fold(0, |set, save| set | 1u64.unbounded_shl(save.1.into()));
@@ -47,15 +57,26 @@ impl Walk<'_> {
         Ok(shape)
     }
 
+    /// The same at an access that may fault, where the loader does what a request would.
+    pub(super) fn compare_frame_at_fault(&self, record: &Frame) -> Checked {
+        let (registers, mut shape) = (self.subject.registers, self.present_shape()?);
+        if let Some(link) = registers.link.filter(|_| record.pushes_link()) {
+            shape.depth += registers.stack_step;
+            shape.saves.insert(0, (-(shape.depth as i32), link));
+        }
+        self.compare_frame(record, &shape)
+    }
+
     /// Holds the record that a walk of the stack will trust against the frame at a call.
     pub(super) fn compare_frame(&self, record: &Frame, shape: &Shape) -> Checked {
-        let (subject, size) = (self.subject, record.size);
+        let (subject, size) = (self.subject, record.size + record.popped);
         require!(
             size == shape.depth,
             Frame,
             "the frame has {} bytes, and its record says {size}",
             shape.depth
         );
+        require!(record.popped == subject.popped, Frame, "its record pops {} bytes", record.popped);
         let from_top = |offset: u32| offset.wrapping_sub(size).cast_signed();
         let mut recorded =
             vec![(from_top(record.return_address), return_address(subject.convention))];

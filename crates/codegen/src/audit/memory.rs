@@ -66,7 +66,7 @@ impl Walk<'_> {
             return Ok(self.contract.is_framing.then(|| Content::opaque(bytes)));
         }
         let cell = Cell::Stack(offset);
-        let saved = self.shape.saves.iter().find(|save| save.0 == offset).map(|&(_, register)| {
+        let saved = self.old_saves().find(|save| save.0 == offset).map(|(_, register)| {
             Content::new(Form::of(Atom::Caller(register)), self.subject.kept_bytes(register))
         });
         let content = self.path.get(cell).unwrap_or_else(|| self.input(cell).or(saved));
@@ -130,7 +130,7 @@ impl Walk<'_> {
         let is_whole = value.exact == subject.kept_bytes(register);
         require!(is_whole, Width, "it saves {} bytes of {}", value.exact, subject.name(register));
         let is_claimed = i64::from(offset) >= -i64::from(self.depth()?)
-            && i64::from(offset) + i64::from(bytes) <= -i64::from(self.shape.depth);
+            && i64::from(offset) + i64::from(bytes) <= -i64::from(self.lasting_depth());
         let overlaps = |&(cell, content): &(Cell, Option<Content>)| match (cell, content) {
             (Cell::Stack(other), Some(it)) => {
                 other < offset + bytes && offset < other + i32::from(it.bytes)
@@ -206,9 +206,10 @@ impl Walk<'_> {
             access.bytes
         );
         if access.fault.is_some() {
-            let is_listed =
-                self.check_origin(step.offset, access.fault)? == Some(TrapCode::OutOfBounds);
+            let origin = self.check_origin(step.offset, access.fault)?;
+            let is_listed = origin.trap == Some(TrapCode::OutOfBounds);
             require!(is_listed, Table, "the tables do not say that it may fault");
+            self.compare_frame_at_fault(&self.subject.code.metadata.frame_at_trap(origin))?;
         }
         Ok(Some(access))
     }

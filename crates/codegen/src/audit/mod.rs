@@ -20,7 +20,7 @@
 //! | variant of a processor's `Op` or `Question` | The processor's `describe` or `question`, which have no default arm |
 //! | variant of the shared `Op` | `Terms::instruction`, which has none either |
 //! | way to leave a piece, or the function | `Goal`, and `Walk::arrive`, `Walk::leave` or `Walk::call` |
-//! | entry of the tables | `calls`, and `Tour::check_nothing_is_left` |
+//! | entry of the tables | `calls` or `landings`, and `Tour::check_nothing_is_left` |
 //! | register with a fixed meaning | `Walk::content`. No piece may write a register that it was not given |
 //! | field of the state | `Walk::field` |
 
@@ -30,6 +30,7 @@ mod content;
 mod contract;
 mod fault;
 mod frame;
+mod landings;
 mod memory;
 mod pieces;
 mod shape;
@@ -50,11 +51,11 @@ use crate::code::Code;
 use crate::convention::{Convention, Registers};
 use crate::instruction::{PlannedSite, Processor, SiteId, Size};
 use crate::isa::Isa;
-use crate::tables::{Observed, Origin, Request};
+use crate::tables::{Observed, Origin, Place, Request};
 use crate::trace::Piece;
 use content::Cell;
 use contract::Terms;
-use phinch_hir::{self as hir, CheckedOp};
+use phinch_hir::{self as hir, CheckedOp, Repr};
 use phinch_lir::{Allocation, Function, Location};
 use shape::Shape;
 use std::ops::Range;
@@ -105,6 +106,7 @@ struct Subject<'a> {
     sites: &'a [PlannedSite],
     observed: &'a [Observed<u32>],
     exit_steps: &'a [u32],
+    returned: &'a [(Repr, Place)],
     cases: &'a [u32],
     convention: &'static Convention,
     registers: &'static Registers,
@@ -115,6 +117,9 @@ struct Subject<'a> {
     /// Where the spill slots and the `stack_slot`s are, above the whole frame's stack pointer.
     spills: i64,
     locals: Range<i64>,
+    /// The bytes of arguments that it pops, and the most that it or a tail call has.
+    popped: u32,
+    most_arguments: u32,
 }
 
 impl Subject<'_> {
@@ -129,6 +134,12 @@ impl Subject<'_> {
         }
         let bits = location.as_constant().and_then(|value| self.lowered.constant(value));
         Err(bits.expect("the code was made from this location").cast_signed())
+    }
+
+    /// The bytes of a frame below the saved registers, and below all arguments.
+    fn room(&self, shape: &Shape) -> i64 {
+        let lowest_save = shape.saves.first().map_or(0, |lowest| i64::from(lowest.0));
+        i64::from(shape.depth) + lowest_save.min(-i64::from(self.most_arguments))
     }
 
     fn kept_bytes(&self, register: u8) -> u8 {

@@ -22,15 +22,11 @@ pub(super) fn return_address(convention: &Convention) -> u8 {
 }
 
 impl Shape {
-    pub(super) fn on_entry(convention: &Convention) -> Self {
-        let depth = convention.registers.pushed_by_call();
-        let saves = if depth > 0 { vec![(-8, DESTINATION)] } else { Vec::new() };
+    /// At the start of a function that pops so many bytes.
+    pub(super) fn on_entry(convention: &Convention, popped: u32) -> Self {
+        let depth = popped + convention.registers.pushed_by_call();
+        let saves = if depth > popped { vec![(-(depth as i32), DESTINATION)] } else { Vec::new() };
         Self { depth, saves, ..Self::default() }
-    }
-
-    /// The bytes below the saved registers.
-    pub(super) fn room(&self) -> i64 {
-        i64::from(self.depth) + self.saves.first().map_or(0, |lowest| i64::from(lowest.0))
     }
 
     pub(super) fn offset_of(&self, register: u8) -> Option<i32> {

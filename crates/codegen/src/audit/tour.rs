@@ -79,6 +79,7 @@ impl Auditor {
             sites: &selection.sites,
             observed: &selection.observed,
             exit_steps: &selection.exit_steps,
+            returned: &selection.returned,
             cases: &selection.cases,
             convention,
             registers: convention.registers,
@@ -87,6 +88,8 @@ impl Auditor {
             chains,
             spills,
             locals: locals..locals + selection.local_bytes as i64,
+            popped: selection.popped,
+            most_arguments: selection.popped + selection.growth,
         };
         let is_empty = |block| {
             let first = lowered.first_instruction(block);
@@ -137,7 +140,7 @@ fn find_used(lowered: &lir::Function, is_used: &mut Vec<bool>) {
 
 impl<P: Audited> Tour<'_, P> {
     fn function(&mut self) -> Checked {
-        self.now.use_shape(Shape::on_entry(self.subject.convention));
+        self.now.use_shape(Shape::on_entry(self.subject.convention, self.subject.popped));
         self.go_to(PROLOGUE, self.subject.lowered.entry())?;
         while let Some(block) = self.now.waiting.pop() {
             self.block(block)?;
@@ -290,7 +293,7 @@ impl<P: Audited> Tour<'_, P> {
                     && step.actions.is_empty();
             require!(is_padding, Jump, "nothing leads here");
         }
-        let Ledger { origins, sites, relocations, offset, .. } = &mut now.ledger;
+        let Ledger { origins, sites, landings, relocations, offset, .. } = &mut now.ledger;
         let mut check = |what: &str, met: &mut Vec<u32>, listed: &mut dyn Iterator<Item = u32>| {
             met.sort_unstable();
             met.dedup();
@@ -307,6 +310,7 @@ impl<P: Audited> Tour<'_, P> {
         };
         check("an origin", origins, &mut self.subject.origins.iter().map(|it| it.0))?;
         check("a site", sites, &mut code.metadata.tables.site_offsets())?;
+        check("a landing", landings, &mut code.metadata.tables.landings().iter().map(|it| it.0))?;
         check("a relocation", relocations, &mut code.relocations.iter().map(|it| it.offset))
     }
 }

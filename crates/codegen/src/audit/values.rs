@@ -70,7 +70,13 @@ impl Walk<'_> {
         Ok(sum)
     }
 
-    fn locate(&mut self, step: &Step, to: u8, offset: i64, field: Option<u32>) -> Checked<Form> {
+    pub(super) fn locate(
+        &mut self,
+        step: &Step,
+        to: u8,
+        offset: i64,
+        field: Option<u32>,
+    ) -> Checked<Form> {
         let relocations = &self.subject.code.relocations;
         let Ok(index) = relocations.binary_search_by_key(&field, |it| Some(it.offset)) else {
             return Ok(Form::at(Atom::Code, offset));
@@ -180,7 +186,9 @@ impl Walk<'_> {
         self.path.flags.zero_of.take_if(|it| it.register == register);
         self.path.set(cell, Some(content));
         if register == subject.registers.stack_pointer {
-            let is_aligned = self.depth()?.is_multiple_of(subject.registers.stack_step);
+            let depth = self.depth()?;
+            self.path.released = self.path.released.max(self.shape.depth.saturating_sub(depth));
+            let is_aligned = depth.is_multiple_of(subject.registers.stack_step);
             require!(is_aligned, Frame, "the stack pointer is not aligned");
         }
         Ok(())
@@ -227,6 +235,9 @@ impl Walk<'_> {
             register == registers.frame_pointer && self.contract.is_framing && subject.chains;
         subject.scratch >> register & 1 != 0
             || register == registers.stack_pointer
+            || self.path.has_called
+                && self.contract.catches()
+                && registers.caught.contains(&register)
             || is_restored
             || is_chained
             || subject.kept >> register & 1 == 0

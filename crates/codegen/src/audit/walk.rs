@@ -35,6 +35,11 @@ pub(super) struct Path {
     pub(super) has_compared: bool,
     /// Whether it has made the piece's call or request, and come back.
     pub(super) has_called: bool,
+    /// Whether it has come back to a handler, and to the stub for an invalidated function.
+    pub(super) has_caught: bool,
+    pub(super) is_invalidated: bool,
+    /// How many bytes of the frame that it found it has ever given up.
+    pub(super) released: u32,
     /// How the piece's test came out, once a jump has depended on it.
     pub(super) verdict: Option<bool>,
     /// How far below the caller's stack pointer it has tested the stack's limit.
@@ -77,9 +82,10 @@ pub(super) struct Ledger {
     /// The offset of the instruction being checked.
     pub(super) offset: u32,
     pub(super) is_reached: Vec<bool>,
-    /// The offsets of the origins and the sites that have been accounted for.
+    /// The offsets of the entries of the tables that have been accounted for.
     pub(super) origins: Vec<u32>,
     pub(super) sites: Vec<u32>,
+    pub(super) landings: Vec<u32>,
     pub(super) relocations: Vec<u32>,
     /// Where a failed guard's request returns to, and with what frame.
     pub(super) epilogues: Vec<(u32, Shape)>,
@@ -118,7 +124,7 @@ impl Walk<'_> {
     fn check_places(&self) -> Checked {
         let (subject, shape) = (self.subject, self.shape);
         let is_aligned = subject.locals.is_empty() || shape.depth.is_multiple_of(16);
-        let is_whole = shape.room() >= subject.locals.end && is_aligned;
+        let is_whole = subject.room(shape) >= subject.locals.end && is_aligned;
         require!(
             is_whole || !self.contract.needs_whole_frame,
             Frame,
@@ -156,6 +162,9 @@ impl Walk<'_> {
         self.path.at = step.end;
         match step.flow {
             Flow::Next | Flow::Unknown => Ok(true),
+            Flow::Jump(_) | Flow::JumpIndirect if let Goal::Callee(bytes) = self.contract.goal => {
+                self.tail_call(step, bytes).map(|()| false)
+            }
             Flow::Jump(target) => self.jump(step, target),
             Flow::Branch(target) => {
                 let mut other = self.path.clone();
@@ -340,6 +349,7 @@ impl Walk<'_> {
         let has_called = self.path.has_called || self.contract.callee.is_none();
         require!(has_called, Jump, "it goes on without its call");
         self.check_results()?;
+        self.check_nothing_is_caught()?;
         let mut is_frame_touched = false;
         for &(cell, _) in &self.path.changed {
             if let Cell::Register(register) = cell {
@@ -349,8 +359,8 @@ impl Walk<'_> {
         }
         if self.contract.is_framing && !self.path.changed.is_empty() {
             let shape = self.present_shape()?;
-            let untested =
-                i64::from(shape.depth).saturating_sub(self.path.tested_depth.unwrap_or(0));
+            let tested = self.path.tested_depth.unwrap_or(self.subject.popped.into());
+            let untested = i64::from(shape.depth).saturating_sub(tested);
             let is_tested = shape.depth <= self.shape.depth || untested <= SMALL_FRAME.into();
             require!(
                 is_tested,

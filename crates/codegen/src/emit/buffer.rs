@@ -165,6 +165,10 @@ impl<J: Jump> Buffer<J> {
         mark.bytes + self.shifts[mark.gaps as usize]
     }
 
+    pub(super) fn label_offset(&self, label: Label) -> u32 {
+        self.distance(0, label) as u32
+    }
+
     #[inline]
     fn distance(&self, from: u32, to: Label) -> i32 {
         self.offset(self.labels[to.0 as usize]).wrapping_sub(from) as i32

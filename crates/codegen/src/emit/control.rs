@@ -21,7 +21,7 @@ impl<P: Encode> Emitter<'_, P> {
                 self.copy(copy.to, copy.from);
                 self.begin(Piece::Edge(edge, position + 1));
             }
-            if !self.is_lean && self.layout.framing(self.lowered.target(edge)) == Framing::Lean {
+            if !self.is_lean() && self.layout.framing(self.lowered.target(edge)) == Framing::Lean {
                 self.return_to_lean_frame();
             }
         }
@@ -37,7 +37,7 @@ impl<P: Encode> Emitter<'_, P> {
 
     /// A label that follows an edge from anywhere.
     #[inline]
-    fn edge_label(&mut self, edge: Edge) -> Label {
+    pub(super) fn edge_label(&mut self, edge: Edge) -> Label {
         match self.layout.has_code(edge) {
             true => self.stub(Stub::Edge(edge)),
             false => self.layout.label(self.lowered.target(edge)),

@@ -2,9 +2,11 @@
 //!
 //! From the stack pointer up it holds outgoing arguments, spill slots, `stack_slot`s, the
 //! callee-saved registers that the function writes, and the return address if a call pushed that.
+//! Above that is the *growth*: room for the arguments of a tail call that has more than this one.
 //! The `lean` blocks have only the top of it.
 
 use super::lean::Lean;
+use super::requests::Stub;
 use super::{Emitter, Encode};
 use crate::convention::Convention;
 use crate::frame::Frame;
@@ -12,6 +14,7 @@ use crate::input::Input;
 use crate::instruction::{Processor, Selection};
 use crate::limits;
 use crate::state::SMALL_FRAME;
+use crate::tables::Built;
 use phinch_hir::TrapCode;
 use phinch_lir::{Allocation, Function};
 
@@ -22,6 +25,9 @@ pub(super) struct FrameLayout {
     /// The bytes below the saved registers, and below the caller's stack pointer.
     lower_size: u32,
     pub(super) size: u32,
+    /// The bytes that its own arguments take, if it pops them, and the room that it adds to those.
+    popped: u32,
+    growth: u32,
     /// The registers that the lean frame has, and the rest.
     saved: [u64; 2],
     tests_stack: bool,
@@ -50,7 +56,8 @@ impl FrameLayout {
         let saved = saved.fold(0u64, |set, index| set | 1 << index);
         let early = lean.registers().map_or(saved, |named| named & saved);
         let saved = [early, saved & !early];
-        let upper_size = registers.pushed_by_call()
+        let upper_size = selection.growth
+            + registers.pushed_by_call()
             + convention.saved_bytes(saved[0])
             + convention.saved_bytes(saved[1]);
 
@@ -77,6 +84,8 @@ impl FrameLayout {
             locals,
             lower_size: size - upper_size,
             size,
+            popped: selection.popped,
+            growth: selection.growth,
             saved,
             tests_stack,
             chains,
@@ -87,7 +96,13 @@ impl FrameLayout {
     pub(super) fn lean(self) -> Self {
         let (convention, early) = (self.convention, self.saved[0]);
         let size = convention.registers.pushed_by_call() + convention.saved_bytes(early);
-        Self { locals: 0, lower_size: 0, size, saved: [early, 0], tests_stack: false, ..self }
+        let saved = [early, 0];
+        Self { locals: 0, lower_size: 0, growth: 0, size, saved, tests_stack: false, ..self }
+    }
+
+    /// What there is before the prologue.
+    pub(super) fn unbuilt(self) -> Self {
+        Self { saved: [0; 2], ..self }.lean()
     }
 
     /// The link register, if a request must save it because the frame has not.
@@ -106,8 +121,10 @@ impl FrameLayout {
     pub(super) fn describe(self, epilogue: u32) -> Frame {
         let (convention, saved, size) =
             (self.convention, self.saved, self.size + self.request_bytes());
-        let mut frame = Frame { size, return_address: 0, epilogue, saved, convention };
-        let mut return_address = if convention.registers.link.is_some() { 0 } else { size - 8 };
+        let Self { popped, growth, .. } = self;
+        let mut frame =
+            Frame { size, popped, growth, return_address: 0, epilogue, saved, convention };
+        let mut return_address = convention.registers.link.map_or_else(|| size - growth - 8, |_| 0);
         frame.saved_registers(|register, offset| {
             if Some(register) == convention.registers.link {
                 return_address = offset;
@@ -121,27 +138,46 @@ impl FrameLayout {
 impl<P: Encode> Emitter<'_, P> {
     /// Builds the present frame, or what the lean one lacks of it.
     pub(super) fn prologue(&mut self, is_lean_built: bool) {
-        let FrameLayout { size, lower_size, saved, .. } = self.frame;
+        let FrameLayout { size, lower_size, growth, saved, .. } = self.frame;
         if self.frame.tests_stack {
             let overflows = P::is_past_limit(self, if size <= SMALL_FRAME { 0 } else { size });
-            self.trap_on(overflows, true, TrapCode::StackOverflow);
+            let built = if is_lean_built { Built::Lean } else { Built::Nothing };
+            let trap = self.stub_in(built, Stub::Trap(TrapCode::StackOverflow));
+            P::jump_if(self, overflows, true, trap);
+        }
+        if growth > 0 {
+            self.probe(growth);
+            P::move_return_address(self, -(growth as i32));
         }
         for &set in &saved[usize::from(is_lean_built)..] {
             self.runs(set).for_each(|run| P::save(self, run, self.frame.chains));
         }
-        // Each page is read from the top, so that the frame cannot step over the guard page of a
-        // stack that has no known limit. The stack pointer moves only then, since a signal's frame
-        // would go below it.
-        if lower_size > P::PROBE_STEP {
-            P::probe(self, (lower_size - 1) % P::PROBE_STEP + 1, lower_size);
-        }
+        self.probe(lower_size);
         self.move_stack_pointer(-(lower_size as i32));
     }
 
+    /// Reads each page of so many bytes below the stack pointer, from the top, so that the frame
+    /// cannot step over the guard page of a stack that has no known limit. The stack pointer moves
+    /// only then, since a signal's frame would go below it.
+    fn probe(&mut self, bytes: u32) {
+        if bytes > P::PROBE_STEP {
+            P::probe(self, (bytes - 1) % P::PROBE_STEP + 1, bytes);
+        }
+    }
+
     pub(super) fn epilogue(&mut self) {
+        self.leave_frame(0);
+        P::return_to_caller(self);
+    }
+
+    /// Leaves nothing on the stack but the return address, and `kept` bytes of arguments.
+    pub(super) fn leave_frame(&mut self, kept: u32) {
         self.return_to_lean_frame();
         self.runs(self.frame.saved[0]).rev().for_each(|run| P::restore(self, run));
-        P::return_to_caller(self);
+        let dropped = self.frame.popped + self.frame.growth - kept;
+        if dropped > 0 {
+            P::move_return_address(self, dropped as i32);
+        }
     }
 
     pub(super) fn return_to_lean_frame(&mut self) {
@@ -166,7 +202,7 @@ impl<P: Encode> Emitter<'_, P> {
         self.frame.convention.runs(set).into_iter().map(|run| run.0).filter(|&run| run != 0)
     }
 
-    fn move_stack_pointer(&mut self, by: i32) {
+    pub(super) fn move_stack_pointer(&mut self, by: i32) {
         if by != 0 {
             P::move_stack_pointer(self, by);
         }

@@ -5,6 +5,7 @@
 use super::buffer::Label;
 use super::lean::Lean;
 use crate::instruction::{Op, Processor, Selection};
+use crate::tables::Built;
 use phinch_hir::ControlFlow;
 use phinch_lir::{Allocation, Block, Edge, Function};
 
@@ -25,6 +26,13 @@ pub(super) enum Framing {
     /// It starts by making the lean frame whole.
     Completes,
     Whole,
+}
+
+impl Framing {
+    #[inline]
+    pub(super) fn built(self) -> Built {
+        if self == Self::Lean { Built::Lean } else { Built::Whole }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -49,7 +49,7 @@ impl Lean {
                 }
             }
         }
-        let returns = |block| matches!(search.terminator(block), Op::Return);
+        let returns = |block| matches!(search.terminator(block), Op::Return | Op::TailCall(..));
         while self.blocks().any(returns) {
             let Some(index) = self.blocks().position(|it| !self.can_keep(search, it)) else {
                 return self.list_returns(search);
@@ -141,7 +141,10 @@ impl<P: Processor> Search<'_, P> {
         };
         let needs_frame = |op: &Op<P>| match op {
             Op::FrameAddress { area, .. } => *area != Area::Incoming,
-            _ => matches!(op, Op::Call(_) | Op::CallIndirect(_) | Op::Switch { .. }),
+            _ => matches!(
+                op,
+                Op::Call(_) | Op::CallIndirect(_) | Op::CallAndLand(..) | Op::Switch { .. }
+            ),
         };
         if lowered.instructions(block).any(|it| needs_frame(&selection.instructions[it.index()].0))
         {

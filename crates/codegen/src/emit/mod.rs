@@ -19,6 +19,7 @@ mod buffer;
 mod conditions;
 mod control;
 mod frame;
+mod landings;
 mod layout;
 mod lean;
 mod operands;
@@ -32,7 +33,7 @@ use crate::error::Error;
 use crate::input::Input;
 use crate::instruction::{NewObject, Op, Processor, Selection};
 use crate::limits;
-use crate::tables::{Origin, TableWriter};
+use crate::tables::{Built, Origin, TableWriter};
 use crate::trace::Piece;
 use crate::type_test::Check;
 use frame::FrameLayout;
@@ -81,6 +82,10 @@ pub(crate) trait Encode: Processor {
 
     fn call(it: &mut Emitter<'_, Self>, symbol: Symbol);
     fn call_indirect(it: &mut Emitter<'_, Self>, callee: Held);
+    fn jump_to(it: &mut Emitter<'_, Self>, symbol: Symbol);
+    fn jump_indirect(it: &mut Emitter<'_, Self>, register: u8);
+    /// An instruction that is never to run.
+    fn halt(it: &mut Emitter<'_, Self>);
     fn undo(it: &mut Emitter<'_, Self>, undo: Self::Undo);
     fn is_interrupted(it: &mut Emitter<'_, Self>) -> Self::Condition;
     /// Makes and clears an object in the allocation buffer, or jumps to `full`.
@@ -97,6 +102,8 @@ pub(crate) trait Encode: Processor {
     fn save(it: &mut Emitter<'_, Self>, run: u64, chains: bool);
     fn restore(it: &mut Emitter<'_, Self>, run: u64);
     fn move_stack_pointer(it: &mut Emitter<'_, Self>, by: i32);
+    /// Moves the stack pointer, and with it a return address that is on top of the stack.
+    fn move_return_address(it: &mut Emitter<'_, Self>, by: i32);
     fn return_to_caller(it: &mut Emitter<'_, Self>);
 
     /// Describes the reference to a symbol at an offset in the finished code.
@@ -122,7 +129,8 @@ struct Lists<P: Encode> {
     table_entries: Vec<Label>,
     /// The end of each call that has a record, and that record.
     sites: Vec<(Mark, u32)>,
-    origins: Vec<(Mark, Option<Inst>, Option<TrapCode>)>,
+    origins: Vec<(Mark, Option<Inst>, Option<TrapCode>, Built)>,
+    landings: Vec<landings::Unplaced>,
     tables: TableWriter,
     pieces: Vec<(Mark, Piece)>,
 }
@@ -134,9 +142,9 @@ pub(crate) struct Emitter<'a, P: Encode> {
     selection: &'a Selection<P>,
     lowered: &'a lir::Function,
     allocation: &'a Allocation,
-    /// The frame of the present block, whether that is the lean one, and the whole frame.
+    /// The frame of the present block, how much that is, and the whole frame.
     frame: FrameLayout,
-    is_lean: bool,
+    built: Built,
     whole_frame: FrameLayout,
     layout: &'a Layout,
     lists: &'a mut Lists<P>,
@@ -159,7 +167,7 @@ pub(crate) fn run<P: Encode>(
         input.refuse(None, format!("its {what} needs more than {limit} bytes"))
     };
     lists.clear();
-    if selection.has_calls && !input.options.frame_pointers {
+    if selection.has_calls && !input.options.frame_pointers && selection.growth == 0 {
         lists.lean.find(&Search { flow: input.flow, selection, lowered, allocation });
     }
     let frame =
@@ -175,7 +183,7 @@ pub(crate) fn run<P: Encode>(
         lowered,
         allocation,
         frame,
-        is_lean: false,
+        built: Built::Whole,
         whole_frame: frame,
         layout,
         lists,
@@ -210,6 +218,7 @@ impl<P: Encode> Lists<P> {
         self.table_entries.clear();
         self.sites.clear();
         self.origins.clear();
+        self.landings.clear();
         self.tables.clear();
         self.pieces.clear();
     }
@@ -218,7 +227,7 @@ impl<P: Encode> Lists<P> {
 impl<P: Encode> Emitter<'_, P> {
     /// Returns where the two epilogues for deoptimisation start, and where the instructions end.
     fn function(&mut self) -> [Mark; 3] {
-        self.use_frame(self.layout.framing(lir::Block::new(0)) == Framing::Lean);
+        self.use_frame(self.layout.framing(lir::Block::new(0)).built());
         self.prologue(false);
         let order = self.layout.order();
         for (position, &block) in order.iter().enumerate() {
@@ -226,10 +235,10 @@ impl<P: Encode> Emitter<'_, P> {
         }
         self.stubs();
         self.begin(Piece::Other);
-        let [whole, lean] = [false, true].map(|is_lean| {
+        let [whole, lean] = [Built::Whole, Built::Lean].map(|built| {
             let start = self.code.mark();
-            if self.deoptimizes[usize::from(is_lean)] {
-                self.use_frame(is_lean);
+            if self.deoptimizes[usize::from(built == Built::Lean)] {
+                self.use_frame(built);
                 self.after_request();
                 self.epilogue();
             }
@@ -240,9 +249,18 @@ impl<P: Encode> Emitter<'_, P> {
         [whole, lean, end]
     }
 
-    fn use_frame(&mut self, is_lean: bool) {
-        self.is_lean = is_lean;
-        self.frame = if is_lean { self.whole_frame.lean() } else { self.whole_frame };
+    fn use_frame(&mut self, built: Built) {
+        self.built = built;
+        self.frame = match built {
+            Built::Whole => self.whole_frame,
+            Built::Lean => self.whole_frame.lean(),
+            Built::Nothing => self.whole_frame.unbuilt(),
+        };
+    }
+
+    #[inline]
+    fn is_lean(&self) -> bool {
+        self.built == Built::Lean
     }
 
     /// Says what the code from here on is for.
@@ -261,8 +279,8 @@ impl<P: Encode> Emitter<'_, P> {
         self.code.bind(self.layout.label(block));
         self.begin(Piece::Block(block));
         let framing = self.layout.framing(block);
-        if self.is_lean != (framing == Framing::Lean) {
-            self.use_frame(!self.is_lean);
+        if self.built != framing.built() {
+            self.use_frame(framing.built());
         }
         if framing == Framing::Completes {
             self.source = None;
@@ -305,6 +323,14 @@ impl<P: Encode> Emitter<'_, P> {
                 P::call_indirect(self, self.held(callee));
                 self.called();
             }
+            Op::CallAndLand(callee, landing) => {
+                self.call_and_land(
+                    callee,
+                    self.selection.landings[landing as usize],
+                    (block, next),
+                );
+            }
+            Op::TailCall(callee, argument_bytes) => self.tail_call(callee, argument_bytes),
             Op::Request(site) => self.request_now(site),
             Op::Allocate(site, object) => self.allocate(site, object),
             Op::Poll(site) => self.poll(site),
@@ -342,16 +368,17 @@ impl<P: Encode> Emitter<'_, P> {
 
     fn finish(&mut self, [whole, lean, end]: [Mark; 3]) -> Code {
         let (bytes, relocations) = self.code.finish(P::relocation);
+        self.write_landings();
         let Lists { sites, origins, tables, .. } = &mut *self.lists;
         for &(mark, record) in &*sites {
             tables.site(self.code.offset(mark), record);
         }
-        for &(mark, inst, trap) in &*origins {
+        for &(mark, inst, trap, built) in &*origins {
             let position = inst.and_then(|inst| self.input.func.position(inst));
             let written = inst.map(|inst| self.input.func.origin(inst));
             let inlined = written.map(|it| it.function).filter(|&it| it != self.input.func.id());
             let inst = written.and_then(|it| it.inst);
-            tables.origin(self.code.offset(mark), Origin { inlined, inst, position, trap });
+            tables.origin(self.code.offset(mark), Origin { inlined, inst, position, trap, built });
         }
         let metadata = Metadata {
             function: self.input.func.id(),

@@ -70,7 +70,8 @@ impl<P: Encode> Emitter<'_, P> {
     #[inline]
     pub(crate) fn may_fault(&mut self, access: Option<Inst>) {
         if access.is_some() {
-            self.lists.origins.push((self.code.mark(), access, Some(TrapCode::OutOfBounds)));
+            let trap = Some(TrapCode::OutOfBounds);
+            self.lists.origins.push((self.code.mark(), access, trap, self.built));
         }
     }
 

@@ -3,10 +3,11 @@
 //! A request is one call to the service. What is wanted, and where every value is, stands in the
 //! tables under that call's address, so the code saves and passes nothing.
 
+use super::landings::Invalidated;
 use super::{Emitter, Encode, Label};
 use crate::code::Symbol;
 use crate::instruction::{NewObject, SiteId, WayOut};
-use crate::tables::{Place, Request};
+use crate::tables::{Built, CallArea, Observed, Place, Request};
 use crate::trace::Piece;
 use phinch_hir::{Inst, TrapCode};
 use phinch_lir::{Edge, Location};
@@ -17,7 +18,8 @@ pub(super) enum Stub<P: Encode> {
     Edge(Edge),
     Trap(TrapCode),
     Deoptimize { record: u32, undo: Option<P::Undo> },
-    Request { record: u32, back: Label },
+    Request { record: u32, back: Label, invalidated: Option<Label> },
+    Invalidated(Invalidated),
 }
 
 /// A stub that waits for the end of the function.
@@ -25,25 +27,32 @@ pub(super) enum Stub<P: Encode> {
 pub(super) struct Waiting<P: Encode> {
     label: Label,
     source: Option<Inst>,
-    is_lean: bool,
+    built: Built,
     stub: Stub<P>,
 }
 
 impl<P: Encode> Emitter<'_, P> {
     pub(super) fn stub(&mut self, stub: Stub<P>) -> Label {
+        self.stub_in(self.built, stub)
+    }
+
+    pub(super) fn stub_in(&mut self, built: Built, stub: Stub<P>) -> Label {
         let label = self.code.label();
-        self.lists.stubs.push(Waiting { label, source: self.source, is_lean: self.is_lean, stub });
+        self.lists.stubs.push(Waiting { label, source: self.source, built, stub });
         label
     }
 
     pub(super) fn stubs(&mut self) {
         for index in 0..self.lists.stubs.len() {
-            let Waiting { label, source, is_lean, stub } = self.lists.stubs[index];
-            if is_lean != self.is_lean {
-                self.use_frame(is_lean);
+            let Waiting { label, source, built, stub } = self.lists.stubs[index];
+            if built != self.built {
+                self.use_frame(built);
+            }
+            self.source = source;
+            if let Stub::Invalidated(it) = stub {
+                self.stand_for_call(it);
             }
             self.code.bind(label);
-            self.source = source;
             self.begin(Piece::Stub(source));
             self.write_stub(stub);
         }
@@ -52,7 +61,9 @@ impl<P: Encode> Emitter<'_, P> {
     fn write_stub(&mut self, stub: Stub<P>) {
         match stub {
             Stub::Edge(edge) => self.follow(edge, None),
+            Stub::Invalidated(it) => self.leave_invalidated(it),
             Stub::Trap(code) => {
+                self.before_request();
                 P::call(self, Symbol::Service);
                 self.note_call(None, Some(code));
             }
@@ -60,8 +71,11 @@ impl<P: Encode> Emitter<'_, P> {
                 undo.into_iter().for_each(|undo| P::undo(self, undo));
                 self.request(record);
             }
-            Stub::Request { record, back } => {
+            Stub::Request { record, back, invalidated } => {
                 self.request(record);
+                if invalidated.is_some() {
+                    self.note_landing(CallArea::default(), None, invalidated);
+                }
                 self.after_request();
                 self.code.jump(back);
             }
@@ -75,10 +89,10 @@ impl<P: Encode> Emitter<'_, P> {
     }
 
     #[inline]
-    fn note_call(&mut self, record: Option<u32>, trap: Option<TrapCode>) {
+    pub(super) fn note_call(&mut self, record: Option<u32>, trap: Option<TrapCode>) {
         let last_byte = self.code.last_byte();
         self.lists.sites.extend(record.map(|record| (last_byte, record)));
-        self.lists.origins.push((last_byte, self.source, trap));
+        self.lists.origins.push((last_byte, self.source, trap, self.built));
     }
 
     /// Writes the record of the present instruction, with the values listed so far.
@@ -92,15 +106,17 @@ impl<P: Encode> Emitter<'_, P> {
                 self.lists.tables.derived.push((place, base));
             }
         }
-        self.lists.tables.record(self.is_lean, request)
+        self.lists.tables.record(self.is_lean(), request)
     }
 
-    fn record_site(&mut self, id: SiteId) -> u32 {
+    pub(super) fn record_site(&mut self, id: SiteId) -> u32 {
         let site = self.selection.site(id);
         for value in &self.selection.observed[site.values.clone()] {
             let places = value.map(|position| self.observed(position));
             self.lists.tables.values.push(places);
         }
+        let returned = self.selection.returned[site.returned.clone()].iter();
+        self.lists.tables.values.extend(returned.map(|&(repr, place)| Observed::Word(repr, place)));
         self.lists.tables.steps.extend(&self.selection.exit_steps[site.steps.clone()]);
         let result = site.result.map_or(0, |result| self.register(result));
         self.record(Some(site.request.with_result(result)))
@@ -117,12 +133,13 @@ impl<P: Encode> Emitter<'_, P> {
         P::jump_if(self, condition, holds, trap);
     }
 
-    /// Follows the instruction that calls a function.
+    /// Follows the instruction that calls a function, and returns the record of its map.
     #[inline]
-    pub(super) fn called(&mut self) {
+    pub(super) fn called(&mut self) -> Option<u32> {
         let has_map = self.lowered.has_references() && self.lowered.is_safepoint(self.instruction);
         let record = has_map.then(|| self.record(None));
         self.note_call(record, None);
+        record
     }
 
     pub(super) fn exit(&mut self, way_out: WayOut) {
@@ -140,7 +157,8 @@ impl<P: Encode> Emitter<'_, P> {
         match way_out {
             WayOut::Trap(code) => Stub::Trap(code),
             WayOut::Deoptimize(site) => {
-                self.deoptimizes[usize::from(self.is_lean)] = true;
+                let returns = self.selection.site(site).request != Request::Throw;
+                self.deoptimizes[usize::from(self.is_lean())] |= returns;
                 Stub::Deoptimize { record: self.record_site(site), undo }
             }
         }
@@ -176,7 +194,10 @@ impl<P: Encode> Emitter<'_, P> {
     /// Writes a fast path, which may jump to a stub that makes the request and comes back after it.
     fn with_slow_path(&mut self, site: SiteId, fast_path: impl FnOnce(&mut Self, Label)) {
         let (record, back) = (self.record_site(site), self.code.label());
-        let slow = self.stub(Stub::Request { record, back });
+        let invalidated = self.selection.site(site).invalidated;
+        let invalidated = invalidated
+            .map(|leave| self.invalidated(leave, Some(record), CallArea::default(), false));
+        let slow = self.stub(Stub::Request { record, back, invalidated });
         fast_path(self, slow);
         self.code.bind(back);
     }

@@ -4,10 +4,10 @@
 //! its arguments, so the allocator must never take one of those words for a home.
 
 use super::{At, Effect, Lowering, Select, Step};
-use crate::convention::CallLayout;
-use crate::instruction::{Area, Op, Size};
+use crate::convention::{CallLayout, Variadic};
+use crate::instruction::{Area, Callee, Catch, Op, PlannedLanding, Size};
 use crate::tables::Place;
-use phinch_hir::{Access, FuncId, Inst, Repr, Signature, Value};
+use phinch_hir::{self as hir, Access, FuncId, Inst, Repr, Signature, Value};
 use phinch_lir as lir;
 
 /// A parameter or a result that needs an instruction after the one that delivers it.
@@ -28,6 +28,7 @@ pub(super) enum Arrival {
 impl<'a, P: Select> Lowering<'a, P> {
     pub(super) fn entry(&mut self) {
         let layout = self.own_layout();
+        self.selection.popped = layout.popped_bytes();
         if let Some((pointer, register)) = self.result_pointer.zip(layout.result_pointer()) {
             self.write_in(pointer, Self::fixed(register));
         }
@@ -36,24 +37,86 @@ impl<'a, P: Select> Lowering<'a, P> {
         self.receive(Area::Incoming);
     }
 
-    pub(super) fn call(&mut self, callee: Option<FuncId>, signature: &Signature, inst: Inst) {
+    pub(super) fn call(&mut self, callee: hir::Callee, inst: Inst, catch: Option<Catch>) {
+        let (signature, operands) = (callee.signature(self.input.env), self.func.operands(inst));
         let layout = self.input.setting.convention.layout(signature);
-        let (target, arguments) = self.func.operands(inst).split_at(callee.is_none().into());
+        let arguments = &operands[callee.first_argument()..];
         self.selection.has_calls = true;
-        self.selection.needs.trust |= callee.is_none();
         self.selection.outgoing_bytes = self.selection.outgoing_bytes.max(layout.stack_bytes());
-        self.buffers.callees.extend(callee);
-
+        let (returned, caught) = self.func.results(inst).split_at(signature.results().len());
+        if catch.is_some() {
+            self.needs_runtime("catches exceptions");
+        }
         self.send_on_stack(At::Frame(Area::Outgoing), 0, arguments, layout.arguments());
-        let result_pointer = layout.result_pointer().map(|register| {
+        if let Some(register) = layout.result_pointer() {
             let (pointer, offset) = (self.temporary(Repr::Ptr), layout.argument_bytes() as i32);
             let to = self.write(pointer);
             self.push(Op::FrameAddress { to, area: Area::Outgoing, offset });
-            (pointer, register)
-        });
-        let op = callee.map_or_else(|| Op::CallIndirect(self.anywhere(target[0])), Op::Call);
-        if let Some((pointer, register)) = result_pointer {
-            self.read_in(pointer, Self::fixed(register));
+            self.buffers.extra_arguments.push((pointer, register));
+        }
+        if signature.fixed_params().is_some() {
+            self.add_variadic_arguments(arguments, layout);
+        }
+
+        let target = match callee {
+            hir::Callee::Direct(function) => Callee::Direct(function),
+            hir::Callee::Indirect(_) => Callee::Indirect(self.anywhere(operands[0])),
+        };
+        self.send_in_registers(target, arguments, layout);
+        self.expect(returned, layout.results());
+        for (&value, register) in caught.iter().zip(P::REGISTERS.caught) {
+            if self.is_wanted(value) {
+                let value = self.result(value);
+                self.write_in(value, Self::fixed(register));
+            }
+        }
+        let is_safepoint = signature.can_collect() || catch.is_some();
+        let has_frame = arguments.len() > signature.params().len();
+        let op = match target {
+            _ if has_frame || catch.is_some() || layout.popped_bytes() > 0 => {
+                Op::CallAndLand(target, self.plan_landing(inst, signature, catch))
+            }
+            Callee::Direct(function) => Op::Call(function),
+            Callee::Indirect(address) => Op::CallIndirect(address),
+        };
+        let call = self.push(op);
+        (call.effect, call.is_safepoint) = (Effect::Calls, is_safepoint);
+        self.receive(Area::Outgoing);
+    }
+
+    /// The callee's arguments go where this function's were, which the entry has read by now. Both
+    /// lists end at the same address.
+    pub(super) fn tail_call(&mut self, callee: hir::Callee, operands: &[Value]) {
+        let layout = self.input.setting.convention.layout(callee.signature(self.input.env));
+        let arguments = &operands[callee.first_argument()..];
+        let growth = layout.popped_bytes() as i32 - self.own_layout().popped_bytes() as i32;
+        self.selection.growth = self.selection.growth.max(growth.max(0) as u32);
+        self.send_on_stack(At::Frame(Area::Incoming), growth, arguments, layout.arguments());
+        if let Some(register) = layout.result_pointer() {
+            let pointer = self.own_result_pointer();
+            self.buffers.extra_arguments.push((pointer, register));
+        }
+        let target = match callee {
+            hir::Callee::Direct(function) => Callee::Direct(function),
+            hir::Callee::Indirect(_) => {
+                let address = self.value(operands[0]);
+                let fixed = Self::fixed(P::REGISTERS.tail_callee);
+                Callee::Indirect(self.read_in(address, fixed).into())
+            }
+        };
+        self.send_in_registers(target, arguments, layout);
+        self.push(Op::TailCall(target, layout.popped_bytes())).effect = Effect::Returns;
+    }
+
+    /// Adds the operands of a call, after its address.
+    #[inline]
+    fn send_in_registers(&mut self, callee: Callee, arguments: &[Value], layout: CallLayout<'_>) {
+        match callee {
+            Callee::Direct(function) => self.buffers.callees.push(function),
+            Callee::Indirect(_) => self.selection.needs.trust = true,
+        }
+        while let Some((value, register)) = self.buffers.extra_arguments.pop() {
+            self.read_in(value, Self::fixed(register));
         }
         for (&value, (_, place)) in arguments.iter().zip(layout.arguments()) {
             if let Place::Register(register) = place {
@@ -61,18 +124,61 @@ impl<'a, P: Select> Lowering<'a, P> {
                 self.read_in(value, Self::fixed(register));
             }
         }
-        self.expect(self.func.results(inst), layout.results());
-        let call = self.push(op);
-        (call.effect, call.is_safepoint) = (Effect::Calls, signature.can_collect());
-        self.receive(Area::Outgoing);
+    }
+
+    fn add_variadic_arguments(&mut self, arguments: &[Value], layout: CallLayout<'_>) {
+        let convention = self.input.setting.convention;
+        let floats = arguments.iter().zip(layout.arguments()).filter_map(|(&value, it)| match it {
+            (repr, Place::Register(register)) if repr.is_float() => Some((value, repr, register)),
+            _ => None,
+        });
+        match convention.variadic {
+            Variadic::CountsFloats(register) => {
+                let count = self.literal(Repr::I32, floats.count() as u64);
+                self.buffers.extra_arguments.push((count, register));
+            }
+            Variadic::CopiesFloats => floats.for_each(|(value, repr, register)| {
+                let value = self.value(value);
+                let bits = self.step(Step::FloatToBits, Size::of(repr), value);
+                let position = usize::from(register - P::REGISTERS.first_float);
+                self.buffers.extra_arguments.push((bits, convention.arguments[0][position]));
+            }),
+            Variadic::Nothing | Variadic::OnStack => {}
+        }
+    }
+
+    /// Whether the call's results need no instruction after it, so that it can end a block.
+    pub(super) fn arrives_ready(&self, call: Inst, callee: hir::Callee) -> bool {
+        let layout = self.input.setting.convention.layout(callee.signature(self.input.env));
+        self.func.results(call).iter().zip(layout.results()).all(|(&value, (repr, place))| {
+            !self.is_wanted(value)
+                || matches!(place, Place::Register(it) if self.mending(value, repr, it).is_none())
+        })
+    }
+
+    /// Adds the frame state, after all other operands. Returns the landing's index.
+    fn plan_landing(&mut self, call: Inst, signature: &Signature, catch: Option<Catch>) -> u32 {
+        let layout = self.input.setting.convention.layout(signature);
+        let may_invalidate =
+            catch.is_some() || signature.can_collect() && !signature.is_read_only();
+        let caught = [Repr::Bool, Repr::Object].into_iter().zip(P::REGISTERS.caught);
+        let caught = caught.filter(|_| catch.is_some()).map(|it| (it.0, Place::Register(it.1)));
+        let invalidated =
+            may_invalidate.then(|| self.leave_after(call, layout.results().chain(caught)));
+        let (area, invalidated) = (layout.area(), invalidated.flatten());
+        self.selection.landings.push(PlannedLanding { area, catch, invalidated });
+        self.selection.landings.len() as u32 - 1
+    }
+
+    fn own_result_pointer(&mut self) -> lir::Value {
+        let pointer = self.result_pointer.unwrap_or_else(|| self.temporary(Repr::Ptr));
+        *self.result_pointer.insert(pointer)
     }
 
     pub(super) fn return_values(&mut self, results: &[Value]) {
         let layout = self.own_layout();
         if layout.result_pointer().is_some() {
-            let pointer = self.result_pointer.unwrap_or_else(|| self.temporary(Repr::Ptr));
-            self.result_pointer = Some(pointer);
-            let start = layout.argument_bytes();
+            let (pointer, start) = (self.own_result_pointer(), layout.argument_bytes() as i32);
             self.send_on_stack(At::Lowered(pointer), start, results, layout.results());
             self.read_in(pointer, Self::fixed(self.input.setting.convention.results[0][0]));
         } else {
@@ -106,10 +212,10 @@ impl<'a, P: Select> Lowering<'a, P> {
     }
 
     /// `at` is where the place `start` is.
-    fn send_on_stack(&mut self, at: At, start: u32, values: &[Value], places: impl Places) {
+    fn send_on_stack(&mut self, at: At, start: i32, values: &[Value], places: impl Places) {
         for (&value, (_, place)) in values.iter().zip(places) {
             if let Place::Stack(offset) = place {
-                P::store(self, at, Access::at((offset - start) as i32), value);
+                P::store(self, at, Access::at(offset as i32 - start), value);
             }
         }
     }
@@ -120,12 +226,7 @@ impl<'a, P: Select> Lowering<'a, P> {
             match place {
                 _ if !self.is_wanted(value) => {}
                 Place::Register(register) => {
-                    let extend = |from| Step::Extend { from, signed: false };
-                    let mending = match repr {
-                        Repr::Bool => Some(extend(Size::S8)),
-                        Repr::I32 if self.survey.is_read_wide(value) => Some(extend(Size::S32)),
-                        _ => Self::changes_class(repr, register).then_some(Step::BitsToFloat),
-                    };
+                    let mending = self.mending(value, repr, register);
                     let raw = if mending.is_some() {
                         self.temporary(Repr::I64)
                     } else {
@@ -140,6 +241,16 @@ impl<'a, P: Select> Lowering<'a, P> {
                 }
                 Place::Constant(_) => unreachable!("no value travels as a constant"),
             }
+        }
+    }
+
+    #[inline]
+    fn mending(&self, value: Value, repr: Repr, register: u8) -> Option<Step> {
+        let extend = |from| Step::Extend { from, signed: false };
+        match repr {
+            Repr::Bool => Some(extend(Size::S8)),
+            Repr::I32 if self.survey.is_read_wide(value) => Some(extend(Size::S32)),
+            _ => Self::changes_class(repr, register).then_some(Step::BitsToFloat),
         }
     }
 
@@ -166,6 +277,6 @@ impl<'a, P: Select> Lowering<'a, P> {
 /// Two of each class.
 const MOST_RESULT_REGISTERS: usize = 4;
 
-trait Places: Iterator<Item = (Repr, Place)> {}
+pub(super) trait Places: Iterator<Item = (Repr, Place)> {}
 
 impl<T: Iterator<Item = (Repr, Place)>> Places for T {}

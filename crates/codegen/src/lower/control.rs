@@ -2,14 +2,14 @@
 
 use super::{Fold, Lowering, Select};
 use crate::convention::INTEGER;
-use crate::instruction::Op;
+use crate::instruction::{Catch, Op};
 use phinch_hir::{self as hir, Block, CheckedOp, Condition, Inst, Repr, Value};
 use phinch_lir::Kind;
 
 impl<P: Select> Lowering<'_, P> {
     /// Lowers a jump, a branch or a switch.
     pub(super) fn go_to(&mut self, block: Block, inst: Inst) {
-        let first_edge = self.buffers.edges.len();
+        let (first_edge, first_pending) = (self.buffers.edges.len(), self.buffers.pending.len());
         let is_switch = matches!(self.func.op(inst), hir::Op::Switch(_));
         let first_case = self.selection.cases.len();
         for &target in self.func.successors(block) {
@@ -28,6 +28,13 @@ impl<P: Select> Lowering<'_, P> {
             arguments.iter().for_each(|&(parameter, argument)| self.pass(parameter, argument));
             let buffers = &mut *self.buffers;
             buffers.edges[buffers.edge_to[target.index()]].1 = start..buffers.arguments.len();
+        }
+        if let Some((call, callee)) = self.survey.catch_by_edge(self.func, block)
+            && self.buffers.pending.len() == first_pending
+            && self.arrives_ready(call, callee)
+        {
+            (self.inst, self.buffers.is_needed[call.index()]) = (Some(call), false);
+            return self.call(callee, call, Some(Catch::ByEdge));
         }
         let op = match self.func.operands(inst) {
             &[index] if self.buffers.edges.len() > first_edge + 1 => match is_switch {

@@ -34,7 +34,7 @@ pub(crate) use values::Binding;
 
 use crate::error::Error;
 use crate::input::Input;
-use crate::instruction::{InRegister, Op, Processor, Selection, Shift, Size, Test};
+use crate::instruction::{Catch, InRegister, Op, Processor, Selection, Shift, Size, Test};
 use crate::survey::Survey;
 use phinch_hir::{
     self as hir, Access, BinaryOp, Block, CheckedOp, Comparison, Conversion, Function, Inst, Repr,
@@ -169,6 +169,8 @@ pub(crate) struct Buffers {
     callees: Vec<hir::FuncId>,
     /// The parameters or results that are being received.
     arrivals: Vec<calls::Arrival>,
+    /// What a call passes besides its own arguments, each with its register.
+    extra_arguments: Vec<(lir::Value, u8)>,
     wide_literals: values::WideLiterals,
 }
 
@@ -289,7 +291,7 @@ impl<P: Select> Lowering<'_, P> {
     #[inline]
     fn instruction(&mut self, block: Block, inst: Inst) {
         use hir::Op as Hir;
-        let (func, env) = (self.func, self.input.env);
+        let func = self.func;
         let (operands, results) = (func.operands(inst), func.results(inst));
         let pair = || [operands[0], operands[1]];
         match func.op(inst) {
@@ -313,12 +315,12 @@ impl<P: Select> Lowering<'_, P> {
             Hir::Unbox(repr) => self.unbox(repr, operands[0], results[0]),
             Hir::Guard(guard) => self.guard(func.guard(guard).condition, operands, results),
             Hir::Finish(inlined) => self.finish(inlined, inst),
-            Hir::Call(callee) | Hir::InlineCall(callee) => {
-                self.call(Some(callee), env.signature_of(callee), inst)
-            }
-            Hir::CallIndirect(signature) => self.call(None, env.signature(signature), inst),
+            Hir::TailCall(callee) => self.tail_call(callee, operands),
+            Hir::TryCall(callee) => self.call(callee, inst, Some(Catch::InRegisters)),
+            op if let Some(callee) = op.callee() => self.call(callee, inst, None),
+            Hir::Throw => self.throw(operands[0]),
             Hir::FunctionAddress(callee) => self.function_address(callee, results[0]),
-            Hir::Poll => self.poll(),
+            Hir::Poll => self.poll(inst),
             Hir::Jump(_) | Hir::Branch(_) | Hir::Switch(_) => self.go_to(block, inst),
             Hir::Return => self.return_values(operands),
             Hir::Exit(_) => {

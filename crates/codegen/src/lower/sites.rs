@@ -3,7 +3,7 @@
 use super::{Lowering, Select};
 use crate::instruction::{InRegister, Op, PlannedSite, SiteId, WayOut};
 use crate::tables::{Observed, Request};
-use phinch_hir::{Exit, Repr, Value};
+use phinch_hir::{Exit, Inst, Repr, Value};
 use phinch_lir::{self as lir, Constraint, Operand};
 
 impl<P: Select> Lowering<'_, P> {
@@ -12,7 +12,8 @@ impl<P: Select> Lowering<'_, P> {
         let (sites, end) = (&mut self.selection.sites, self.selection.observed.len());
         let (start, first_step) = sites.last().map_or((0, 0), |it| (it.values.end, it.steps.end));
         let steps = first_step..self.selection.exit_steps.len();
-        sites.push(PlannedSite { request, result, values: start..end, steps });
+        let (values, returned, invalidated) = (start..end, 0..0, None);
+        sites.push(PlannedSite { request, result, values, steps, returned, invalidated });
         SiteId(sites.len() as u32 - 1)
     }
 
@@ -47,8 +48,17 @@ impl<P: Select> Lowering<'_, P> {
         WayOut::Deoptimize(self.site(Request::Deoptimize(state.exit), None))
     }
 
-    pub(super) fn poll(&mut self) {
+    pub(super) fn throw(&mut self, exception: Value) {
+        self.needs_runtime("throws");
+        self.observe(exception);
+        let site = self.site(Request::Throw, None);
+        self.push(Op::Exit(WayOut::Deoptimize(site)));
+    }
+
+    pub(super) fn poll(&mut self, inst: Inst) {
+        let invalidated = self.leave_after(inst, std::iter::empty());
         let site = self.site(Request::Poll, None);
+        self.selection.sites[site.0 as usize].invalidated = invalidated;
         self.push(Op::Poll(site)).is_safepoint = true;
     }
 

@@ -1,6 +1,7 @@
 //! Lowers frame states that have virtual objects or several frames. Those get no code: the request
 //! observes the real values behind them, and has [steps](crate::exit_steps) for the rest.
 
+use super::calls::Places;
 use super::{At, Lowering, Select};
 use crate::exit_steps::ExitAction;
 use crate::instruction::{Area, Op, SiteId};
@@ -13,7 +14,10 @@ use std::collections::HashMap;
 enum Entry {
     Value(Value),
     Count(u64),
+    /// The address for the results of a `finish`.
     Results,
+    /// This result of the call that has returned.
+    Returned(usize),
 }
 
 /// Each entry's position.
@@ -31,7 +35,19 @@ impl List {
 impl<P: Select> Lowering<'_, P> {
     /// The request by which a guard or an exit leaves the function.
     pub(super) fn leave(&mut self, inst: Inst) -> SiteId {
-        self.site_with_steps(Request::Leave, inst, List::default())
+        self.site_with_steps(Request::Leave, inst, List::default(), 0)
+    }
+
+    /// The request by which the function leaves after a call or a poll, if that carries a frame.
+    pub(super) fn leave_after(&mut self, inst: Inst, results: impl Places) -> Option<SiteId> {
+        self.func.parent_frame(self.func.operands(inst))?;
+        let (first_operand, start) = (self.buffers.operands.len(), self.selection.returned.len());
+        self.selection.returned.extend(results);
+        let returned = start..self.selection.returned.len();
+        let site = self.site_with_steps(Request::Leave, inst, List::default(), returned.len());
+        self.selection.sites[site.0 as usize].returned = returned;
+        self.buffers.operands[first_operand..].iter_mut().for_each(|it| *it = it.late());
+        Some(site)
     }
 
     /// The results come back in the outgoing area, as those of a call may.
@@ -45,7 +61,7 @@ impl<P: Select> Lowering<'_, P> {
         let mut list = List::default();
         list.add(Entry::Results);
         self.observe_lowered(Observed::Word(Repr::Ptr, pointer));
-        let site = self.site_with_steps(Request::Finish, inst, list);
+        let site = self.site_with_steps(Request::Finish, inst, list, 0);
         self.push(Op::Request(site)).is_safepoint =
             self.input.env.signature_of(inlined).can_collect();
 
@@ -56,10 +72,19 @@ impl<P: Select> Lowering<'_, P> {
         }
     }
 
-    fn site_with_steps(&mut self, request: Request, inst: Inst, mut list: List) -> SiteId {
+    /// The first exit also gets `returned` results.
+    fn site_with_steps(
+        &mut self,
+        request: Request,
+        inst: Inst,
+        mut list: List,
+        returned: usize,
+    ) -> SiteId {
         self.needs_runtime("has a `resume` or `deoptimize` exit");
         let mut steps = Vec::new();
         self.func.exit_steps(inst).into_iter().for_each(|step| self.plan(step, &mut steps));
+        let first_exit = steps.iter_mut().find(|it| matches!(it.action, ExitAction::Exit(..)));
+        first_exit.expect("it has a frame").operands.extend((0..returned).map(Entry::Returned));
         for &entry in steps.iter().flat_map(|step| &step.operands) {
             match entry {
                 Entry::Value(value) if !self.func.is_virtual(value) && list.add(entry) => {
@@ -72,6 +97,7 @@ impl<P: Select> Lowering<'_, P> {
                 _ => {}
             }
         }
+        (0..returned).for_each(|index| _ = list.add(Entry::Returned(index)));
         for step in steps {
             let operands = step.operands.iter().map(|entry| list.0[entry]);
             step.action.write(operands, &mut self.selection.exit_steps);

@@ -5,6 +5,7 @@
 //! the arguments of each edge, and the base of each field address.
 
 mod bases;
+mod catches;
 mod edges;
 
 use phinch_hir::{
@@ -59,6 +60,8 @@ pub(crate) struct Survey {
     wide_phis: Vec<Inst>,
     pub(crate) edges: edges::Edges,
     bases: bases::Bases,
+    has_catches: bool,
+    catches: catches::Catches,
     /// Whether some value can never exist. Such a function must be simplified first.
     pub(crate) has_bottom: bool,
 }
@@ -80,6 +83,8 @@ impl Survey {
         self.cold.clear();
         self.cold.resize(func.block_count(), true);
         self.bases.clear();
+        self.catches.clear();
+        self.has_catches = false;
         self.has_bottom = func.params().iter().any(|&param| func.ty(param).is_bottom());
 
         self.fault_epoch = 0;
@@ -100,6 +105,9 @@ impl Survey {
         edges.compute(func, flow, |phi| self.is_parameter(func, phi));
         self.edges = edges;
         self.bases.compute(func, &self.facts);
+        if self.has_catches {
+            self.find_catches(func, flow);
+        }
     }
 
     /// Only now do the inputs on back edges have their roots. An input is read wide if its phi is.
@@ -171,6 +179,7 @@ impl Survey {
             Op::Convert(Conversion::Bitcast, to) => {
                 only_renames = !to.is_float() && !func.repr(operands[0]).is_float();
             }
+            Op::TryCall(_) => self.has_catches = true,
             Op::Select => self.note_merge(func, inst),
             Op::Field => {
                 self.bases.add(inst);
@@ -250,7 +259,10 @@ impl Survey {
 
     /// Blocks that come later still count as cold, so a loop is as cold as the way into it.
     fn looks_cold(&self, func: &Function, flow: &ControlFlow, block: Block) -> bool {
-        let exits = func.body(block).last().is_some_and(|&it| matches!(func.op(it), Op::Exit(_)));
+        let exits = func
+            .body(block)
+            .last()
+            .is_some_and(|&it| matches!(func.op(it), Op::Exit(_) | Op::Throw));
         let only_from_cold = flow.predecessors(block).iter().all(|&source| self.is_cold(source));
         block != func.entry() && (func.is_cold(block) || exits || only_from_cold)
     }

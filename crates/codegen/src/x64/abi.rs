@@ -1,6 +1,6 @@
 //! The registers, and the two conventions.
 
-use crate::convention::{Convention, Pair, Registers};
+use crate::convention::{Convention, Pair, Registers, Variadic};
 
 pub(super) const RAX: u8 = 0;
 pub(super) const RCX: u8 = 1;
@@ -36,6 +36,8 @@ pub(super) const REGISTERS: Registers = Registers {
         23, 24, 25, 26, 27, 28, 29, 30,
     ],
     scratch: &[SCRATCH, XMM0 + 15],
+    caught: [8, 9],
+    tail_callee: 10,
     stack_step: 8,
 };
 
@@ -45,6 +47,7 @@ pub(crate) static SYSTEM_V: Convention = Convention {
     arguments: [&[RDI, RSI, RDX, RCX, 8, 9], &[16, 17, 18, 19, 20, 21, 22, 23]],
     results: [&[RAX, RDX], &[16, 17]],
     pair: Pair::ByClass,
+    variadic: Variadic::CountsFloats(RAX),
     counts_positions: false,
     home_bytes: 0,
     packs_stack: false,
@@ -73,6 +76,7 @@ pub(crate) static WIN64: Convention = Convention {
     arguments: [&[RCX, RDX, 8, 9], &[16, 17, 18, 19]],
     results: [&[RAX], &[16]],
     pair: Pair::InMemory,
+    variadic: Variadic::CopiesFloats,
     counts_positions: true,
     home_bytes: 32,
     packs_stack: false,

@@ -62,9 +62,10 @@ impl Buffer {
         encoder::Amode::RipRelative { target: DeferredTarget::Constant(index) }
     }
 
+    /// A call or a jump.
     #[inline]
-    pub(super) fn call(&mut self, symbol: Symbol) {
-        self.put1(0xe8);
+    pub(super) fn reach(&mut self, opcode: u8, symbol: Symbol) {
+        self.put1(opcode);
         self.refer(Reference::Symbol(symbol));
         self.put4(0);
     }

@@ -1,6 +1,7 @@
 //! Real code passes the check, and code that has been damaged does not.
 
 mod census;
+mod landings;
 mod mutation;
 mod planted;
 

@@ -2,7 +2,7 @@
 
 use crate::audit::Audited;
 use crate::audit::step::{ADDRESS, Action, Decoded, Derivation, Flow, Part, Step};
-use crate::tables::{Observed, Place, TableWriter};
+use crate::tables::{Landing, Observed, Origin, Place, TableWriter};
 use crate::{Code, Target};
 
 pub(super) fn decode(target: Target, bytes: &[u8]) -> Decoded {
@@ -90,13 +90,21 @@ pub(super) fn flip(code: &Code, step: &Step, bit: u32) -> (Code, Field) {
 }
 
 /// The code with its records written again, after `change` has seen the lists of each.
-pub(super) fn with_records(code: &Code, mut change: impl FnMut(&mut TableWriter)) -> Code {
+pub(super) fn with_records(code: &Code, change: impl FnMut(&mut TableWriter)) -> Code {
+    with_tables(code, change, |_| {}, |_| {})
+}
+
+/// The same, with each origin and each landing changed too.
+pub(super) fn with_tables(
+    code: &Code,
+    mut change: impl FnMut(&mut TableWriter),
+    mut change_origin: impl FnMut(&mut Origin),
+    mut change_landing: impl FnMut(&mut Landing),
+) -> Code {
     let (tables, mut writer) = (&code.metadata.tables, TableWriter::default());
     for offset in tables.site_offsets() {
         let site = tables.site(offset).unwrap();
-        let calls_service = |it: &&crate::code::Relocation| it.offset + 3 == offset;
-        let symbol = code.relocations.iter().find(calls_service).map(|it| it.symbol);
-        let request = (symbol == Some(crate::code::Symbol::Service)).then(|| {
+        let request = site.has_request.then(|| {
             let (request, values) = site.request();
             writer.values.extend(values);
             for step in site.exit_steps() {
@@ -110,7 +118,14 @@ pub(super) fn with_records(code: &Code, mut change: impl FnMut(&mut TableWriter)
         let record = writer.record(site.is_lean, request);
         writer.site(offset, record);
     }
-    tables.origins().for_each(|(offset, origin)| writer.origin(offset, origin));
+    for (offset, mut origin) in tables.origins() {
+        change_origin(&mut origin);
+        writer.origin(offset, origin);
+    }
+    for &(offset, mut landing) in tables.landings() {
+        change_landing(&mut landing);
+        writer.landing(offset, landing);
+    }
     let mut damaged = code.clone();
     damaged.metadata.tables = writer.finish();
     damaged

@@ -35,14 +35,14 @@ const VARIED: &str = "
       return %a
     }";
 
-struct Specimen {
-    func: Function,
-    compiler: Compiler,
-    code: Code,
+pub(super) struct Specimen {
+    pub(super) func: Function,
+    pub(super) compiler: Compiler,
+    pub(super) code: Code,
 }
 
 impl Specimen {
-    fn new(source: &str, target: Target, variety: u64) -> Self {
+    pub(super) fn new(source: &str, target: Target, variety: u64) -> Self {
         let module = prepared(source.parse().unwrap(), false);
         let mut compiler = compiler(&module, target, variety);
         let func = module.functions().next().unwrap().clone();
@@ -51,7 +51,7 @@ impl Specimen {
     }
 
     #[track_caller]
-    fn fault(&mut self, damaged: &Code, what: &str) -> CodeFault {
+    pub(super) fn fault(&mut self, damaged: &Code, what: &str) -> CodeFault {
         let missed = || panic!("{}: {what} was missed", damaged.target);
         check(&mut self.compiler, &self.func, damaged).err().unwrap_or_else(missed)
     }
@@ -71,8 +71,8 @@ impl Specimen {
 }
 
 /// Flips every bit that changes this field of any instruction, and gives the kinds of fault.
-fn plant_everywhere(target: Target, field: Field) -> Vec<Kind> {
-    let (mut it, mut kinds) = (Specimen::new(VARIED, target, 1), Vec::new());
+pub(super) fn plant_everywhere(source: &str, target: Target, field: Field) -> Vec<Kind> {
+    let (mut it, mut kinds) = (Specimen::new(source, target, 1), Vec::new());
     for step in steps(&it.code) {
         for bit in 0..8 * (step.end - step.offset) {
             let (damaged, changed) = flip(&it.code, &step, bit);
@@ -86,7 +86,7 @@ fn plant_everywhere(target: Target, field: Field) -> Vec<Kind> {
 
 fn assert_all_caught(field: Field, some_as: &[Kind]) {
     for target in TARGETS {
-        let kinds = plant_everywhere(target, field);
+        let kinds = plant_everywhere(VARIED, target, field);
         assert!(some_as.iter().all(|kind| kinds.contains(kind)), "{target}: {kinds:?}");
     }
 }

@@ -1,12 +1,14 @@
 //! Builds a function in SSA form from code with ordinary variables.
 
 mod arithmetic;
+mod calls;
 mod control;
 mod mistakes;
 mod objects;
 mod operand;
 mod states;
 
+pub use calls::{CallTarget, Tried};
 use operand::Sealed;
 pub use operand::{Operand, Operands};
 

@@ -3,6 +3,7 @@
 //! Needs: nothing. It goes on past every fault, and avoids reporting one fault's consequences.
 //! Gives: on success, all that lowering relies on.
 
+mod calls;
 mod definitions;
 mod loose;
 mod operands;

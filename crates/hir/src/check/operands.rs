@@ -5,27 +5,12 @@
 
 use super::Run;
 use crate::entity::{Inst, Value};
-use crate::fault::{Fault, FaultKind};
-use crate::ir::{Access, Condition, Conversion, Op, Signature};
+use crate::fault::FaultKind;
+use crate::ir::{Access, Condition, Conversion, Op};
 use crate::text::mnemonic;
 use crate::types::{Repr, Type};
 
-/// Whether a value of this type can be passed, returned, loaded or stored.
-fn can_travel(ty: Type) -> bool {
-    ty.is_bottom() || ty.repr().is_some_and(|repr| repr != Repr::Field)
-}
-
 impl Run<'_> {
-    pub(super) fn check_signature(&mut self) {
-        let signature = self.env.signature_of(self.func.id());
-        for &ty in
-            signature.params().iter().chain(signature.results()).filter(|&&ty| !can_travel(ty))
-        {
-            let message = format!("{} cannot be passed or returned", self.ty(ty));
-            self.faults.push(Fault::new(self.env, self.func, FaultKind::Signature, message));
-        }
-    }
-
     pub(super) fn check_types(&mut self, inst: Inst) {
         if self.check_arity(inst) {
             self.check_operands(inst);
@@ -41,7 +26,8 @@ impl Run<'_> {
         let found = [data.operand_count as usize, data.result_count as usize];
         let operands = data.op.fixed_operand_count().unwrap_or_else(|| match data.op {
             Op::Guard(guard) => found[0].max(self.func.guard(guard).condition.tested_count()),
-            Op::CallIndirect(_) => found[0].max(1),
+            op if let Some(callee) = op.callee() => found[0].max(callee.first_argument()),
+            Op::Poll => usize::from(self.func.parent_frame(self.func.operands(inst)).is_some()),
             Op::VirtualNew(shape) => 2 + self.func.virtual_object(shape).1.len(),
             _ => found[0],
         });
@@ -88,15 +74,8 @@ impl Run<'_> {
                 let results = self.env.signature_of(func.id()).results();
                 self.expect_all(operands, results, FaultKind::ReturnType);
             }
-            Op::Call(callee) => self.check_call(operands, self.env.signature_of(callee)),
-            Op::CallIndirect(signature) => {
-                self.expect(operands[0], Type::PTR);
-                self.check_call(&operands[1..], self.env.signature(signature));
-            }
-            Op::InlineCall(callee) => {
-                let signature = self.env.signature_of(callee);
-                self.check_call(func.without_parent(operands), signature);
-            }
+            op if let Some(callee) = op.callee() => self.check_call(op, callee, operands),
+            Op::Throw => self.expect(operands[0], Repr::Object.ty()),
             Op::Finish(inlined) => self.check_finish(inlined, operands),
             Op::Exit(exit) | Op::Frame(exit) => self.check_exit(inst, exit, operands),
             Op::Copy | Op::Phi(_) | Op::Jump(_) => {}
@@ -197,20 +176,6 @@ impl Run<'_> {
         self.report(FaultKind::OperandType, None, format!("{} {complaint}", self.ty(moved)));
     }
 
-    fn check_call(&mut self, arguments: &[Value], signature: &Signature) {
-        self.expect_all(arguments, signature.params(), FaultKind::OperandType);
-        self.check_callee(signature);
-    }
-
-    pub(super) fn check_callee(&mut self, signature: &Signature) {
-        let travels =
-            signature.params().iter().chain(signature.results()).all(|&ty| can_travel(ty));
-        self.require(travels, FaultKind::Signature, "the callee has a type that cannot be passed");
-        if signature.can_collect() {
-            self.may_collect();
-        }
-    }
-
     pub(super) fn may_collect(&mut self) {
         let declared = self.env.signature_of(self.func.id()).can_collect();
         let message = "the collector can run here, but the function is `nocollect`";
@@ -283,7 +248,7 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn expect(&mut self, value: Value, wanted: Type) {
+    pub(super) fn expect(&mut self, value: Value, wanted: Type) {
         if !self.fits(value, wanted) {
             self.wrong_operand(value, FaultKind::OperandType, &self.ty(wanted));
         }
@@ -372,7 +337,7 @@ impl Run<'_> {
         }
     }
 
-    fn word(&self) -> String {
+    pub(super) fn word(&self) -> String {
         self.inst
             .map(|inst| format!("`{}`", mnemonic(self.func, self.func.op(inst))))
             .unwrap_or_default()

@@ -47,7 +47,7 @@ impl Run<'_> {
         self.require(is_frame || is_missing, FaultKind::WrongFrame, "`finish` needs a frame");
     }
 
-    fn all_fit(&self, given: &[Type], wanted: &[Type]) -> bool {
+    pub(super) fn all_fit(&self, given: &[Type], wanted: &[Type]) -> bool {
         let fits = |(&given, &wanted)| self.env.types().is_subtype(given, wanted);
         given.len() == wanted.len() && given.iter().zip(wanted).all(fits)
     }
@@ -79,9 +79,10 @@ impl Run<'_> {
         let is_frame = matches!(func.op(func.virtual_definition(value)?), Op::Frame(_));
         let state = func.frame_state(user).filter(|state| index + state.values.len() >= count);
         if is_frame {
-            let takes_frame = state.is_some() || matches!(op, Op::InlineCall(_) | Op::Finish(_));
+            let takes_frame =
+                state.is_some() || op.may_carry_frame() || matches!(op, Op::Finish(_));
             return (!takes_frame || index + 1 != count).then_some(
-                "is a frame, which can only end a frame state, a marked call or a `finish`",
+                "is a frame, which can only end a frame state, a call, a poll or a `finish`",
             );
         }
         match state {
@@ -98,8 +99,11 @@ impl Run<'_> {
     fn check_parent(&mut self, inst: Inst, parent: Inst) {
         let (env, func) = (self.env, self.func);
         let results = match func.op(inst) {
-            Op::Finish(_) => &[],
-            Op::InlineCall(callee) => env.signature_of(callee).results(),
+            Op::Finish(_) => &[][..],
+            op if op.may_carry_frame() => {
+                let given = (0..).map_while(|index| func.output_type(env, inst, index));
+                &given.collect::<Vec<_>>()[..]
+            }
             _ if func.frame_state(inst).is_none() => return,
             _ => env.signature_of(func.origin(inst).function).results(),
         };

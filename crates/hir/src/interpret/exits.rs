@@ -114,7 +114,7 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
     }
 
     /// Takes the exit of a frame, with its values and then those in `data`.
-    fn run_frame(&mut self, frame: Inst, rejoins: bool) -> Result<Progress, Stop> {
+    pub(super) fn run_frame(&mut self, frame: Inst, rejoins: bool) -> Result<Progress, Stop> {
         let (Op::Frame(exit), record) = (self.op(frame), self.record(frame)?) else {
             unreachable!("`pop_frame` gives only frames")
         };

@@ -20,6 +20,9 @@ pub enum Stop {
     Invalid(String),
     /// The host does not offer what the program needs.
     Unsupported(String),
+    /// This object, or null, was thrown. A host or a runtime gives this to throw, and gets it if
+    /// nothing catches it. Here it is no root, so pass it on before anything collects.
+    Throw(u64),
 }
 
 impl From<TrapCode> for Stop {
@@ -35,6 +38,7 @@ impl fmt::Display for Stop {
             Self::OutOfFuel => write!(f, "out of fuel"),
             Self::Invalid(what) => write!(f, "{what}"),
             Self::Unsupported(what) => write!(f, "the host does not provide {what}"),
+            Self::Throw(_) => write!(f, "an exception was not caught"),
         }
     }
 }
@@ -165,6 +169,17 @@ pub trait Host {
         roots: Roots<'_>,
     ) -> Result<Vec<Datum>, Stop> {
         unsupported("a handler for `deoptimize`")
+    }
+
+    /// What to throw in place of a trap that has happened under a `try_call`, if anything.
+    fn exception_for(&mut self, trap: TrapCode, roots: Roots<'_>) -> Option<u64> {
+        None
+    }
+
+    /// How often the function has been invalidated. If that changes during a call or a poll that
+    /// carries a frame, it leaves by that frame.
+    fn invalidations(&mut self, function: FuncId) -> u64 {
+        0
     }
 
     /// Hears of each value that is assigned, for tracing and profiling.

@@ -1,5 +1,6 @@
 //! The interpreter's frames and control flow.
 
+use super::calls::Wait;
 use super::exits::{Leaving, is_virtual};
 use super::promises::{Promises, Scope};
 use super::{Datum, Host, Interpreter, Roots, RunError, Stop};
@@ -17,7 +18,9 @@ pub(super) struct Frame<'m> {
     /// What is left of the block.
     rest: &'m [Inst],
     /// The instruction that is running; in a caller, the call.
-    inst: Option<Inst>,
+    pub(super) inst: Option<Inst>,
+    /// What it waits for, during a call or a poll.
+    pub(super) wait: Option<Wait>,
     /// Where the frame's values start in `Machine::slots`.
     base: usize,
     pub(super) leaving: Leaving,
@@ -64,15 +67,21 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
     ) -> Result<Vec<Datum>, Box<RunError>> {
         self.data.extend_from_slice(state);
         let mut outcome = self.take_exit(function, exit).map(drop);
-        while outcome.is_ok() && !self.frames.is_empty() {
-            outcome = self.step();
+        loop {
+            outcome = match outcome {
+                Ok(()) if self.frames.is_empty() => return Ok(self.data),
+                Ok(()) => self.step(),
+                Err(stop) => {
+                    let handler = self.handler();
+                    let error = self.locate(function, self.judge(stop, handler));
+                    if !handler.is_some_and(|frame| self.catch(frame, &error.stop)) {
+                        self.leave_until(0);
+                        return Err(Box::new(error));
+                    }
+                    self.assign_results()
+                }
+            };
         }
-        let Err(stop) = outcome else { return Ok(self.data) };
-        let error = self.locate(function, self.judge(stop));
-        while !self.frames.is_empty() {
-            self.leave();
-        }
-        Err(Box::new(error))
     }
 
     fn locate(&self, outermost: FuncId, stop: Stop) -> RunError {
@@ -143,20 +152,9 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
             }
             (Op::Exit(exit), _) => self.exit(inst, exit)?,
             (Op::Finish(_), &[_]) => self.finish()?,
-            (Op::Call(callee), _) => self.call(callee)?,
-            (Op::InlineCall(callee), _) => {
-                self.pop_frame();
-                self.call(callee)?
-            }
-            (Op::CallIndirect(signature), &[Datum::Ptr(address), ..]) => {
-                let (module, signature) = (self.module, self.module.signature(signature));
-                let callee = self.host.function_at(address).filter(|&id| {
-                    id.index() < module.function_ids().len()
-                        && module.signature_of(id).serves_as(signature)
-                });
-                self.data.remove(0);
-                self.call(callee.ok_or(TrapCode::BadCall)?)?
-            }
+            (op, _) if let Some(callee) = op.callee() => self.any_call(op, callee)?,
+            (Op::Poll, _) => self.poll()?,
+            (Op::Throw, &[Datum::Object(exception)]) => return Err(Stop::Throw(exception)),
             (Op::Guard(guard), _) => {
                 let guard = func.guard(guard);
                 if self.test(func, inst, guard.condition)? {
@@ -185,8 +183,13 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
 
     /// Gives `data` to the results of the running instruction, if there is one.
     fn assign_results(&mut self) -> Result<(), Stop> {
-        while self.frames.last().is_some_and(|frame| frame.leaving.has_begun()) {
-            if self.go_on_leaving()? == Progress::Entered {
+        while let Some(frame) = self.frames.last_mut() {
+            let progress = match frame.wait.take() {
+                Some(wait) => self.end_wait(wait)?,
+                None if frame.leaving.has_begun() => self.go_on_leaving()?,
+                None => break,
+            };
+            if progress == Progress::Entered {
                 return Ok(());
             }
         }
@@ -246,9 +249,13 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
     }
 
     /// Calls `callee` with `data` as its arguments.
-    fn call(&mut self, callee: FuncId) -> Result<Progress, Stop> {
+    pub(super) fn call(&mut self, callee: FuncId) -> Result<Progress, Stop> {
         let signature = self.module.signature_of(callee);
-        self.conform(signature.params(), "arguments")?;
+        let further = self
+            .data
+            .split_off(signature.fixed_params().unwrap_or(usize::MAX).min(self.data.len()));
+        self.conform(signature.named_params(), "arguments")?;
+        self.data.extend(further);
         let Some(func) = self.module.function(callee) else {
             self.promises.note_host();
             self.data = self.host.call(callee, &self.data, Roots { slots: &mut self.slots })?;
@@ -267,6 +274,7 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
             block,
             rest,
             inst: None,
+            wait: None,
             base,
             leaving,
             scope,
@@ -282,6 +290,13 @@ impl<'a, 'm, H: Host + ?Sized> Machine<'a, 'm, H> {
                 self.promises.forget_addresses();
                 self.host.pop_stack(slot.1);
             }
+        }
+    }
+
+    /// Leaves functions until so many are left.
+    pub(super) fn leave_until(&mut self, depth: usize) {
+        while self.frames.len() > depth {
+            self.leave();
         }
     }
 

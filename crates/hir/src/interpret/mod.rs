@@ -4,6 +4,7 @@
 //! works or stops the run. Calls use a stack of frames on the heap, never Rust's own.
 
 pub(crate) mod arithmetic;
+mod calls;
 mod datum;
 mod exits;
 mod host;

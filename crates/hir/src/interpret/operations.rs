@@ -44,10 +44,6 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
                 self.data.clear();
                 return self.store(address, access, value);
             }
-            (Op::Poll, []) => {
-                self.promises.forget_addresses();
-                return self.host.poll(Roots { slots: &mut self.slots });
-            }
             _ => self.evaluate_with_host(func, inst)?,
         };
         self.data.clear();

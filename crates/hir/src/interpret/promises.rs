@@ -64,11 +64,14 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         }
     }
 
-    /// `stop`, unless it is a trap that a call promised not to have.
-    pub(super) fn judge(&self, stop: Stop) -> Stop {
-        match (&stop, self.scope().read_only) {
+    /// `stop`, unless it is a trap or a throw that a call promised not to have.
+    /// `handler` is the index of the frame that would catch it.
+    pub(super) fn judge(&self, stop: Stop, handler: Option<usize>) -> Stop {
+        let is_left = |&(frame, _): &Call| handler.is_none_or(|handler| handler < frame);
+        match (&stop, self.scope().read_only.filter(is_left)) {
             (Stop::Trap(TrapCode::StackOverflow | TrapCode::OutOfMemory), _) => stop,
             (Stop::Trap(code), Some(call)) => self.broken(call, &format!("traps with {code}")),
+            (Stop::Throw(_), Some(call)) => self.broken(call, "throws"),
             _ => stop,
         }
     }

@@ -163,6 +163,7 @@ impl Function {
             Op::Object(_) | Op::Box | Op::Unbox(_) | Op::VirtualBox | Op::Frame(_) => op,
             Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) | Op::Finish(_) => op,
             Op::FunctionAddress(_) | Op::Poll | Op::Return | Op::Exit(_) => op,
+            Op::TryCall(_) | Op::Throw | Op::TailCall(_) => op,
         }
     }
 

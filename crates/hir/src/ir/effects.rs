@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use super::{Condition, Conversion, Environment, Function, Op, Signature};
+use super::{Callee, Condition, Conversion, Environment, Function, Op, Signature};
 use crate::entity::Inst;
 use crate::types::Repr;
 
@@ -140,7 +140,7 @@ impl Op {
             Self::Call(_)             => (Varies,     Varies,     CALLS | PINNED),
             Self::CallIndirect(_)     => (Varies,     Varies,     CALLS | PINNED | TRUST),
             Self::FunctionAddress(_)  => (Exactly(0), Exactly(1), PURE),
-            Self::Poll                => (Exactly(0), Exactly(0), CALLS),
+            Self::Poll                => (Varies,     Exactly(0), CALLS),
             Self::Jump(_)             => (Exactly(0), Exactly(0), TERMINATOR),
             Self::Branch(_)           => (Exactly(1), Exactly(0), TERMINATOR),
             Self::Switch(_)           => (Exactly(1), Exactly(0), TERMINATOR),
@@ -151,6 +151,9 @@ impl Op {
             Self::VirtualNew(_)       => (Varies,     Exactly(1), PINNED | TRUST),
             Self::Frame(_)            => (Varies,     Exactly(1), PINNED),
             Self::Finish(_)           => (Exactly(1), Varies,     CALLS | PINNED),
+            Self::TryCall(_)          => (Varies,     Varies,     CALLS | PINNED | TRUST),
+            Self::Throw               => (Exactly(1), Exactly(0), TERMINATOR | READS | EXITS),
+            Self::TailCall(_)         => (Varies,     Exactly(0), TERMINATOR | READS | WRITES | EXITS | TRUST),
         };
         Row { operands, results, effects }
     }
@@ -201,6 +204,7 @@ impl Function {
                 of_callee(env.signature_of(callee))
             }
             Op::CallIndirect(signature) => of_callee(env.signature(signature)),
+            Op::TryCall(Callee::Direct(_)) | Op::TailCall(Callee::Direct(_)) => TRUST,
             _ => 0,
         };
         Effects(op.row().effects & !ruled_out)
@@ -221,6 +225,7 @@ impl Function {
                 env.signature_of(callee).results().len()
             }
             (_, Op::CallIndirect(signature)) => env.signature(signature).results().len(),
+            (_, Op::TryCall(callee)) => callee.signature(env).results().len() + 2,
             (_, Op::Guard(guard)) => {
                 usize::from(!matches!(self.guard(guard).condition, Condition::Equals(_)))
             }

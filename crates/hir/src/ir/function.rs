@@ -229,11 +229,7 @@ impl Function {
     /// The callee's signature, if the instruction is a call.
     #[inline]
     pub fn call_signature<'e>(&self, env: &'e Environment, inst: Inst) -> Option<&'e Signature> {
-        match self.op(inst) {
-            Op::Call(callee) | Op::InlineCall(callee) => Some(env.signature_of(callee)),
-            Op::CallIndirect(signature) => Some(env.signature(signature)),
-            _ => None,
-        }
+        Some(self.op(inst).callee()?.signature(env))
     }
 
     /// The source position that the instruction was given.

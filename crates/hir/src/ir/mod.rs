@@ -19,7 +19,7 @@ pub use known::Seal;
 pub(crate) use known::{Known, Stamp};
 pub use module::{Environment, Module, Signature};
 pub(crate) use names::Name;
-pub use op::{BlockList, Condition, Exit, Guard, Op, TrapCode};
+pub use op::{BlockList, Callee, Condition, Exit, Guard, Op, TrapCode};
 pub use operators::{BinaryOp, CheckedOp, Comparison, Conversion, UnaryOp, Width};
 pub use states::Origin;
 pub(crate) use states::VirtualObjects;

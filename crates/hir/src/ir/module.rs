@@ -14,6 +14,8 @@ pub struct Signature {
     results: Vec<Type>,
     can_collect: bool,
     purity: Purity,
+    is_tail: bool,
+    fixed_params: Option<usize>,
 }
 
 /// Each promises all that the one before it does.
@@ -32,6 +34,8 @@ impl Signature {
             results: results.into(),
             can_collect: true,
             purity: Purity::None,
+            is_tail: false,
+            fixed_params: None,
         }
     }
 
@@ -50,6 +54,35 @@ impl Signature {
     /// As [`read_only`](Self::read_only), and the results depend on no memory that can change.
     pub fn pure(self) -> Self {
         Self { purity: Purity::Pure, ..self }
+    }
+
+    /// Lets the function make, and be the callee of, [tail calls](crate::Op::TailCall). It then
+    /// removes its own arguments from the stack, so it is a C function only if it has none there.
+    pub fn tail(self) -> Self {
+        Self { is_tail: true, ..self }
+    }
+
+    /// Makes this a call of a variadic C function, whose own parameters are the first `fixed`.
+    /// It must be [`no_collect`](Self::no_collect), and the others are as C promotes them.
+    pub fn variadic(self, fixed: usize) -> Self {
+        Self { fixed_params: Some(fixed.min(self.params.len())), ..self }
+    }
+
+    /// Whether it is [`tail`](Self::tail).
+    #[inline]
+    pub fn is_tail(&self) -> bool {
+        self.is_tail
+    }
+
+    /// How many parameters come before the `...`, if it is [`variadic`](Self::variadic).
+    #[inline]
+    pub fn fixed_params(&self) -> Option<usize> {
+        self.fixed_params
+    }
+
+    /// The parameters that every call has.
+    pub(crate) fn named_params(&self) -> &[Type] {
+        &self.params[..self.fixed_params.unwrap_or(self.params.len())]
     }
 
     /// The parameters' types.
@@ -84,8 +117,9 @@ impl Signature {
 
     /// Whether a function of this signature can be called as one of `expected`.
     pub(crate) fn serves_as(&self, expected: &Self) -> bool {
-        (&self.params, &self.results, self.can_collect)
-            == (&expected.params, &expected.results, expected.can_collect)
+        let convention = |it: &Self| (it.can_collect, it.is_tail, it.fixed_params);
+        (self.named_params(), &self.results) == (expected.named_params(), &expected.results)
+            && convention(self) == convention(expected)
             && self.purity >= expected.purity
     }
 }

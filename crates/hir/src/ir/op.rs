@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Environment, UnaryOp};
+use super::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Environment, Signature, UnaryOp};
 use crate::entity::{Block, FuncId, GuardRef, ObjectId, SignatureId, TypeRef, VirtualRef};
 use crate::types::{Repr, Type};
 
@@ -50,13 +50,16 @@ pub enum Op {
     Refine(TypeRef),
     /// `tested.., state.. -> results`, as its [`Condition`] says. Takes its [`Exit`] on failure.
     Guard(GuardRef),
-    /// `arguments.. -> results..`, of a function of the module or of the runtime.
+    /// `arguments.., frame? -> results..`, of a function of the module or of the runtime.
+    ///
+    /// A [`Frame`](Self::Frame) promises that its exit, given the instruction's results, does what
+    /// the code after it does. It is taken if this function is invalidated during the call.
     Call(FuncId),
-    /// `ptr, arguments.. -> results..`.
+    /// `ptr, arguments.., frame? -> results..`.
     CallIndirect(SignatureId),
     /// `-> ptr`, for [`Op::CallIndirect`].
     FunctionAddress(FuncId),
-    /// A safepoint and nothing else.
+    /// `frame?`: a safepoint and nothing else. The frame is as for a [`Call`](Self::Call).
     Poll,
     /// Terminator: goes to the block.
     Jump(Block),
@@ -70,9 +73,7 @@ pub enum Op {
     /// Terminator: `state..`. Traps or deoptimises, as a failed guard does.
     Exit(Exit),
     /// `arguments.., frame? -> results..`: a [`Call`](Self::Call) that its author wants inlined.
-    ///
-    /// A [`Frame`](Self::Frame) promises that its exit, given the call's results, does what the
-    /// code after the call does. An exit of the callee may then go on that way.
+    /// With a frame, an exit of the callee may go on by that.
     InlineCall(FuncId),
     /// `primitive -> object`: a [virtual](Self::is_virtual) [`Box`](Self::Box).
     VirtualBox,
@@ -85,6 +86,43 @@ pub enum Op {
     /// `frame -> results..`: takes the exits of a frame and of those that it names, the last of
     /// which finishes this inlined function, and goes on with that function's results.
     Finish(FuncId),
+    /// `ptr?, arguments.., frame? -> results.., threw, exception`: a call that catches what is
+    /// thrown during it. A safepoint.
+    ///
+    /// If the callee returns, `threw` is false and `exception` is null. If not, each of its results
+    /// is zero or null. A branch on `threw` right after the call costs nothing.
+    TryCall(Callee),
+    /// Terminator: `exception`, an object or null. Leaves functions until a [`TryCall`](Self::TryCall).
+    Throw,
+    /// Terminator: `ptr?, arguments..`. Leaves the function, and calls another in its place.
+    /// Both signatures are [`tail`](crate::Signature::tail).
+    TailCall(Callee),
+}
+
+/// What a call calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    /// This function.
+    Direct(FuncId),
+    /// The function of this signature at the `ptr` that is the first operand.
+    Indirect(SignatureId),
+}
+
+impl Callee {
+    /// Its signature.
+    #[inline]
+    pub fn signature(self, env: &Environment) -> &Signature {
+        match self {
+            Self::Direct(function) => env.signature_of(function),
+            Self::Indirect(signature) => env.signature(signature),
+        }
+    }
+
+    /// The position of the first argument among the call's operands.
+    #[inline]
+    pub const fn first_argument(self) -> usize {
+        matches!(self, Self::Indirect(_)) as usize
+    }
 }
 
 impl Op {
@@ -95,6 +133,24 @@ impl Op {
     #[inline]
     pub const fn is_virtual(self) -> bool {
         matches!(self, Self::VirtualBox | Self::VirtualNew(_) | Self::Frame(_))
+    }
+
+    /// What it calls, if it is any sort of call.
+    #[inline]
+    pub const fn callee(self) -> Option<Callee> {
+        match self {
+            Self::Call(function) | Self::InlineCall(function) => Some(Callee::Direct(function)),
+            Self::CallIndirect(signature) => Some(Callee::Indirect(signature)),
+            Self::TryCall(callee) | Self::TailCall(callee) => Some(callee),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a call that returns, or a poll: its operands may end with a
+    /// [`Frame`](Self::Frame) by which to leave afterwards.
+    #[inline]
+    pub const fn may_carry_frame(self) -> bool {
+        matches!(self, Self::Poll) || self.callee().is_some() && !self.is_terminator()
     }
 }
 

@@ -84,7 +84,7 @@ impl Function {
         self.virtual_definition(value).is_some()
     }
 
-    /// The [`Op::Frame`] that ends a frame state, or the operands of a marked call or a `finish`.
+    /// The [`Op::Frame`] that ends a frame state, or the operands of a call, a poll or a `finish`.
     #[inline]
     pub fn parent_frame(&self, values: &[Value]) -> Option<Inst> {
         let last = self.virtual_definition(*values.last()?)?;

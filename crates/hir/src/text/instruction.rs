@@ -4,10 +4,10 @@ use super::body::Body;
 use super::lexer::{Cursor, Parsed, Token};
 use super::literal::Literal;
 use super::{Quoted, parser, type_syntax};
-use crate::entity::{ObjectId, TypeRef};
+use crate::entity::{FuncId, ObjectId, SignatureId, TypeRef};
 use crate::ir::{
-    Access, BinaryOp, CheckedOp, Comparison, Condition, Conversion, Exit, Op, TrapCode, UnaryOp,
-    Width,
+    Access, BinaryOp, Callee, CheckedOp, Comparison, Condition, Conversion, Exit, Op, TrapCode,
+    UnaryOp, Width,
 };
 use crate::types::{Refinement, Repr, Type};
 
@@ -141,10 +141,7 @@ impl<'s> Body<'s, '_> {
     fn virtual_operation(&mut self, cursor: &mut Cursor<'s>, word: &str) -> Parsed<Option<Op>> {
         Ok(Some(match word {
             "frame" => Op::Frame(self.exit(cursor)?),
-            "finish" => {
-                let inlined = self.function(cursor)?;
-                self.arguments(cursor).map(|()| Op::Finish(inlined))?
-            }
+            "finish" => Op::Finish(self.direct_callee(cursor)?),
             "virtual_new" => {
                 let ty = type_syntax::parse(self.env.types(), cursor)?;
                 cursor.symbol(',')?;
@@ -202,16 +199,14 @@ impl<'s> Body<'s, '_> {
             }
             "call" => {
                 let call = if cursor.eat_word("inline") { Op::InlineCall } else { Op::Call };
-                let callee = self.function(cursor)?;
-                self.arguments(cursor).map(|()| call(callee))?
+                call(self.direct_callee(cursor)?)
             }
-            "call_indirect" => {
-                self.operand(cursor)?;
-                self.arguments(cursor)?;
-                cursor.symbol(':')?;
-                let signature = parser::signature(self.env.types(), cursor, &mut Vec::new())?;
-                Op::CallIndirect(self.env.declare_signature(signature))
-            }
+            "call_indirect" => Op::CallIndirect(self.indirect_callee(cursor)?),
+            "try_call" => Op::TryCall(Callee::Direct(self.direct_callee(cursor)?)),
+            "try_call_indirect" => Op::TryCall(Callee::Indirect(self.indirect_callee(cursor)?)),
+            "tail_call" => Op::TailCall(Callee::Direct(self.direct_callee(cursor)?)),
+            "tail_call_indirect" => Op::TailCall(Callee::Indirect(self.indirect_callee(cursor)?)),
+            "poll" => rest_of_line(cursor, |cursor| self.operand(cursor)).map(|_| Op::Poll)?,
             "function_address" => Op::FunctionAddress(self.function(cursor)?),
             "jump" => Op::Jump(self.block(cursor)?),
             "branch" | "switch" => {
@@ -231,6 +226,21 @@ impl<'s> Body<'s, '_> {
             "return" => rest_of_line(cursor, |cursor| self.operand(cursor)).map(|_| Op::Return)?,
             _ => return Ok(None),
         }))
+    }
+
+    /// `@f(%a, %b)`.
+    fn direct_callee(&mut self, cursor: &mut Cursor<'s>) -> Parsed<FuncId> {
+        let callee = self.function(cursor)?;
+        self.arguments(cursor).map(|()| callee)
+    }
+
+    /// `%f(%a, %b): SIGNATURE`.
+    fn indirect_callee(&mut self, cursor: &mut Cursor<'s>) -> Parsed<SignatureId> {
+        self.operand(cursor)?;
+        self.arguments(cursor)?;
+        cursor.symbol(':')?;
+        let signature = parser::signature(self.env.types(), cursor, &mut Vec::new())?;
+        Ok(self.env.declare_signature(signature))
     }
 
     fn operands(&mut self, cursor: &mut Cursor<'s>, count: usize) -> Parsed<()> {
@@ -284,7 +294,7 @@ fn plain_operation(word: &str) -> Option<(Op, usize)> {
         "field" => Op::Field,
         "box" => Op::Box,
         "virtual_box" => Op::VirtualBox,
-        "poll" => Op::Poll,
+        "throw" => Op::Throw,
         _ => (BinaryOp::from_name(word).map(Op::Binary))
             .or_else(|| Comparison::from_name(word).map(Op::Compare))
             .or_else(|| UnaryOp::from_name(word).map(Op::Unary))

@@ -154,8 +154,9 @@ pub(super) fn wanted(env: &Environment, func: &Function, inst: Inst, index: usiz
             guard => in_state(guard.exit, guard.condition.tested_count()),
         },
         Op::Exit(exit) | Op::Frame(exit) => in_state(exit, 0),
-        Op::Call(callee) | Op::InlineCall(callee) => among(env.signature_of(callee).params(), 0),
-        Op::CallIndirect(signature) => among(env.signature(signature).params(), 1),
+        op if let Some(callee) = op.callee() => {
+            among(callee.signature(env).params(), callee.first_argument())
+        }
         Op::Return => among(env.signature_of(func.id()).results(), 0),
         _ => None,
     }

@@ -16,7 +16,7 @@ pub use printer::Printer;
 pub(crate) use printer::quote;
 
 use crate::entity::{Block, FuncId, Value};
-use crate::ir::{Condition, Environment, Exit, Function, Op};
+use crate::ir::{Callee, Condition, Environment, Exit, Function, Op};
 use crate::types::Type;
 
 /// Why a text is not HIR.
@@ -120,6 +120,11 @@ pub(crate) fn mnemonic(func: &Function, op: Op) -> String {
         Op::Frame(_) => "frame",
         Op::Finish(_) => "finish",
         Op::CallIndirect(_) => "call_indirect",
+        Op::TryCall(Callee::Direct(_)) => "try_call",
+        Op::TryCall(Callee::Indirect(_)) => "try_call_indirect",
+        Op::TailCall(Callee::Direct(_)) => "tail_call",
+        Op::TailCall(Callee::Indirect(_)) => "tail_call_indirect",
+        Op::Throw => "throw",
         Op::FunctionAddress(_) => "function_address",
         Op::Poll => "poll",
         Op::Jump(_) => "jump",

@@ -121,20 +121,25 @@ fn type_declaration(
     })
 }
 
-/// `(%a: T, U) -> V, W pure nocollect`. The parameters' names, where given, go to `names`.
+/// `(%a: T, U) -> V, W pure nocollect tail`. The parameters' names, where given, go to `names`.
 pub(super) fn signature<'s>(
     types: &Types,
     cursor: &mut Cursor<'s>,
     names: &mut Vec<Cow<'s, str>>,
 ) -> Parsed<Signature> {
     cursor.symbol('(')?;
-    let params = cursor.list_until(')', |cursor| {
+    let (mut params, mut fixed) = (Vec::new(), None);
+    cursor.list_until(')', |cursor| {
         let start = cursor.start;
+        if fixed.is_none() && types.named("...").is_none() && cursor.eat_word("...") {
+            fixed = Some(params.len());
+            return Ok(());
+        }
         if cursor.eat_symbol('%') {
             names.push(cursor.name("a parameter's name")?);
             cursor.symbol(':').or_else(|_| cursor.error_from(start, "a parameter needs a type"))?;
         }
-        type_syntax::parse(types, cursor)
+        type_syntax::parse(types, cursor).map(|ty| params.push(ty))
     })?;
     let mut results = Vec::new();
     if cursor.eat(Token::Arrow) {
@@ -146,12 +151,14 @@ pub(super) fn signature<'s>(
             }
         }
     }
-    let mut signature = Signature::new(params, results);
+    let mut signature =
+        fixed.into_iter().fold(Signature::new(params, results), Signature::variadic);
     loop {
         signature = match cursor.token {
             Token::Word("nocollect") => signature.no_collect(),
             Token::Word("readonly") => signature.read_only(),
             Token::Word("pure") => signature.pure(),
+            Token::Word("tail") => signature.tail(),
             _ => return Ok(signature),
         };
         cursor.advance();

@@ -5,7 +5,9 @@ use std::fmt::{self, Write};
 
 use super::{Quoted, function_label, literal, mnemonic};
 use crate::entity::{Block, Inst, Value};
-use crate::ir::{Access, Condition, Environment, Exit, Function, Module, Op, Signature, TrapCode};
+use crate::ir::{
+    Access, Callee, Condition, Environment, Exit, Function, Module, Op, Signature, TrapCode,
+};
 use crate::types::{Refinement, Type, Types};
 
 /// Shows a function in the text form, whole or a piece at a time, with every name made unique.
@@ -75,7 +77,10 @@ fn join<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-fn signature_text(types: &Types, params: String, signature: &Signature) -> String {
+fn signature_text(types: &Types, mut params: Vec<String>, signature: &Signature) -> String {
+    if let Some(fixed) = signature.fixed_params() {
+        params.insert(fixed, "...".into());
+    }
     let results = join(signature.results().iter().map(|&ty| types.display(ty)));
     let arrow = if results.is_empty() { "" } else { " -> " };
     let purity = match (signature.is_pure(), signature.is_read_only()) {
@@ -84,11 +89,13 @@ fn signature_text(types: &Types, params: String, signature: &Signature) -> Strin
         _ => "",
     };
     let promise = if signature.can_collect() { "" } else { " nocollect" };
-    format!("({params}){arrow}{results}{purity}{promise}")
+    let tail = if signature.is_tail() { " tail" } else { "" };
+    format!("({}){arrow}{results}{purity}{promise}{tail}", params.join(", "))
 }
 
 fn bare_signature(types: &Types, signature: &Signature) -> String {
-    signature_text(types, join(signature.params().iter().map(|&ty| types.display(ty))), signature)
+    let params = signature.params().iter().map(|&ty| types.display(ty).to_string());
+    signature_text(types, params.collect(), signature)
 }
 
 impl Printer<'_> {
@@ -187,10 +194,11 @@ impl Printer<'_> {
                 format!("{word} {ty}, {first}, {bytes}, [{}]", join(fields))
             }
             Op::Frame(exit) => format!("{word} {}", self.exit(exit, &all)),
-            Op::Call(callee) | Op::InlineCall(callee) | Op::Finish(callee) => {
+            Op::Finish(inlined) => format!("{word} {}({all})", function_label(self.env, inlined)),
+            _ if let Some(Callee::Direct(callee)) = op.callee() => {
                 format!("{word} {}({all})", function_label(self.env, callee))
             }
-            Op::CallIndirect(signature) => {
+            _ if let Some(Callee::Indirect(signature)) = op.callee() => {
                 let signature = bare_signature(types, self.env.signature(signature));
                 format!("{word} {first}({}): {signature}", self.operands_from(inst, 1))
             }
@@ -265,7 +273,7 @@ impl Printer<'_> {
 impl fmt::Display for Printer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (func, env) = (self.func, self.env);
-        let params = join(func.params().iter().map(|&param| self.typed(param)));
+        let params = func.params().iter().map(|&param| self.typed(param)).collect();
         let signature = signature_text(env.types(), params, env.signature_of(func.id()));
         writeln!(f, "func {}{signature} {{", function_label(env, func.id()))?;
         for &block in func.blocks() {

@@ -3,6 +3,7 @@
 
 use crate::state::{Activation, ExitFrame, FAILED, Link, RETURNED, Registers, State};
 use phinch_codegen::Target;
+use phinch_codegen::loader::Frame;
 use std::arch::{asm, naked_asm};
 use std::mem::offset_of;
 use std::ptr;
@@ -78,7 +79,8 @@ macro_rules! transfer {
     };
     // With the link register, which makes a frame record of the last pair.
     ($op:literal $base:literal callee_saved) => {
-        transfer!($op $base: x19 x20 19 x21 x22 21 x23 x24 23 x25 x26 25 x27 x28 27 x29 x30 29)
+        transfer!($op $base: x19 x20 19 x21 x22 21 x23 x24 23 x25 x26 25 x27 x28 27 x29 x30 29
+            d8 d9 40 d10 d11 42 d12 d13 44 d14 d15 46)
     };
     ($op:literal $base:literal arguments) => {
         transfer!($op $base: x0 x1 0 x2 x3 2 x4 x5 4 x6 x7 6 d0 d1 32 d2 d3 34 d4 d5 36 d6 d7 38)
@@ -88,7 +90,7 @@ macro_rules! transfer {
     };
     ($op:literal $base:literal others) => {
         transfer!($op $base: x8 x9 8 x10 x11 10 x12 x13 12 x14 x15 14 x17 x18 17
-            d8 d9 40 d10 d11 42 d12 d13 44 d14 d15 46 d16 d17 48 d18 d19 50
+            d16 d17 48 d18 d19 50
             d20 d21 52 d22 d23 54 d24 d25 56 d26 d27 58 d28 d29 60 d30 d31 62)
     };
     // What `enter` and `switch` keep for Rust, above their frame records.
@@ -117,7 +119,7 @@ macro_rules! copy_words {
 }
 
 /// Calls what `link` leads to with these registers and `words` words on the stack, and writes its
-/// results back to both. Returns [`RETURNED`], [`FAILED`] or the address of a fault.
+/// results back to both. Returns [`RETURNED`] or [`FAILED`].
 ///
 /// # Safety
 /// The link is of the code that `state` is for, the arguments fit its signature, and `activation` is
@@ -139,7 +141,7 @@ pub(crate) unsafe extern "C-unwind" fn enter(
             d8 12 d9 13 d10 14 d11 15 d12 16 d13 17 d14 18 d15 19),
         "mov x29, sp; .cfi_def_cfa_register x29; str x29, [x0, {entry_frame}]",
         "mov x17, x1; mov x19, x2; mov x21, x4; mov x28, x5; cbz x21, 2f",
-        "mov x20, x3; sub x9, x29, x21, lsl 3; and sp, x9, -16",
+        "mov x20, x3; sub x9, x29, x21, lsl 3; and sp, x9, -16; mov x22, sp",
         copy_words!("sp", "x20", "x21"),
         "2:",
         transfer!("ldp" "x19" arguments),
@@ -147,7 +149,7 @@ pub(crate) unsafe extern "C-unwind" fn enter(
         "ldr x16, [x17]; isb; blr x16",
         transfer!("stp" "x19" results),
         "cbz x21, 3f",
-        copy_words!("x20", "sp", "x21"),
+        copy_words!("x20", "x22", "x21"),
         "mov sp, x29; 3: mov x0, {returned}",
         transfer!("ldp" "sp" kept),
         "ldp x29, x30, [sp], 160; .cfi_restore_state; ret; .cfi_endproc",
@@ -167,8 +169,26 @@ unsafe extern "C" fn abandon() {
     )
 }
 
-/// Defines a trampoline that runs `$body` inside an [`ExitFrame`], and abandons the call if that has
-/// failed. A stub has put the [`Link`] in `x17`. In the body `x19` is the frame and `x20` the
+/// Returns from the exit frame in `x19`, with every register, and with its dropped bytes gone too.
+#[unsafe(naked)]
+unsafe extern "C" fn land() {
+    naked_asm!(
+        "mov sp, x19; ldr x16, [sp, {previous}]; str x16, [x20, {last_exit}]",
+        transfer!("ldp" "sp" arguments),
+        transfer!("ldp" "sp" others),
+        transfer!("ldp" "sp" callee_saved),
+        "ldr x30, [sp, {return_address}]; ldr x16, [sp, {dropped}]",
+        "add sp, sp, {size}; add sp, sp, x16; ret",
+        size = const size_of::<ExitFrame>(),
+        previous = const offset_of!(ExitFrame, previous),
+        return_address = const offset_of!(ExitFrame, return_address),
+        dropped = const 8 * ExitFrame::DROPPED,
+        last_exit = const offset_of!(Activation, last_exit),
+    )
+}
+
+/// Defines a trampoline that runs `$body` inside an [`ExitFrame`]. If that fails, it lands in a
+/// handler or abandons the call. A stub has put the [`Link`] in `x17`. In the body `x19` is the frame and `x20` the
 /// activation, and `$after` runs once the frame is unlinked.
 macro_rules! exit_trampoline {
     ($(#[$doc:meta])* $name:ident, [$($body:expr),* $(,)?], [$($after:expr),*], $($operands:tt)*) => {
@@ -187,14 +207,20 @@ macro_rules! exit_trampoline {
                 "ldr x20, [x17, {state}]; cmp x20, 0; csel x20, x28, x20, eq",
                 "ldr x20, [x20, {activation}]",
                 "ldr x21, [x20, {last_exit}]; str x21, [x19, {previous}]",
-                "str x19, [x20, {last_exit}]",
+                "str xzr, [x19, {dropped}]; str x19, [x20, {last_exit}]",
                 $($body,)*
-                "ldr x16, [x20, {failure}]; cbnz x16, 8f",
+                "ldr x16, [x20, {failure}]; cbz x16, 7f",
+                "mov x0, x20; mov x1, 0; mov x2, x19; ldr x16, [x20, {dispatch}]; blr x16",
+                "ldr x16, [x20, {failure}]; cbnz x16, 8f; b {land}",
+                "8: mov x0, {failed}; b {abandon}; 7:",
                 "mov sp, x19; .cfi_def_cfa_register sp; str x21, [x20, {last_exit}]",
                 $($after,)*
                 transfer!("ldp" "sp" callee_saved),
                 "ldr x30, [sp, {return_address}]; add sp, sp, {size}; .cfi_restore_state; ret",
-                "8: .cfi_undefined x30; mov x0, {failed}; b {abandon}; .cfi_endproc",
+                ".cfi_endproc",
+                dropped = const 8 * ExitFrame::DROPPED,
+                dispatch = const offset_of!(Activation, dispatch),
+                land = sym land,
                 size = const size_of::<ExitFrame>(),
                 previous = const offset_of!(ExitFrame, previous),
                 return_address = const offset_of!(ExitFrame, return_address),
@@ -221,8 +247,11 @@ exit_trampoline!(
         transfer!("stp" "x19" others),
         "mov x0, x20; mov x1, x17; mov x2, x19; ldr x16, [x20, {dispatch}]; blr x16",
     ],
-    [transfer!("ldp" "sp" arguments), transfer!("ldp" "sp" others)],
-    dispatch = const offset_of!(Activation, dispatch),
+    [
+        "ldr x16, [sp, {dropped}]; cbz x16, 6f; b {land}; 6:",
+        transfer!("ldp" "sp" arguments),
+        transfer!("ldp" "sp" others)
+    ],
 );
 
 /// Assembly that copies a call's stack arguments below the exit frame.
@@ -312,9 +341,26 @@ pub(crate) fn pinned_register(context: &libc::ucontext_t) -> usize {
     context.uc_mcontext.regs[28] as usize
 }
 
-/// Makes the interrupted thread abandon its call when the handler returns.
-pub(crate) fn abandon_from_signal(context: &mut libc::ucontext_t, activation: *const Activation) {
-    context.uc_mcontext.regs[0] = context.uc_mcontext.pc;
-    context.uc_mcontext.regs[20] = activation as u64;
-    context.uc_mcontext.pc = abandon as *const () as u64;
+/// Makes the interrupted instruction call the service, as a trap does, when the handler returns.
+///
+/// # Safety
+/// The instruction is compiled code's, and runs in this frame.
+pub(crate) unsafe fn trap_from_signal(
+    context: &mut libc::ucontext_t,
+    service: usize,
+    frame: &Frame,
+) {
+    /// The signal's own frame may lie right below the stack pointer, so the handler cannot push.
+    #[unsafe(naked)]
+    unsafe extern "C" fn push_link() {
+        naked_asm!("str x30, [sp, -16]!; mov x30, x17; br x16")
+    }
+    let machine = &mut context.uc_mcontext;
+    let return_address = machine.pc + 1;
+    if frame.pushes_link() {
+        (machine.regs[16], machine.regs[17]) = (service as u64, return_address);
+        machine.pc = push_link as *const () as u64;
+    } else {
+        (machine.regs[30], machine.pc) = (return_address, service as u64);
+    }
 }

@@ -7,16 +7,21 @@ mod processor;
 
 pub(crate) use processor::*;
 
-use phinch_codegen::loader::{self, CallLayout};
+use phinch_codegen::loader::{self, CallLayout, Convention};
 use phinch_hir::Signature;
+
+#[inline]
+pub(crate) fn convention() -> &'static Convention {
+    loader::convention(TARGET)
+}
 
 /// Where a signature's values travel on this host.
 #[inline]
 pub(crate) fn layout(signature: &Signature) -> CallLayout<'_> {
-    loader::convention(TARGET).layout(signature)
+    convention().layout(signature)
 }
 
 /// The index of the register in which shared code has its thread's state.
 pub(crate) fn state_register() -> usize {
-    loader::convention(TARGET).state_register().into()
+    convention().state_register().into()
 }

@@ -2,6 +2,7 @@
 
 use crate::state::{Activation, ExitFrame, FAILED, Link, RETURNED, Registers, State};
 use phinch_codegen::Target;
+use phinch_codegen::loader::Frame;
 use std::arch::naked_asm;
 use std::mem::offset_of;
 use std::ptr;
@@ -86,7 +87,7 @@ macro_rules! leave {
 const _: () = assert!(RETURNED == 0, "`enter` clears `rax` for it");
 
 /// Calls what `link` leads to with these registers and `words` words on the stack, and writes its
-/// results back to both. Returns [`RETURNED`], [`FAILED`] or the address of a fault.
+/// results back to both. Returns [`RETURNED`] or [`FAILED`].
 ///
 /// # Safety
 /// The link is of the code that `state` is for, the arguments fit its signature, and `activation` is
@@ -116,10 +117,10 @@ pub(crate) unsafe extern "C-unwind" fn enter(
         ".cfi_remember_state",
         leave!(),
         ".cfi_def_cfa rsp, 8; ret; .cfi_restore_state",
-        "4: mov r12, rcx; lea rax, [8 * r8]; sub rsp, rax; and rsp, -16",
+        "4: mov r12, rcx; lea rax, [8 * r8]; sub rsp, rax; and rsp, -16; mov r13, rsp",
         copy_words!("rsp", "r12", "r8", "rcx"),
         "jmp 2b; 5:",
-        copy_words!("r12", "rsp", "rax", "rcx"),
+        copy_words!("r12", "r13", "rax", "rcx"),
         "xor eax, eax; jmp 3b; .cfi_endproc",
         entry_frame = const offset_of!(Activation, entry_frame),
     )
@@ -136,8 +137,26 @@ unsafe extern "C" fn abandon() {
     )
 }
 
-/// Defines a trampoline that runs `$body` inside an [`ExitFrame`], and abandons the call if that has
-/// failed. A stub has put the [`Link`] in `r11`. In the body `rbx` is the frame and `r12` the
+/// Returns from the exit frame in `rbx`, with every register, and with its dropped bytes gone too.
+#[unsafe(naked)]
+unsafe extern "C" fn land() {
+    naked_asm!(
+        "mov rsp, rbx; mov rax, [rsp + {previous}]; mov [r12 + {last_exit}], rax",
+        "mov r11, [rsp + {dropped}]; lea r11, [rsp + r11 + {size}]",
+        "mov rax, [rsp + {size}]; mov [r11], rax",
+        transfer!(load "rsp" arguments),
+        transfer!(load "rsp" others),
+        transfer!(load "rsp" callee_saved),
+        "mov rsp, r11; ret",
+        size = const offset_of!(ExitFrame, return_address),
+        previous = const offset_of!(ExitFrame, previous),
+        dropped = const 8 * ExitFrame::DROPPED,
+        last_exit = const offset_of!(Activation, last_exit),
+    )
+}
+
+/// Defines a trampoline that runs `$body` inside an [`ExitFrame`]. If that fails, it lands in a
+/// handler or abandons the call. A stub has put the [`Link`] in `r11`. In the body `rbx` is the frame and `r12` the
 /// activation, and `$after` runs once the frame is unlinked.
 macro_rules! exit_trampoline {
     ($(#[$doc:meta])* $name:ident, [$($body:expr),* $(,)?], [$($after:expr),*], $($operands:tt)*) => {
@@ -154,14 +173,19 @@ macro_rules! exit_trampoline {
                 "mov r12, [r11 + {state}]; test r12, r12; cmovz r12, r15",
                 "mov r12, [r12 + {activation}]",
                 "mov r13, [r12 + {last_exit}]; mov [rbx + {previous}], r13",
-                "mov [r12 + {last_exit}], rbx",
+                "mov qword ptr [rbx + {dropped}], 0; mov [r12 + {last_exit}], rbx",
                 $($body,)*
-                "cmp qword ptr [r12 + {failure}], 0; jne 8f",
+                "cmp qword ptr [r12 + {failure}], 0; je 7f",
+                "and rsp, -16; mov rdi, r12; xor esi, esi; mov rdx, rbx; call [r12 + {dispatch}]",
+                "cmp qword ptr [r12 + {failure}], 0; je {land}",
+                "mov eax, {failed}; jmp {abandon}; 7:",
                 "mov rsp, rbx; .cfi_def_cfa_register rsp; mov [r12 + {last_exit}], r13",
                 $($after,)*
                 transfer!(load "rsp" callee_saved),
-                ".cfi_restore_state; add rsp, {size}; .cfi_def_cfa_offset 8; ret",
-                "8: .cfi_undefined rip; mov eax, {failed}; jmp {abandon}; .cfi_endproc",
+                ".cfi_restore_state; add rsp, {size}; .cfi_def_cfa_offset 8; ret; .cfi_endproc",
+                dropped = const 8 * ExitFrame::DROPPED,
+                dispatch = const offset_of!(Activation, dispatch),
+                land = sym land,
                 size = const offset_of!(ExitFrame, return_address),
                 previous = const offset_of!(ExitFrame, previous),
                 state = const offset_of!(Link, state),
@@ -185,8 +209,11 @@ exit_trampoline!(
         transfer!(save "rbx" others),
         "and rsp, -16; mov rdi, r12; mov rsi, r11; mov rdx, rbx; call [r12 + {dispatch}]",
     ],
-    [transfer!(load "rsp" arguments), transfer!(load "rsp" others)],
-    dispatch = const offset_of!(Activation, dispatch),
+    [
+        "cmp qword ptr [rsp + {dropped}], 0; jne {land}",
+        transfer!(load "rsp" arguments),
+        transfer!(load "rsp" others)
+    ],
 );
 
 const _: () = assert!(size_of::<ExitFrame>().is_multiple_of(16), "the stack must stay aligned");
@@ -274,9 +301,16 @@ pub(crate) fn pinned_register(context: &libc::ucontext_t) -> usize {
     context.uc_mcontext.gregs[libc::REG_R15 as usize] as usize
 }
 
-/// Makes the interrupted thread abandon its call when the handler returns.
-pub(crate) fn abandon_from_signal(context: &mut libc::ucontext_t, activation: *const Activation) {
-    context.uc_mcontext.gregs[libc::REG_RAX as usize] = interrupted_address(context) as i64;
-    context.uc_mcontext.gregs[libc::REG_R12 as usize] = activation as i64;
-    context.uc_mcontext.gregs[libc::REG_RIP as usize] = abandon as *const () as i64;
+/// Makes the interrupted instruction call the service, as a trap does, when the handler returns.
+///
+/// # Safety
+/// The instruction is compiled code's, which keeps nothing below its stack pointer.
+pub(crate) unsafe fn trap_from_signal(context: &mut libc::ucontext_t, service: usize, _: &Frame) {
+    let return_address = interrupted_address(context) + 1;
+    let registers = &mut context.uc_mcontext.gregs;
+    registers[libc::REG_RIP as usize] = service as i64;
+    registers[libc::REG_RSP as usize] -= 8;
+    let top = ptr::with_exposed_provenance_mut::<usize>(registers[libc::REG_RSP as usize] as usize);
+    // SAFETY: the signal's own frame starts only below the red zone.
+    unsafe { top.write(return_address) };
 }

@@ -1,8 +1,9 @@
 //! Enters compiled code.
 //!
-//! A trap, an error or a panic *abandons* the call: the stack pointer goes back to where `enter`
+//! A trap, an error or a panic that no handler catches *abandons* the call: the stack pointer goes back to where `enter`
 //! left it. Only compiled frames are skipped, since the runtime has returned by then.
 
+use super::exits::Left;
 use super::fit::check;
 use super::runtime::Runtime;
 use super::serve::{Call, dispatch};
@@ -12,6 +13,7 @@ use crate::host;
 use crate::state::{Activation, Failure, Link, RETURNED, Registers};
 use phinch_codegen::loader::Place;
 use phinch_hir::{Datum, FuncId, Stop, TrapCode};
+use std::cell::Cell;
 use std::panic;
 
 /// The arguments of a call, which its results replace.
@@ -20,6 +22,15 @@ pub(super) struct Buffers {
     pub(super) registers: *mut Registers,
     pub(super) stack: *mut u64,
     pub(super) stack_words: usize,
+}
+
+/// How [`Program::call_or_leave`] has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// With the function's results.
+    Returned(Vec<Datum>),
+    /// By a failed guard, or an invalidation.
+    Left(Left),
 }
 
 /// How far a thread is into its calls, to [go back](Program::rewind) to after a `longjmp`.
@@ -57,6 +68,32 @@ impl Program {
         function: FuncId,
         arguments: &[Datum],
     ) -> Result<Vec<Datum>, CallError> {
+        self.call_with(runtime, function, arguments, None)
+    }
+
+    /// As [`call`](Self::call), but if a guard of the outermost frame fails, that frame is left for
+    /// good, and its exit comes back here in place of results. So an interpreter can enter a hot loop
+    /// and take over again any number of times, on a stack that gets no deeper.
+    ///
+    /// Nothing in the frame state may point into the function's own stack slots, which have gone.
+    pub fn call_or_leave<R: Runtime + ?Sized>(
+        &self,
+        runtime: &mut R,
+        function: FuncId,
+        arguments: &[Datum],
+    ) -> Result<Outcome, CallError> {
+        let left = Cell::new(None);
+        let results = self.call_with(runtime, function, arguments, Some(&left))?;
+        Ok(left.take().map_or(Outcome::Returned(results), Outcome::Left))
+    }
+
+    fn call_with<R: Runtime + ?Sized>(
+        &self,
+        runtime: &mut R,
+        function: FuncId,
+        arguments: &[Datum],
+        left: Option<&Cell<Option<Left>>>,
+    ) -> Result<Vec<Datum>, CallError> {
         let refuse = |stop| self.error(function, stop, 0);
         let declared = self.store.registry().declaration(function).cloned();
         let declared =
@@ -73,7 +110,13 @@ impl Program {
         // SAFETY: the arguments fit the signature, which stays while its declaration is held. Code
         // that could break Rust's rules was installed by an unsafe method.
         unsafe {
-            self.run::<R, true>(runtime, function, self.store.mapping.link_of(function), buffers)
+            self.run::<R, true>(
+                runtime,
+                function,
+                self.store.mapping.link_of(function),
+                buffers,
+                left,
+            )
         }?;
         let read = |(repr, at)| Datum::from_bits(repr, *word(&mut registers, &mut words, at));
         Ok(layout.results().map(read).collect())
@@ -91,11 +134,16 @@ impl Program {
         function: FuncId,
         link: *const Link,
         Buffers { registers, stack, stack_words }: Buffers,
+        left: Option<&Cell<Option<Left>>>,
     ) -> Result<(), CallError> {
         let state = self.state();
         let (outer, outer_limit) = (state.activation.get(), state.stack_limit.get());
-        let call =
-            Call { activation: Activation::new(outer, dispatch::<R>), program: self, runtime };
+        let call = Call {
+            activation: Activation::new(outer, dispatch::<R>),
+            program: self,
+            runtime,
+            left,
+        };
         let activation = (&raw const call).cast::<Activation>();
         // SAFETY: a state's activation is that of a call in progress, or its stack's base.
         let outer_frame = unsafe { (*outer).entry_frame.get() };
@@ -118,7 +166,7 @@ impl Program {
             outcome
         };
         if outcome != RETURNED {
-            return Err(self.abandoned(function, &call.activation, outcome));
+            return Err(self.abandoned(function, &call.activation));
         }
         if self.stack.delays_freeing() {
             self.after_call();
@@ -141,12 +189,11 @@ impl Program {
     }
 
     #[cold]
-    fn abandoned(&self, called: FuncId, activation: &Activation, outcome: usize) -> CallError {
-        let error = match activation.failure.take().map(|failure| *failure) {
-            Some(Failure::Panic(payload)) => panic::resume_unwind(payload),
-            Some(Failure::Stop(stop, address)) => self.error(called, stop, address),
-            Some(Failure::InCaller(stop, caller)) => self.error(caller, stop, 0),
-            None => self.error(called, TrapCode::OutOfBounds.into(), outcome),
+    fn abandoned(&self, called: FuncId, activation: &Activation) -> CallError {
+        let error = match *activation.failure.take().expect("only a failure abandons a call") {
+            Failure::Panic(payload) => panic::resume_unwind(payload),
+            Failure::Stop(stop, address) => self.error(called, stop, address),
+            Failure::InCaller(stop, caller) => self.error(caller, stop, 0),
         };
         if self.stack.delays_freeing() {
             self.after_call();

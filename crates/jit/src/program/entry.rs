@@ -119,7 +119,7 @@ impl Entry {
             }
             let (stack, stack_words) = (words.add(REGISTER_WORDS), self.stack_words);
             let buffers = Buffers { registers: words.cast(), stack, stack_words };
-            program.run::<R, UNWINDS>(runtime, self.function, self.link, buffers)?;
+            program.run::<R, UNWINDS>(runtime, self.function, self.link, buffers, None)?;
             for index in 0..results.len() {
                 let (place, mask) = *self.results.get_unchecked(index);
                 results.cast::<u64>().add(index).write(words.add(place.into()).read() & mask);

@@ -5,10 +5,44 @@ use super::Program;
 use super::fit::check;
 use super::runtime::Runtime;
 use phinch_codegen::loader::{ExitAction, ExitStep};
-use phinch_hir::{Datum, FuncId, Stop};
+use phinch_hir::{Datum, Exit, FuncId, Stop};
 use std::ptr;
 
-/// Follows a site's steps, and returns the results of its last exit. `running` is set to each
+/// The exit by which a function has left, and that is still to be taken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Left {
+    /// The function whose results are still to be worked out.
+    pub function: FuncId,
+    /// How it is to go on.
+    pub exit: Exit,
+    /// The values of its frame state. They are no roots.
+    pub state: Vec<Datum>,
+}
+
+impl Left {
+    /// Has the runtime finish the function, and returns its results.
+    pub(super) fn take<R: Runtime + ?Sized>(
+        self,
+        program: &Program,
+        runtime: &mut R,
+    ) -> Result<Vec<Datum>, Stop> {
+        runtime.deoptimize(program, self.function, self.exit, &self.state)
+    }
+
+    fn take_checked<R: Runtime + ?Sized>(
+        self,
+        program: &Program,
+        runtime: &mut R,
+    ) -> Result<Vec<Datum>, Stop> {
+        let function = self.function;
+        let results = self.take(program, runtime)?;
+        check(&results, program.signature(function).results(), "runtime's results")?;
+        Ok(results)
+    }
+}
+
+/// Follows a site's steps up to the last exit, which it returns. `running` is set to each
 /// function whose exit follows another's.
 ///
 /// # Safety
@@ -19,7 +53,7 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
     steps: &[ExitStep],
     values: Vec<Datum>,
     running: &mut Option<FuncId>,
-) -> Result<Vec<Datum>, Stop> {
+) -> Result<Left, Stop> {
     let list = program.stack.held.hold(values);
     // The results of one exit wait here while the objects of the next are made.
     let waiting = program.stack.held.hold(Vec::new());
@@ -44,12 +78,11 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
             (ExitAction::Exit(function, exit), _) => {
                 operands.append(&mut waiting.values());
                 *running = std::mem::replace(&mut has_exited, true).then_some(function);
+                let left = Left { function, exit, state: operands };
                 if index + 1 == steps.len() {
-                    list.values().clear();
+                    return Ok(left);
                 }
-                let results = runtime.deoptimize(program, function, exit, &operands)?;
-                let signature = program.signature(function);
-                check(&results, signature.results(), "runtime's results")?;
+                let results = left.take_checked(program, runtime)?;
                 *waiting.values() = results;
                 continue;
             }
@@ -57,10 +90,10 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
         };
         list.values().push(Datum::Object(object));
     }
-    Ok(std::mem::take(&mut waiting.values()))
+    unreachable!("the last step is an exit")
 }
 
-/// As [`follow`], and leaves the results in the words at the address that is the first value.
+/// As [`follow`], and takes the last exit too. It leaves the results in the words at the address that is the first value.
 ///
 /// # Safety
 /// As for `follow`, and the site's request is `Finish`.
@@ -73,7 +106,8 @@ pub(super) unsafe fn finish<R: Runtime + ?Sized>(
 ) -> Result<(), Stop> {
     let words = ptr::with_exposed_provenance_mut::<u64>(values[0].bits() as usize);
     // SAFETY: the caller makes the same promise.
-    let results = unsafe { follow(program, runtime, steps, values, running) }?;
+    let results = unsafe { follow(program, runtime, steps, values, running) }?
+        .take_checked(program, runtime)?;
     for (index, result) in results.iter().enumerate() {
         // SAFETY: the frame has a word for each result of the signature, which these fit.
         unsafe { words.add(index).write(result.bits()) };

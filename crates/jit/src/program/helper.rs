@@ -26,7 +26,8 @@ impl<'a, R: ?Sized> HelperContext<'a, R> {
         unsafe { &mut *self.0.runtime }
     }
 
-    /// Makes the call end with this error once the helper returns. Its results are then ignored.
+    /// Fails as a [`Runtime`](crate::Runtime) can, once the helper returns: [`Stop::Throw`] throws.
+    /// The helper's results are then ignored, and nothing may collect meanwhile.
     #[cold]
     pub fn fail(&mut self, stop: Stop) {
         let activation = &self.0.activation;

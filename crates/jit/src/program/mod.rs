@@ -13,9 +13,10 @@ mod stack_memory;
 #[cfg(test)]
 mod tests;
 
-pub use call::Mark;
+pub use call::{Mark, Outcome};
 pub use coroutine::{Coroutine, Resumed};
 pub use entry::{BareEntry, Entry};
+pub use exits::Left;
 pub use helper::HelperContext;
 pub use runtime::Runtime;
 
@@ -33,6 +34,7 @@ use std::fmt;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 /// The functions of one [`Environment`], ready to be called.
 ///
@@ -116,6 +118,17 @@ impl Program {
         unsafe { self.store.set_running(&self.stack, true) };
         self.state.set(state);
         self.state().activation.set(self.stack.innermost.get());
+        self.heed_invalidations();
+    }
+
+    /// Comes before control goes back to compiled frames that have waited.
+    #[inline]
+    fn heed_invalidations(&self) {
+        // SAFETY: this thread has the stack.
+        if self.store.is_stale(&self.stack) && unsafe { self.store.redirect(self.present_stack()) }
+        {
+            self.state().interrupted.fetch_or(reason::INVALIDATION, Ordering::Relaxed);
+        }
     }
 
     /// See [`Store::sweep`].
@@ -214,6 +227,20 @@ impl Program {
     /// [`Runtime::call`]. Returns whether it had any.
     pub fn remove(&self, function: FuncId) -> Result<bool, Error> {
         self.swept(self.store.remove(function))
+    }
+
+    /// [Removes](Self::remove) a function's code, and makes each of its frames, in older code too,
+    /// leave when it is returned to, if the call or poll at which it waits carries a frame state.
+    /// Returns whether it had any code. Copies that were inlined elsewhere belong to their callers.
+    ///
+    /// Another thread learns of it at its next `poll`, or when it next comes back from its
+    /// [`Runtime`] or from being parked. [Stop](crate::SharedCode::stop) it first if that is too late.
+    pub fn invalidate(&self, function: FuncId) -> Result<bool, Error> {
+        let had_code = self.store.invalidate(function);
+        if !self.state.get().is_null() {
+            self.heed_invalidations();
+        }
+        self.swept(had_code)
     }
 
     /// Gives an id the name and signature that it now has in `env`, so that it can stand for another

@@ -1,14 +1,15 @@
 //! What compiled code asks of the embedder.
 
 use super::Program;
-use phinch_hir::{Class, Datum, Exit, FuncId, Kind, Stop};
+use phinch_hir::{Class, Datum, Exit, FuncId, Kind, Stop, TrapCode};
 
 /// The embedder's side of a running [`Program`]. `()` is the runtime that offers nothing.
 ///
 /// A method may [collect](Program::visit_roots), [call](Program::call) compiled code again, and
 /// [install](Program::install) or remove functions. The references that it is given are copies: it
 /// roots those that it needs after a collection. An error ends the innermost [`Program::call`], and
-/// so does a panic, which goes on from there.
+/// so does a panic, which goes on from there. But a [`Stop::Throw`] goes to the innermost `try_call`
+/// of that call, if it has one.
 #[allow(unused_variables)]
 pub trait Runtime {
     /// Runs a function that has no code in the program: a runtime function, or one that is not
@@ -48,6 +49,13 @@ pub trait Runtime {
     /// this one. It must [park](Program::park), and can first tell the collector of its own roots.
     fn pause(&mut self, program: &Program) {
         program.park(|| ());
+    }
+
+    /// What to throw in place of a trap that has happened under a `try_call`, if anything. The frames
+    /// are still there, for a [backtrace](Program::backtrace). It may collect, but after a stack
+    /// overflow it has only the reserve to run in.
+    fn exception_for(&mut self, program: &Program, trap: TrapCode) -> Option<u64> {
+        None
     }
 
     /// Finishes `function` after a guard failed, given the values of the guard's frame state, and

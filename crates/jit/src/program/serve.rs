@@ -1,13 +1,15 @@
 //! Serves what compiled code asks of the runtime.
 
+use super::exits::Left;
 use super::fit::check;
 use super::runtime::Runtime;
 use super::{Program, exits};
 use crate::host;
 use crate::state::{Activation, ExitFrame, Failure, Link, reason};
 use crate::store::walk::Words;
-use phinch_codegen::loader::{Place, Request};
+use phinch_codegen::loader::{Frame, Place, Request};
 use phinch_hir::{Datum, FuncId, Signature, Stop};
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering;
 
@@ -17,10 +19,12 @@ pub(super) struct Call<'a, R: ?Sized> {
     pub(super) activation: Activation,
     pub(super) program: &'a Program,
     pub(super) runtime: *mut R,
+    /// Where the outermost frame's last exit goes, if the caller is to take that itself.
+    pub(super) left: Option<&'a Cell<Option<Left>>>,
 }
 
 /// # Safety
-/// The `serve` trampoline calls it, during the [`Call`] that named it.
+/// A trampoline calls it, during the [`Call`] that named it.
 pub(super) unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
     activation: *const Activation,
     link: *const Link,
@@ -33,11 +37,15 @@ pub(super) unsafe extern "C" fn dispatch<R: Runtime + ?Sized>(
         (call, &mut *call.runtime, (*exit).return_address - 1)
     };
     let program = call.program;
-    let mut server = Server { program, runtime, exit, caller: None };
+    let mut server = Server { program, runtime, exit, left: call.left, caller: None };
     let served = panic::catch_unwind(AssertUnwindSafe(|| {
+        if link.is_null() {
+            server.catch(&call.activation);
+            return Ok(());
+        }
         match program.store.mapping.function_of_link(link) {
             Some(callee) => server.call(callee)?,
-            None => server.request(address)?,
+            None => server.request(address).map(|()| program.heed_invalidations())?,
         }
         program.check_runnable()
     }));
@@ -60,6 +68,7 @@ struct Server<'a, R: ?Sized> {
     program: &'a Program,
     runtime: &'a mut R,
     exit: *mut ExitFrame,
+    left: Option<&'a Cell<Option<Left>>>,
     /// The function whose exit is being taken, if an inlined callee's came first.
     caller: Option<FuncId>,
 }
@@ -75,9 +84,53 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
         // SAFETY: the caller called through this function's stub, so with this signature.
         let read = |(repr, place)| Datum::from_bits(repr, unsafe { words.read(place) });
         let arguments: Vec<_> = host::layout(&signature).arguments().map(read).collect();
+        let popped = host::layout(&signature).popped_bytes();
+        // SAFETY: the frame outlives the server.
+        unsafe { (*self.exit).registers[ExitFrame::DROPPED] = popped.into() };
         let results = self.runtime.call(self.program, callee, &arguments)?;
+        // Any other call has no frame state to leave by, so the news waits for the next poll.
+        if signature.can_collect() && !signature.is_read_only() {
+            self.program.heed_invalidations();
+        }
         // SAFETY: as above.
         unsafe { deliver(&results, &signature, &words) }
+    }
+
+    /// Takes the activation's failure away, if a handler catches it.
+    #[cold]
+    fn catch(&mut self, activation: &Activation) {
+        // SAFETY: the reference ends here, before anything else can touch the failure.
+        let stop = match unsafe { (*activation.failure.as_ptr()).as_deref() } {
+            Some(Failure::Stop(stop, _) | Failure::InCaller(stop, _)) => stop.clone(),
+            _ => return,
+        };
+        // SAFETY: this thread is serving the activation.
+        let handler = || unsafe { self.program.store.handler(activation) };
+        let exception = match stop {
+            Stop::Throw(exception) => Some(exception),
+            Stop::Trap(code) if handler().is_some() => {
+                self.runtime.exception_for(self.program, code)
+            }
+            _ => None,
+        };
+        self.program.heed_invalidations();
+        if let Some(exception) = exception
+            && self.program.check_runnable().is_ok()
+            && let Some(handler) = handler()
+        {
+            // SAFETY: the trampoline returns from this exit frame once the failure is gone.
+            unsafe { handler.catch(self.exit, exception) };
+            activation.failure.set(None);
+        }
+    }
+
+    /// Whether no other frame of the call lies outside the one that made the request.
+    fn is_outermost(&self, frame: &Frame) -> bool {
+        // SAFETY: the exit frame outlives the server, and the place is from the frame's description.
+        let (previous, caller) = unsafe {
+            ((*self.exit).previous, self.words().read(Place::Stack(frame.return_address)))
+        };
+        previous.is_null() && self.program.store.mapping.offset_of(caller as usize).is_none()
     }
 
     fn poll(&mut self) -> Result<(), Stop> {
@@ -116,6 +169,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
 
         let (result, object) = match request {
             Request::Poll => return self.poll(),
+            Request::Throw => return Err(Stop::Throw(operands[0].bits())),
             Request::Allocate { kind, class, result } => {
                 let (references, bytes) = (operands[0].bits(), operands[1].bits());
                 (result, self.runtime.allocate(program, kind, class, references, bytes)?)
@@ -130,22 +184,27 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
                 };
             }
             Request::Deoptimize(_) | Request::Leave => {
-                let results = match request {
-                    Request::Deoptimize(exit) => {
-                        self.runtime.deoptimize(program, function, exit, &state)?
-                    }
+                let left = self.left.filter(|_| self.is_outermost(&frame));
+                let last = match request {
+                    Request::Deoptimize(exit) => Left { function, exit, state },
                     // SAFETY: the steps and values are the site's.
                     _ => unsafe {
                         exits::follow(program, self.runtime, &steps, state, &mut self.caller)
                     }?,
                 };
-                // SAFETY: the function's caller waits above its frame, for results of its signature.
-                // That frame's epilogue works from any site, and code with a frame is never freed.
-                return unsafe {
-                    (*self.exit).return_address =
-                        program.store.mapping.address(start + frame.epilogue as usize);
-                    deliver(&results, &self.program.signature(function), &words.above(frame.size))
-                };
+                if let Some(left) = left {
+                    left.set(Some(last));
+                } else {
+                    let results = last.take(program, self.runtime)?;
+                    let (signature, caller) =
+                        (program.signature(function), words.above(frame.size));
+                    // SAFETY: the function's caller waits above its frame, for results of its signature.
+                    unsafe { deliver(&results, &signature, &caller) }?;
+                }
+                let epilogue = program.store.mapping.address(start + frame.epilogue as usize);
+                // SAFETY: the epilogue works from any site, and code with a frame is never freed.
+                unsafe { (*self.exit).return_address = epilogue };
+                return Ok(());
             }
             _ => unreachable!("the code generator of this release has no {request:?}"),
         };

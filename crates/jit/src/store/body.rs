@@ -3,13 +3,15 @@
 use phinch_codegen::Code;
 use phinch_codegen::loader::{Metadata, Relocation, Symbol};
 use phinch_hir::FuncId;
+use std::sync::atomic::AtomicBool;
 
-/// Code that is in the mapping. Walks read it without the registry's lock, so it never changes.
+/// Code that is in the mapping. Walks read it without the registry's lock, so only its flag changes.
 #[derive(Debug)]
 pub(crate) struct Body {
     pub(crate) start: usize,
     pub(crate) bytes: usize,
     pub(crate) metadata: Metadata,
+    pub(super) is_invalid: AtomicBool,
 }
 
 /// What a body has to do with other functions.
@@ -24,7 +26,8 @@ pub(crate) struct Ties {
 
 impl Body {
     pub(crate) fn new(start: usize, code: Code) -> Self {
-        Self { start, bytes: code.bytes().len(), metadata: code.into_metadata() }
+        let (bytes, is_invalid) = (code.bytes().len(), AtomicBool::new(false));
+        Self { start, bytes, metadata: code.into_metadata(), is_invalid }
     }
 }
 

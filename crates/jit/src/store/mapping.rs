@@ -125,6 +125,10 @@ impl Mapping {
         self.address(stub_offset(0, entry(function)))
     }
 
+    pub(crate) fn service_address(&self) -> usize {
+        self.address(stub_offset(0, SERVICE))
+    }
+
     /// The function need not be declared.
     pub(crate) fn function_of_stub(&self, address: usize) -> Option<FuncId> {
         self.function_of_entry(address, |entry| stub_offset(0, entry))

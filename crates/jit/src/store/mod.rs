@@ -5,6 +5,7 @@
 
 mod body;
 mod census;
+mod invalidation;
 pub(crate) mod mapping;
 mod perf_map;
 pub(crate) mod registry;
@@ -12,6 +13,7 @@ mod signals;
 mod space;
 pub(crate) mod stack;
 pub(crate) mod threads;
+mod unwind;
 pub(crate) mod walk;
 
 use crate::host;
@@ -21,6 +23,7 @@ use phinch_codegen::loader::{self, Assumptions};
 use phinch_codegen::{Code, Error};
 use phinch_hir::{Environment, FuncId};
 use registry::{Definition, Registry};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::{io, ptr};
@@ -37,6 +40,8 @@ pub(crate) struct Store {
     world: Mutex<World>,
     /// Tells of each change to the world's threads.
     changed: Condvar,
+    /// How often code has been invalidated.
+    invalidations: AtomicU64,
 }
 
 #[derive(Default)]
@@ -53,8 +58,8 @@ impl Store {
         }
         let mapping = Arc::new(Mapping::new(is_shared)?);
         let registry = RwLock::new(Registry::new(mapping.clone())?);
-        let (watch, world, changed) = Default::default();
-        Ok(Arc::new(Self { watch, mapping, registry, world, changed }))
+        let (watch, world, changed, invalidations) = Default::default();
+        Ok(Arc::new(Self { watch, mapping, registry, world, changed, invalidations }))
     }
 
     #[inline]
@@ -150,6 +155,10 @@ impl Store {
         let layout = host::layout(signature);
         if !layout.fits_c() {
             return Err(Error::refused(name, None, "a C function cannot have so many results"));
+        }
+        if layout.popped_bytes() > 0 {
+            let reason = "it is `tail` and has arguments on the stack, which no C function removes";
+            return Err(Error::refused(name, None, reason));
         }
         let words = layout.arguments().filter(|it| !it.0.is_float()).count();
         if matches!(definition, Definition::Helper(_)) && words > HELPER_WORDS {

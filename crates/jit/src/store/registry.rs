@@ -381,6 +381,12 @@ impl Registry {
         linked.expect("a call reaches its zone, and an address the whole mapping");
     }
 
+    /// The bodies that a function no longer has, but that may have frames.
+    pub(super) fn retired_bodies(&self, function: FuncId) -> impl Iterator<Item = &Body> {
+        let bodies = self.retired.iter().map(|start| &*self.bodies[start].0);
+        bodies.filter(move |body| body.metadata.function() == function)
+    }
+
     /// Frees these retired bodies.
     pub(crate) fn free(&mut self, idle: &BTreeSet<usize>) {
         self.retired.retain(|start| !idle.contains(start));

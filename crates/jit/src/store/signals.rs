@@ -4,6 +4,7 @@
 //! Our handler takes over the mask and the flags of the one that it displaces, so the system
 //! chooses the stack and blocks signals just as that one asked. Only `SA_RESETHAND` is imitated.
 
+use super::body::Body;
 use super::{Store, mapping};
 use crate::host;
 use crate::state::State;
@@ -127,18 +128,18 @@ fn claim(context: &mut libc::ucontext_t) -> bool {
     // code has its thread's state in the pinned register, and a state always has an activation.
     unsafe {
         let store = &*place.store.load(Ordering::SeqCst);
-        let origin = store.running_body(address).and_then(|(body, at)| body.metadata.origin(at));
-        if origin.is_none_or(|origin| origin.trap != Some(TrapCode::OutOfBounds)) {
+        let Some((Body { metadata, .. }, offset)) = store.running_body(address) else {
             return false;
-        }
+        };
+        let origin = metadata.origin(offset).filter(|it| it.trap == Some(TrapCode::OutOfBounds));
+        let Some(frame) = origin.map(|origin| metadata.frame_at_trap(origin)) else { return false };
         let state = match store.mapping.is_shared {
             true => &*ptr::with_exposed_provenance::<State>(host::pinned_register(context)),
             false => store.mapping.state(),
         };
-        let activation = state.activation.get();
-        let is_in_call = !(*activation).is_base();
+        let is_in_call = !(*state.activation.get()).is_base();
         if is_in_call {
-            host::abandon_from_signal(context, activation);
+            host::trap_from_signal(context, store.mapping.service_address(), &frame);
         }
         is_in_call
     }

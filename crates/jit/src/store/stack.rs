@@ -19,6 +19,8 @@ pub(crate) struct Stack {
     /// The stack that waits for this one to suspend, or null.
     pub(crate) resumer: Cell<*const Stack>,
     pub(crate) held: Held,
+    /// How many of the store's invalidations its frames have been searched for.
+    pub(super) invalidations: Cell<u64>,
 }
 
 // SAFETY: the cells are written only by the thread that runs or resumes the stack. Others read them
@@ -30,9 +32,9 @@ unsafe impl Sync for Stack {}
 impl Stack {
     /// A stack that has no frames, and is not running.
     pub(super) fn new() -> Arc<Self> {
-        let (status, index, innermost, resumer, held) = Default::default();
+        let (status, index, innermost, resumer, held, invalidations) = Default::default();
         let base = Activation::base();
-        let stack = Arc::new(Self { status, index, base, innermost, resumer, held });
+        let stack = Arc::new(Self { status, index, base, innermost, resumer, held, invalidations });
         stack.innermost.set(&raw const stack.base);
         stack
     }

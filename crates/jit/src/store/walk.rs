@@ -9,10 +9,12 @@ use super::body::Body;
 use super::stack::Stack;
 use crate::host;
 use crate::state::{Activation, ExitFrame, Registers, State};
-use phinch_codegen::loader::{Place, Site};
+use phinch_codegen::loader::{Frame, Place, Site};
 use std::iter::successors;
+use std::ops::ControlFlow;
 
 /// Where the values of one suspended frame are.
+#[derive(Clone)]
 pub(crate) struct Words {
     stack: *mut u64,
     registers: [*mut u64; size_of::<Registers>() / 8],
@@ -35,6 +37,10 @@ impl Words {
     pub(crate) fn above(mut self, frame_size: u32) -> Self {
         self.stack = self.stack.wrapping_add(frame_size as usize / 8);
         self
+    }
+
+    pub(super) fn stack_pointer(&self) -> usize {
+        self.stack.addr()
     }
 
     /// # Safety
@@ -73,6 +79,43 @@ pub(crate) struct Waiting<'a> {
     pub(crate) offset: u32,
     pub(crate) site: Option<Site<'a>>,
     pub(crate) words: &'a Words,
+    /// The word that holds the address at which it will go on.
+    pub(crate) return_address: *mut usize,
+    /// Whether the call that it is part of has failed, and a handler is being sought.
+    is_failing: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Exit {
+    pub(super) frame: *mut ExitFrame,
+    is_failing: bool,
+}
+
+/// One activation's, innermost first.
+///
+/// # Safety
+/// As for [`Store::walk`].
+pub(super) unsafe fn exits(activation: &Activation) -> impl Iterator<Item = Exit> {
+    let linked = |exit: *mut ExitFrame| (!exit.is_null()).then_some(exit);
+    // SAFETY: nothing changes the failure while the stack is walked.
+    let is_failing = unsafe { (*activation.failure.as_ptr()).is_some() };
+    // SAFETY: a trampoline unlinks its frame before it returns, and an abandoned one goes with its
+    // activation.
+    let frames = successors(linked(activation.last_exit.get()), move |&it| {
+        linked(unsafe { (*it).previous })
+    });
+    frames.map(move |frame| Exit { frame, is_failing })
+}
+
+/// What the tables say of one call.
+struct Point<'a> {
+    call: usize,
+    body: &'a Body,
+    offset: u32,
+    site: Option<Site<'a>>,
+    frame: Frame,
+    /// What the callee takes off the stack.
+    popped: u32,
 }
 
 /// Each of these is unsafe as [`Store::walk`] is.
@@ -82,15 +125,9 @@ impl Stack {
         unsafe { successors(self.innermost.get().as_ref(), |it| it.outer.as_ref()) }
     }
 
-    unsafe fn exits(&self) -> impl Iterator<Item = *mut ExitFrame> {
-        let linked = |exit: *mut ExitFrame| (!exit.is_null()).then_some(exit);
-        // SAFETY: a trampoline unlinks its frame before it returns, and an abandoned one goes with
-        // its activation.
-        unsafe {
-            self.activations().flat_map(move |activation| {
-                successors(linked(activation.last_exit.get()), move |&it| linked((*it).previous))
-            })
-        }
+    unsafe fn exits(&self) -> impl Iterator<Item = Exit> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.activations().flat_map(|activation| exits(activation)) }
     }
 
     /// Whether control has left some call's compiled code with no exit frame, so that no walk can
@@ -105,7 +142,7 @@ impl Stack {
     pub(crate) unsafe fn pin(&self, state: *const State) {
         let (register, state) = (host::state_register(), state.expose_provenance() as u64);
         // SAFETY: the caller makes the same promise.
-        unsafe { self.exits().for_each(|exit| (*exit).registers[register] = state) }
+        unsafe { self.exits().for_each(|exit| (*exit.frame).registers[register] = state) }
     }
 }
 
@@ -115,32 +152,68 @@ impl Store {
     /// # Safety
     /// The stack's `innermost` is true, and none of its frames returns meanwhile.
     pub(crate) unsafe fn walk(&self, stack: &Stack, mut visit: impl FnMut(Waiting<'_>)) {
-        // The last frame's call, body and site. Recursion repeats them, which saves the searches.
-        let mut last: Option<(usize, &Body, Option<Site<'_>>)> = None;
-        let offset = |body: &Body, call: usize| call.wrapping_sub(self.mapping.address(body.start));
+        let mut each = |frame: Waiting<'_>| {
+            visit(frame);
+            ControlFlow::<()>::Continue(())
+        };
+        // SAFETY: the caller makes the same promise.
+        unsafe { stack.exits().for_each(|exit| _ = self.walk_from(exit, &mut each)) }
+    }
+
+    /// Visits the frames above one exit frame, up to the first that is not compiled.
+    ///
+    /// # Safety
+    /// As for `walk`.
+    pub(super) unsafe fn walk_from<T>(
+        &self,
+        Exit { frame: exit, is_failing }: Exit,
+        mut visit: impl FnMut(Waiting<'_>) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        let mut last: Option<Point<'_>> = None;
         // SAFETY: so the frames are there, and their bodies are not freed. Each place is one that a
         // frame's own description gives.
         unsafe {
-            for exit in stack.exits() {
-                let (mut words, mut call) = (Words::of_caller(exit), (*exit).return_address - 1);
-                loop {
-                    if last.is_none_or(|last| last.0 != call) {
-                        let same = last.map(|last| last.1).filter(|it| offset(it, call) < it.bytes);
-                        let body = same.or_else(|| Some(self.running_body(call)?.0));
-                        last = body.map(|it| (call, it, it.metadata.site(offset(it, call) as u32)));
-                    }
-                    let Some((_, body, site)) = last else { break };
-                    visit(Waiting { body, offset: offset(body, call) as u32, site, words: &words });
-                    let frame = body.metadata.frame(site);
-                    call = words.read(Place::Stack(frame.return_address)) as usize - 1;
-                    frame.saved_registers(|register, offset| {
-                        words.registers[usize::from(register)] =
-                            words.pointer(Place::Stack(offset));
-                    });
-                    words = words.above(frame.size);
+            let mut return_address = &raw mut (*exit).return_address;
+            let mut words =
+                Words::of_caller(exit).above((*exit).registers[ExitFrame::DROPPED] as u32);
+            loop {
+                // Recursion repeats a point, which saves the searches.
+                let call = return_address.read() - 1;
+                if last.as_ref().is_none_or(|last| last.call != call) {
+                    last = self.point(call, is_failing && last.is_none(), last.map(|it| it.body));
                 }
+                let Some(Point { body, offset, site, ref frame, popped, .. }) = last else {
+                    return ControlFlow::Continue(());
+                };
+                words.stack = words.stack.wrapping_sub(popped as usize / 8);
+                visit(Waiting { body, offset, site, words: &words, return_address, is_failing })?;
+                return_address = words.pointer(Place::Stack(frame.return_address)).cast();
+                frame.saved_registers(|register, offset| {
+                    words.registers[usize::from(register)] = words.pointer(Place::Stack(offset));
+                });
+                words = words.above(frame.size + frame.popped);
             }
         }
+    }
+
+    /// # Safety
+    /// If the call is in a body, that has a frame.
+    unsafe fn point<'a>(
+        &'a self,
+        call: usize,
+        may_trap: bool,
+        likely: Option<&'a Body>,
+    ) -> Option<Point<'a>> {
+        let offset = |body: &Body| call.wrapping_sub(self.mapping.address(body.start));
+        let same = likely.filter(|it| offset(it) < it.bytes);
+        // SAFETY: the caller makes the same promise.
+        let body = same.or_else(|| Some(unsafe { self.running_body(call) }?.0))?;
+        let (metadata, offset) = (&body.metadata, offset(body) as u32);
+        let site = metadata.site(offset);
+        let trap = (may_trap && site.is_none()).then(|| metadata.origin(offset)).flatten();
+        let frame = trap.map_or_else(|| *metadata.frame(site), |it| metadata.frame_at_trap(it));
+        let popped = metadata.landing(offset).map_or(0, |landing| landing.area.popped);
+        Some(Point { call, body, offset, site, frame, popped })
     }
 
     /// Returns how many frames it walked.
@@ -156,9 +229,10 @@ impl Store {
         );
         stack.held.visit(&mut visit);
         let mut count = 0;
-        let each = |Waiting { body, site, words, .. }: Waiting<'_>| {
+        let each = |Waiting { body, site, words, is_failing, .. }: Waiting<'_>| {
             count += 1;
-            if !body.metadata.has_references() {
+            // A frame that has trapped, or that cannot collect, goes when the failure is caught.
+            if !body.metadata.has_references() || is_failing && site.is_none() {
                 return;
             }
             let Some(site) = site else {

@@ -157,3 +157,64 @@ fn the_undefined_bits_of_a_narrow_result_are_ignored() {
     let results = program.call(&mut (), id(&module, "f"), &[Datum::Ptr(dirty as *const () as u64)]);
     assert_eq!(results, Ok(vec![Datum::I64(0), Datum::I64(0xffff_ff00)]));
 }
+
+#[test]
+fn a_variadic_function_gets_its_arguments() {
+    let floats = "1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5, 8.5, 9.5";
+    let mut module = crate::parse(&format!(
+        "extern @snprintf(ptr, i64, ptr, ..., f64, i32) -> i32 nocollect
+         func @few(%to: ptr, %format: ptr) -> i32 {{
+         entry:\n%n = call @snprintf(%to, 99, %format, 0.25, -7)\nreturn %n\n}}
+         func @many(%to: ptr, %format: ptr) -> i32 {{\nentry:\n%f = function_address @snprintf
+         %n = call_indirect %f(%to, 99, %format, {floats}, 3): (ptr, i64, ptr, ..., {}i64) -> i32 nocollect
+         return %n\n}}",
+        "f64, ".repeat(9)
+    ));
+    // SAFETY: the buffer and the formats fit what `snprintf` is given.
+    let program = unsafe {
+        let program =
+            phinch_jit::compile_trusted(&mut module, &phinch_jit::Options::new()).unwrap();
+        program
+            .install_native(&module, crate::id(&module, "snprintf"), libc::snprintf as *const ())
+            .unwrap();
+        program
+    };
+    let many = c"%g %g %g %g %g %g %g %g %g %ld";
+    for (name, format, wanted) in
+        [("few", c"%g %d", "0.25 -7".into()), ("many", many, floats.replace(',', "") + " 3")]
+    {
+        let mut buffer = [0u8; 99];
+        let arguments = [buffer.as_mut_ptr().cast_const(), format.as_ptr().cast()];
+        let arguments = arguments.map(|it| phinch_hir::Datum::Ptr(it.expose_provenance() as u64));
+        let length = program.call(&mut (), crate::id(&module, name), &arguments).unwrap()[0].bits();
+        assert_eq!(String::from_utf8_lossy(&buffer[..length as usize]), wanted);
+    }
+}
+
+#[test]
+fn tail_calls_in_an_object_file_reach_its_own_functions_and_those_of_c() {
+    let wide = "i64, ".repeat(11);
+    let named: String = (0..11).map(|index| format!("%p{index}: i64, ")).collect();
+    let mut module = parse(&format!(
+        "extern @finish(i64) -> i64 tail
+         func @count(%n: i64, %sum: i64) -> i64 tail {{\nentry:\n%last = eq %n, 0\nbranch %last, done, more
+         done:\ntail_call @finish(%sum)\nmore:\n%to = function_address @wide
+         tail_call_indirect %to({}%sum, %n): ({wide}i64) -> i64 tail\n}}
+         func @wide({named}%n: i64) -> i64 tail {{\nentry:\n%sum = add %p10, %p9\n%n = sub %n, 1
+         tail_call @count(%n, %sum)\n}}",
+        "3, ".repeat(10)
+    ));
+    let code = compile_module(&mut module, &Options::new().check_code(true)).unwrap();
+    let folder = folder("tail");
+    fs::write(folder.join("tail.o"), object_file(&module, &code).unwrap()).unwrap();
+    let c = "long count(long, long);\nlong finish(long sum) { return -sum; }
+             int main(void) { return count(10000000, 0) != -30000000; }";
+    cc(&folder, c, &["tail.o", "-o", "test"]);
+    assert!(target::command(folder.join("test")).status().unwrap().success());
+
+    for body in ["throw null", "try_call @f()\nreturn"] {
+        let mut module = parse(&format!("func @f() {{\nentry:\n{body}\n}}"));
+        let code = compile_module(&mut module, &Options::new()).unwrap();
+        assert!(object_file(&module, &code).unwrap_err().to_string().contains("needs a runtime"));
+    }
+}

@@ -3,13 +3,16 @@
 mod c;
 mod collector;
 mod distances;
+mod exceptions;
 mod heap;
+mod invalidation;
 mod listing;
 mod operators;
 mod program;
 mod random;
 mod selection;
 mod states;
+mod tail_calls;
 mod traps;
 
 use heap::Setting;

@@ -1,7 +1,7 @@
 //! Makes an inlined exit finish only its own function.
 //!
-//! Where the call gave a frame, the exit's state ends with it. Where some call around it gave none,
-//! the exit becomes a cold block that finishes that call's callee and rejoins the code after it.
+//! Where the call gave a frame, the exit's state ends with it. Where it gave none, the exit becomes
+//! a cold block that finishes the callee and rejoins the code after the call.
 
 use phinch_hir::{Block, Condition, Exit, Inst, Op, Type, Value};
 
@@ -17,9 +17,9 @@ impl Expansion<'_> {
         }
         let mut tested = self.func.operands(inst).to_vec();
         tested.truncate(tested.len() - values.len());
-        let values = self.nest(&values, scope);
         match (scope.join, self.func.op(inst)) {
             (None, op) => {
+                let values = self.nest(&values, scope);
                 self.func.replace(inst, op, &[tested, values].concat());
                 self.written.push(inst);
             }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 
 use phinch_hir::{Block, Environment, FuncId, Function, Inst, Op, Value};
 
-use super::{Budget, Inliner, insts};
+use super::{Budget, Inliner, carried_frame, insts};
 
 /// One copy of a function: the caller itself, or a callee.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub(super) struct Scope {
     outer: Option<usize>,
     /// The frame that gets the results of its exits, if the call gave one.
     pub(super) caller_frame: Option<Value>,
-    /// Where the code goes on once all frames are finished, unless that ends the whole function.
+    /// Where the code goes on after its exits, if the call gave no frame.
     pub(super) join: Option<Join>,
 }
 
@@ -75,6 +75,7 @@ impl<'a> Expansion<'a> {
             match self.func.op(inst) {
                 Op::Call(_) | Op::InlineCall(_) => self.call(inst, scope),
                 Op::Guard(_) | Op::Exit(_) => self.way_out(inst, self.scopes[scope]),
+                op if op.may_carry_frame() => self.keep(inst, op, scope),
                 _ => self.written.push(inst),
             }
         }
@@ -96,15 +97,15 @@ impl<'a> Expansion<'a> {
         let operands = self.func.operands(call).to_vec();
         let (arguments, frame) = operands.split_at(self.func.without_parent(&operands).len());
         let Some(callee) = self.choose(call, outer) else {
-            if let Op::InlineCall(callee) = self.func.op(call) {
-                self.func.replace(call, Op::Call(callee), arguments);
-            }
-            return self.written.push(call);
+            let (Op::Call(callee) | Op::InlineCall(callee)) = self.func.op(call) else {
+                unreachable!("only direct calls are inlined")
+            };
+            return self.keep(call, Op::Call(callee), outer);
         };
         let after = Join { call, callee: callee.id(), block: self.func.add_block_like(self.part) };
         let (caller_frame, join) = match frame {
             [] => (None, Some(after)),
-            _ => (self.nest(frame, self.scopes[outer]).pop(), self.scopes[outer].join),
+            _ => (self.nest(frame, self.scopes[outer]).pop(), None),
         };
         self.scopes.push(Scope { function: callee.id(), outer: Some(outer), caller_frame, join });
         let entry = self.copy(callee, arguments, after);
@@ -112,8 +113,27 @@ impl<'a> Expansion<'a> {
         self.start_part(after.block);
     }
 
+    /// Writes a call that stays one, or a poll. Its frame stays if an invalidation can leave by it.
+    fn keep(&mut self, inst: Inst, op: Op, scope: usize) {
+        let (scope, operands) = (self.scopes[scope], self.func.operands(inst).to_vec());
+        let (arguments, frame) = operands.split_at(self.func.without_parent(&operands).len());
+        let effects = self.func.effects(self.env, inst);
+        let frame = match frame {
+            [_] if effects.is_safepoint() && effects.writes() => self.nest(frame, scope),
+            _ => Vec::new(),
+        };
+        self.func.replace(inst, op, &[arguments, &frame].concat());
+        self.written.push(inst);
+    }
+
     fn choose(&mut self, call: Inst, scope: usize) -> Option<&'a Function> {
         let body = self.inliner.candidate(self.func.op(call))?;
+        // An invalidated function must be able to leave from wherever it could before.
+        let has_frame = carried_frame(self.func, call).is_some();
+        let is_marked = matches!(self.func.op(call), Op::InlineCall(_));
+        if has_frame && !is_marked || !has_frame && body.carries_frames {
+            return None;
+        }
         let scopes = std::iter::successors(Some(scope), |&scope| self.scopes[scope].outer);
         let budget = match self.func.op(call) {
             Op::InlineCall(_) => &mut self.marked,

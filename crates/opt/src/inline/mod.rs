@@ -67,6 +67,8 @@ struct Body {
     func: Function,
     size: usize,
     stack_bytes: u64,
+    /// Whether a call or a poll in it carries a frame, which needs its caller's to go on with.
+    carries_frames: bool,
 }
 
 /// The bodies that calls may be replaced by. Threads can share one.
@@ -115,7 +117,13 @@ impl Inliner {
         let stack_bytes = insts(&func).map(slot).sum();
         // An exit's frames are copied with it.
         let size = insts(&func).map(|inst| func.frames(inst).count().max(1)).sum();
-        self.bodies.insert(func.id(), Body { func, size, stack_bytes });
+        let carries_frames = insts(&func).any(|inst| carried_frame(&func, inst).is_some());
+        // A tail call would leave the caller too.
+        if insts(&func).any(|inst| matches!(func.op(inst), Op::TailCall(_))) {
+            self.bodies.remove(&func.id());
+        } else {
+            self.bodies.insert(func.id(), Body { func, size, stack_bytes, carries_frames });
+        }
         Ok(())
     }
 
@@ -162,4 +170,9 @@ impl Inliner {
 
 fn insts(func: &Function) -> impl Iterator<Item = Inst> + '_ {
     func.blocks().iter().flat_map(|&block| func.insts(block))
+}
+
+/// The frame by which the function leaves if it is invalidated during this call or poll.
+fn carried_frame(func: &Function, inst: Inst) -> Option<Inst> {
+    func.parent_frame(func.operands(inst)).filter(|_| func.op(inst).may_carry_frame())
 }

@@ -20,6 +20,8 @@ use phinch_hir::{CheckedOp, FuncId};
 
 type Emitter<'a> = emit::Emitter<'a, Aarch64>;
 
+const B: u32 = 0x1400_0000;
+const BRK: u32 = 0xd420_0000;
 const BL: u32 = 0x9400_0000;
 const BLR: u32 = 0xd63f_0000;
 const BR: u32 = 0xd61f_0000;
@@ -112,6 +114,19 @@ impl Encode for Aarch64 {
         it.code.with(BLR, 0, register, 0);
     }
 
+    fn jump_to(it: &mut Emitter<'_>, symbol: Symbol) {
+        it.code.refer(Reference::Symbol(symbol));
+        it.code.put(B);
+    }
+
+    fn jump_indirect(it: &mut Emitter<'_>, register: u8) {
+        it.code.with(BR, 0, register, 0);
+    }
+
+    fn halt(it: &mut Emitter<'_>) {
+        it.code.put(BRK);
+    }
+
     fn undo(it: &mut Emitter<'_>, Undo { alu, size, register, right }: Undo) {
         it.code.alu(alu, size, register, register, right);
     }
@@ -178,6 +193,10 @@ impl Encode for Aarch64 {
 
     fn move_stack_pointer(it: &mut Emitter<'_>, by: i32) {
         it.code.add_constant(SP, SP, by);
+    }
+
+    fn move_return_address(it: &mut Emitter<'_>, by: i32) {
+        Self::move_stack_pointer(it, by);
     }
 
     fn return_to_caller(it: &mut Emitter<'_>) {

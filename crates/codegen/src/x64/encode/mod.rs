@@ -22,6 +22,10 @@ use phinch_hir::{CheckedOp, FuncId};
 
 type Emitter<'a> = emit::Emitter<'a, X64>;
 
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+const INT3: u8 = 0xcc;
+
 #[derive(Default)]
 pub(crate) struct Memo {
     /// The end of the last arithmetic that set the zero flag by its result, and that result.
@@ -90,11 +94,23 @@ impl Encode for X64 {
 
     #[inline]
     fn call(it: &mut Emitter<'_>, symbol: Symbol) {
-        it.code.call(symbol);
+        it.code.reach(CALL, symbol);
     }
 
     fn call_indirect(it: &mut Emitter<'_>, callee: Held) {
         it.code.call_indirect(operands::integer(callee));
+    }
+
+    fn jump_to(it: &mut Emitter<'_>, symbol: Symbol) {
+        it.code.reach(JUMP, symbol);
+    }
+
+    fn jump_indirect(it: &mut Emitter<'_>, register: u8) {
+        it.code.jump_indirect(register);
+    }
+
+    fn halt(it: &mut Emitter<'_>) {
+        it.code.bytes.push(INT3);
     }
 
     fn undo(it: &mut Emitter<'_>, undo: Undo) {
@@ -170,6 +186,12 @@ impl Encode for X64 {
     fn move_stack_pointer(it: &mut Emitter<'_>, by: i32) {
         let way = if by < 0 { Alu::Sub } else { Alu::Add };
         it.code.alu_immediate(way, Size::S64, Integer::Gpr(RSP), by.abs());
+    }
+
+    fn move_return_address(it: &mut Emitter<'_>, by: i32) {
+        it.code.pop(SCRATCH);
+        Self::move_stack_pointer(it, by);
+        it.code.push(SCRATCH);
     }
 
     fn return_to_caller(it: &mut Emitter<'_>) {
