@@ -336,5 +336,5 @@ fn every_output_rule_is_monotone() {
             }
         }
     }
-    assert_eq!(rules.len(), 25, "an operation with a result went untested: {rules:?}");
+    assert_eq!(rules.len(), 26, "an operation with a result went untested: {rules:?}");
 }

@@ -4,9 +4,11 @@
 //! each of class, references and words.
 
 use phinch_hir::{
-    Access, Class, Datum, Environment, Exit, FuncId, Kind, Module, ObjectId, Stop, Width,
+    Access, Class, Datum, Environment, Exit, FuncId, Kind, Module, ObjectId, Stop, TrapCode, Width,
 };
-use phinch_jit::{CallError, ObjectModel, Options, Program, Runtime, Tag, compile_trusted};
+use phinch_jit::{
+    CallError, Code, ObjectModel, Options, Program, Runtime, SharedCode, Tag, compile_module,
+};
 use phinch_testkit::hir::World;
 
 const SPACE_WORDS: usize = 1 << 13;
@@ -98,8 +100,12 @@ pub(crate) struct Heap {
     pub(crate) collections: usize,
     /// What every function that has no code does.
     pub(crate) external: Extern,
-    /// That of the module last compiled.
+    /// Whether the next poll invalidates the function that makes it.
+    pub(crate) poll_invalidates: bool,
+    pub(crate) has_invalidated: bool,
+    /// Those of the module last compiled.
     env: Environment,
+    code: Vec<Code>,
 }
 
 impl Heap {
@@ -112,17 +118,35 @@ impl Heap {
             roots: Vec::new(),
             collections: 0,
             external: |_, _, _| Ok(Vec::new()),
+            poll_invalidates: false,
+            has_invalidated: false,
             env: Environment::default(),
+            code: Vec::new(),
         }
     }
 
     /// Compiles a module for this heap.
     pub(crate) fn compile(&mut self, module: &mut Module, setting: Setting) -> Program {
         let options = self.options(module, setting);
-        // SAFETY: the tests' programs keep within their objects, and this heap follows the model.
-        let program = unsafe { compile_trusted(module, &options) }.unwrap();
+        self.code = compile_module(module, &options).unwrap();
+        let shared = setting.shared.then(|| SharedCode::new().unwrap().attach());
+        let program = shared.unwrap_or_else(|| Program::new().unwrap());
+        self.install(&program, self.code.clone());
         self.hand_out(&program, self.start);
         program
+    }
+
+    fn install(&self, program: &Program, code: Vec<Code>) {
+        // SAFETY: the tests' programs keep within their objects, and this heap follows the model.
+        unsafe { program.install_trusted(&self.env, code) }.unwrap();
+    }
+
+    /// Invalidates the chosen functions, and gives them the same code again.
+    pub(crate) fn invalidate(&self, program: &Program, is_chosen: impl Fn(FuncId) -> bool) {
+        let code: Vec<_> =
+            self.code.iter().filter(|it| is_chosen(it.function())).cloned().collect();
+        code.iter().for_each(|it| assert!(program.invalidate(it.function()).unwrap()));
+        self.install(program, code);
     }
 
     pub(crate) fn options(&mut self, module: &Module, setting: Setting) -> Options {
@@ -228,8 +252,17 @@ impl Runtime for Heap {
     }
 
     fn poll(&mut self, program: &Program) -> Result<(), Stop> {
+        if std::mem::take(&mut self.poll_invalidates) {
+            let innermost = program.backtrace().into_iter().find(|it| !it.is_inlined).unwrap();
+            self.invalidate(program, |function| function == innermost.function);
+        }
         self.collect(program);
         Ok(())
+    }
+
+    fn exception_for(&mut self, program: &Program, trap: TrapCode) -> Option<u64> {
+        self.collect(program);
+        World::exception_for(trap)
     }
 
     fn deoptimize(

@@ -13,11 +13,25 @@ fn collect_and_call(
     given: &[Datum],
 ) -> Result<Vec<Datum>, Stop> {
     static WORLD: LazyLock<World> = LazyLock::new(|| World { guard_page: guard_page() });
-    // `@page`, which takes nothing, is `nocollect`.
-    if !given.is_empty() {
-        heap.collect(program);
+    let mut given = given.to_vec();
+    match *given {
+        // `@page` is `nocollect`.
+        [] => return WORLD.call(&given),
+        [Datum::Object(exception), _] => heap.roots.push(exception),
+        [Datum::I32(_)] => {
+            heap.has_invalidated = true;
+            heap.invalidate(program, |_| true);
+        }
+        // Any invalidation gives frames that have outlived an earlier one another chance to leave.
+        [Datum::Bool(_)] if !heap.has_invalidated => {
+            heap.poll_invalidates = true;
+            program.interrupter().interrupt();
+        }
+        _ => {}
     }
-    WORLD.call(given)
+    heap.collect(program);
+    given.splice(..heap.roots.len(), heap.roots.drain(..).map(Datum::Object));
+    WORLD.call(&given)
 }
 
 #[test]

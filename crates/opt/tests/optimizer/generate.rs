@@ -17,6 +17,7 @@ object nothing: Unit
 region low
 region high
 union Any = object|null
+extern @invalidate(i32)
 
 func @twice(%a: i64) -> i64 pure nocollect {
 entry:
@@ -32,6 +33,28 @@ func @poke(%p: Node, %v: i64) {
 entry:
   store [%p + 8], %v
   return
+}
+func @upset(%p: Node, %how: i32) {
+entry:
+  %w = sext i64 %how
+  store [%p + 16], %w
+  %how = and %how, 3
+  switch %how, [invalidates, throws], done
+invalidates:
+  call @invalidate(0)
+  jump done
+throws:
+  throw %p
+done:
+  return
+}
+func @caught(%h: i64, %b: Long, %p0: Node, %p1: Node, %threw: bool, %e: Any) -> i64 {
+entry:
+  %same = eq %e, %p0
+  %i = select %same, i32 5, 6
+  %h = select %threw, %h, 9
+  %h = call @left(%h, %i, %e, %b, %b, %p0, %p1)
+  return %h
 }
 func @left(%h: i64, %i: i32, %t: Any, %b0: Long, %b1: Long, %p0: Node|null, %p1: Node|null) -> i64 {
 entry:
@@ -87,7 +110,7 @@ pub(crate) const EDGES: [i32; 12] =
     [0, 1, 2, 3, 5, -1, -3, i32::MAX, i32::MAX - 1, i32::MAX - 3, i32::MIN, i32::MIN + 2];
 
 /// The kinds of statement. Each program has only some, so that the others do not hide them.
-const THEMES: usize = 9;
+const THEMES: usize = 10;
 
 struct Writer {
     rng: Rng,
@@ -333,8 +356,41 @@ impl Writer {
                 ),
                 _ => self.access(&target),
             },
+            8 => self.control(),
             _ if self.rng.bool() => self.object(),
             _ => self.access(&target),
+        }
+    }
+
+    /// The code after these does not do what their frames do, so it shows which is taken.
+    fn control(&mut self) {
+        let ([frame, side, rest], exit) = (self.labels(), self.exit());
+        let is_aside = self.rng.u8(..3) == 0;
+        if is_aside {
+            emit!(self, "branch {}, {side}, {rest} / {side}: cold", self.condition());
+        }
+        let (node, how) = (self.variable('p'), self.variable('i'));
+        match (self.rng.u8(..7), exit.starts_with("resume")) {
+            (0, true) => emit!(self, "%{frame} = frame {exit} / poll %{frame}"),
+            (1 | 2, true) => emit!(self, "%{frame} = frame {exit} / call @invalidate(0, %{frame})"),
+            (3 | 4, true) => {
+                emit!(self, "%how = and {how}, 2 / %{frame} = frame {exit}");
+                emit!(self, "call @upset({node}, %how, %{frame})");
+            }
+            (_, has_frame) => {
+                emit!(
+                    self,
+                    "%{frame} = frame resume @caught(%h, {}, %p0, %p1)",
+                    self.variable('b')
+                );
+                let frame = if has_frame { format!(", %{frame}") } else { String::new() };
+                emit!(self, "{}, %e = try_call @upset({node}, {how}{frame})", self.variable('c'));
+                emit!(self, "%same = eq %e, {} / %w = zext i64 %same", self.variable('p'));
+                self.digest("%w");
+            }
+        }
+        if is_aside {
+            emit!(self, "{} / {rest}:", self.exit());
         }
     }
 

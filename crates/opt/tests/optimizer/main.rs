@@ -7,7 +7,7 @@ mod random;
 mod rules;
 mod triage;
 
-use phinch_hir::{Context, Datum, Interpreter, Module, Sandbox, Stop};
+use phinch_hir::{Context, Datum, Host, Interpreter, Module, Sandbox, Stop};
 use phinch_opt::{Optimizer, Pass};
 
 fn parse(text: &str) -> Module {
@@ -35,6 +35,15 @@ fn optimized(module: &Module) -> Module {
 fn run(module: &Module, fuel: u64, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
     let mut host = Sandbox::new(module);
     host.set_gc_stress(true);
+    run_in(host, module, fuel, arguments)
+}
+
+fn run_in(
+    mut host: impl Host,
+    module: &Module,
+    fuel: u64,
+    arguments: &[Datum],
+) -> Result<Vec<Datum>, Stop> {
     let mut interpreter = Interpreter::new(module);
     interpreter.set_fuel(fuel);
     let main = module.function_named("main").unwrap();

@@ -1,12 +1,12 @@
 //! Optimised, random programs and hard shapes give the results, traps and frame states that they did.
 
-use phinch_hir::{Context, Datum, Stop};
+use phinch_hir::{Context, Datum, Module, Stop};
 use phinch_opt::{Optimizer, Pass};
 use phinch_testkit::hir::{PlainShape, RandomProgram, Script, Shape};
 use phinch_testkit::seeds;
 
 use crate::generate::{EDGES, program};
-use crate::{optimized, optimized_by, parse, run};
+use crate::{optimized, optimized_by, parse, run, run_in};
 
 #[test]
 fn programs_with_every_operation_keep_their_meaning() {
@@ -23,6 +23,11 @@ fn programs_with_every_operation_keep_their_meaning() {
 #[test]
 fn programs_dense_in_tests_loops_and_objects_keep_their_meaning() {
     const FUEL: u64 = 2_000;
+    let run = |module: &Module, fuel, arguments: &[Datum]| {
+        let mut host = RandomProgram::sandbox(module);
+        host.set_gc_stress(true);
+        run_in(host, module, fuel, arguments)
+    };
     let (mut optimizer, mut uses) = (Optimizer::new(), vec![0; Pass::ALL.len()]);
     for seed in seeds(1_500) {
         let (source, mut random) = (program(seed), fastrand::Rng::with_seed(seed));

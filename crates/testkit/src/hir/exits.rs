@@ -2,12 +2,12 @@
 
 use phinch_hir::Repr;
 
-use super::generate::{NODE_BYTES, PASSED, Writer, emit};
+use super::generate::{Callee, NODE_BYTES, PASSED, Writer, emit};
 
 /// A frame state's values, and how each is held.
-type State = Vec<(String, Repr)>;
+pub(super) type State = Vec<(String, Repr)>;
 
-fn names(state: &State) -> String {
+pub(super) fn names(state: &State) -> String {
     state.iter().map(|value| value.0.as_str()).collect::<Vec<_>>().join(", ")
 }
 
@@ -26,7 +26,7 @@ impl Writer<'_> {
     }
 
     /// An exit for these values, without them.
-    fn destination(&mut self, state: &State) -> String {
+    pub(super) fn destination(&mut self, state: &State) -> String {
         if self.rng.u8(..3) == 0 || state.iter().any(|value| value.1 == Repr::Field) {
             return format!("deoptimize {}", self.rng.u8(..));
         }
@@ -34,7 +34,7 @@ impl Writer<'_> {
         format!("resume @{}.{}", self.own.name, self.continuations.len() - 1)
     }
 
-    fn state(&mut self) -> State {
+    pub(super) fn state(&mut self) -> State {
         let mut state = State::new();
         for _ in 0..self.rng.usize(..7) {
             let value = match self.rng.u8(..32) {
@@ -78,6 +78,19 @@ impl Writer<'_> {
         name
     }
 
+    /// The arguments of a call whose frame has this state. The callee may change an object of that.
+    pub(super) fn arguments(&mut self, callee: &Callee, state: &State) -> Vec<String> {
+        let mut arguments: Vec<_> = callee.params.iter().map(|&repr| self.variable(repr)).collect();
+        let is_held =
+            |name: &&String| name.starts_with("%record") || self.temporaries.contains(name);
+        if let Some(at) = callee.params.iter().position(|&repr| repr == Repr::Object)
+            && let Some(held) = state.iter().map(|value| &value.0).find(is_held)
+        {
+            arguments[at] = held.clone();
+        }
+        arguments
+    }
+
     /// On one side of a branch, a marked call with a frame. The code after it must do what the
     /// frame's exit does, so it ends the function.
     pub(super) fn call_with_frame(&mut self) {
@@ -91,14 +104,7 @@ impl Writer<'_> {
         whole.extend(results.into_iter().zip(callee.results.iter().copied()));
         let exit = self.destination(&whole);
         emit!(self, "%frame = frame {exit}({})", names(&own));
-        let mut arguments: Vec<_> = callee.params.iter().map(|&repr| self.variable(repr)).collect();
-        if let Some(at) = callee.params.iter().position(|&repr| repr == Repr::Object) {
-            // The callee may change an object that the frame holds.
-            let held = own.iter().find(|value| {
-                value.0.starts_with("%record") || self.temporaries.contains(&value.0)
-            });
-            arguments[at] = held.map_or(arguments[at].clone(), |value| value.0.clone());
-        }
+        let mut arguments = self.arguments(callee, &own);
         arguments.push("%frame".into());
         emit!(self, "{assigned}call inline @{}({})", callee.name, arguments.join(", "));
         emit!(self, "{exit}({})", names(&whole));

@@ -14,10 +14,12 @@ pub(super) const NODE_BYTES: u32 = 32;
 pub(super) const PASSED: [Repr; 6] =
     [Repr::I64, Repr::I32, Repr::F64, Repr::F32, Repr::Bool, Repr::Object];
 
+#[derive(Clone)]
 pub(super) struct Callee {
     pub(super) name: String,
     pub(super) params: Vec<Repr>,
     pub(super) results: Vec<Repr>,
+    pub(super) is_tail: bool,
 }
 
 impl Callee {
@@ -29,7 +31,15 @@ impl Callee {
         if is_small {
             params.splice(..0, [Repr::I64, Repr::Object]);
         }
-        Self { name, params, results }
+        Self { name, params, results, is_tail: false }
+    }
+
+    /// Lets it make tail calls and be their callee. All such functions have the same results.
+    pub(super) fn tail(mut self, rng: &mut Rng, results: &[Repr]) -> Self {
+        self.params.extend(
+            (0..rng.usize(..3) * rng.usize(..12)).map(|_| PASSED[rng.usize(..PASSED.len())]),
+        );
+        Self { results: results.into(), is_tail: true, ..self }
     }
 
     /// A name for each result of a call, and the text that assigns them.
@@ -41,7 +51,11 @@ impl Callee {
     }
 
     pub(super) fn arrow(&self) -> String {
-        format!(" -> ({})", type_list(&self.results))
+        format!(" -> ({}){}", type_list(&self.results), if self.is_tail { " tail" } else { "" })
+    }
+
+    pub(super) fn signature(&self) -> String {
+        format!("({}){}", type_list(&self.params), self.arrow())
     }
 }
 
@@ -72,6 +86,8 @@ pub(super) struct Writer<'a> {
     pub(super) depth: usize,
     /// Whether to write mostly what a translator of bytecode does, rather than arithmetic.
     pub(super) is_idiomatic: bool,
+    /// Whether to write the statements of `control` too.
+    pub(super) has_control: bool,
 }
 
 /// Adds a line to the function being written.
@@ -89,6 +105,7 @@ impl<'a> Writer<'a> {
         out: &'a mut String,
         callees: &'a [Callee],
         own: &'a Callee,
+        has_control: bool,
     ) -> Self {
         let width = [1, 2, 3, 8][rng.usize(..4)];
         let (labels, continuations, repeatable, temporaries, depth) = Default::default();
@@ -105,6 +122,7 @@ impl<'a> Writer<'a> {
             temporaries,
             depth,
             is_idiomatic,
+            has_control,
         }
     }
 
@@ -135,11 +153,11 @@ impl<'a> Writer<'a> {
         format!("l{}", self.labels)
     }
 
-    pub(super) fn function(mut self) {
+    pub(super) fn function(mut self, most_blocks: usize) {
         let own = self.own;
         self.open(&own.name, &own.params);
         self.prologue();
-        let count = self.rng.usize(1..12);
+        let count = self.rng.usize(1..most_blocks + 1);
         emit!(self, "jump b0");
         for index in 0..count {
             emit!(self, "b{index}:");
@@ -158,7 +176,10 @@ impl<'a> Writer<'a> {
         let own = self.own;
         self.open(&own.name, &own.params);
         for _ in 0..self.rng.usize(1..4) {
-            self.small_statement();
+            match self.has_control && self.rng.u8(..3) == 0 {
+                true => self.small_control_statement(),
+                false => self.small_statement(),
+            }
         }
         for (index, &repr) in own.params.iter().enumerate().skip(2).take(1) {
             self.digest(&format!("%p{index}"), repr);
@@ -184,7 +205,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn open(&mut self, name: &str, params: &[Repr]) {
+    pub(super) fn open(&mut self, name: &str, params: &[Repr]) {
         let named = params
             .iter()
             .enumerate()
@@ -207,7 +228,8 @@ impl<'a> Writer<'a> {
             emit!(self, "store [%slot + {offset}], {}", self.rng.i64(..));
         }
         emit!(self, "%page = call @page()");
-        for offset in (0..PAGE_BYTES).step_by(8).filter(|_| self.own.name == "main") {
+        let is_first = matches!(&*self.own.name, "main" | "body");
+        for offset in (0..PAGE_BYTES).step_by(8).filter(|_| is_first) {
             emit!(self, "store [%page + {offset}], {}", offset * 0x0101_0101);
         }
         for index in 0..self.width {
@@ -295,6 +317,10 @@ impl<'a> Writer<'a> {
         // A variable that nothing assigns has no type, and so would not be an object.
         for index in 0..self.width {
             emit!(self, "%object.{index} = const null");
+        }
+        if self.own.is_tail && self.callees.iter().any(|it| it.is_tail) && self.rng.bool() {
+            self.tail_call();
+            return emit!(self, "}}");
         }
         self.return_digest();
     }

@@ -28,13 +28,24 @@ pub struct World {
 }
 
 impl World {
-    /// Runs `@page`, which has no parameters, or `@mix`.
+    /// Runs whichever runtime function takes such arguments: `@page`, `@mix`, or one of these.
+    ///
+    /// - `@raise(Any, bool)` throws the object if the flag is set.
+    /// - `@invalidate(i32)` does nothing here. The caller must first invalidate every function.
+    /// - `@interrupt(bool)` does nothing here. The caller may have the next poll invalidate its function.
     pub fn call(self, arguments: &[Datum]) -> Result<Vec<Datum>, Stop> {
         Ok(vec![match *arguments {
             [] => Datum::Ptr(self.guard_page - PAGE_BYTES),
             [Datum::I64(a), Datum::F64(b), Datum::I32(c)] => Datum::I64(mix(a, b, c)),
+            [Datum::Object(exception), Datum::Bool(true)] => return Err(Stop::Throw(exception)),
+            [Datum::Object(_), _] | [Datum::I32(_) | Datum::Bool(_)] => return Ok(Vec::new()),
             _ => panic!("no runtime function takes {arguments:?}"),
         }])
+    }
+
+    /// What a `try_call` catches in place of a trap. One trap is never caught.
+    pub fn exception_for(trap: TrapCode) -> Option<u64> {
+        (trap != TrapCode::User(3)).then_some(0)
     }
 
     /// Results for `function` that depend on all of its exit but the insides of objects.
@@ -65,7 +76,7 @@ impl World {
 pub struct Outcome {
     /// The results, or why and where the run stopped.
     pub results: Result<Vec<Datum>, (Stop, FuncId, Option<Inst>)>,
-    /// Each call of `@mix`, and each `deoptimize` with every object that its frame state reaches.
+    /// Each call of the runtime, each trap under a handler, and each `deoptimize` with every object that its frame state reaches.
     pub events: Vec<String>,
     /// The bytes before the guard page at the end.
     pub page: Vec<u8>,
@@ -91,6 +102,7 @@ pub struct RandomHost<'m> {
     sandbox: Sandbox<'m>,
     page: Vec<u8>,
     events: Vec<String>,
+    invalidations: u64,
 }
 
 impl<'m> RandomHost<'m> {
@@ -99,7 +111,13 @@ impl<'m> RandomHost<'m> {
         for function in env.function_ids().filter(|&id| env.is_runtime_function(id)) {
             sandbox.provide(function, |given| World { guard_page: GUARD_PAGE }.call(given));
         }
-        Self { env, sandbox, page: vec![0; PAGE_BYTES as usize], events: Vec::new() }
+        Self {
+            env,
+            sandbox,
+            page: vec![0; PAGE_BYTES as usize],
+            events: Vec::new(),
+            invalidations: 0,
+        }
     }
 
     /// See [`Sandbox::set_gc_stress`].
@@ -201,9 +219,20 @@ impl Host for RandomHost<'_> {
         roots: Roots<'_>,
     ) -> Result<Vec<Datum>, Stop> {
         if !self.env.signature_of(callee).is_read_only() {
-            self.events.push(format!("@{} {arguments:?}", self.env.function_name(callee)));
+            let described = self.describe(arguments)?;
+            self.events.push(format!("@{} {described}", self.env.function_name(callee)));
         }
+        self.invalidations += u64::from(self.env.function_name(callee) == "invalidate");
         self.sandbox.call(callee, arguments, roots)
+    }
+
+    fn invalidations(&mut self, _: FuncId) -> u64 {
+        self.invalidations
+    }
+
+    fn exception_for(&mut self, trap: TrapCode, roots: Roots<'_>) -> Option<u64> {
+        self.events.push(format!("trap {trap:?}"));
+        self.sandbox.poll(roots).ok().and(World::exception_for(trap))
     }
 
     fn deoptimize(

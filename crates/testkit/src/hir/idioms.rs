@@ -176,6 +176,7 @@ impl Writer<'_> {
             2 => emit!(writer, "store [{outer}], {record} in link"),
             3..6 => writer.likely_guard(),
             6..9 => writer.statement(),
+            9..12 if writer.has_control && writer.rng.bool() => writer.control_statement(),
             9 if writer.rng.bool() => writer.call_with_frame(),
             _ => writer.field_access(&record),
         };

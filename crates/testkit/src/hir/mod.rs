@@ -1,5 +1,6 @@
 //! Random HIR programs, and functions whose shape is hard on SSA construction or on the optimiser.
 
+mod control;
 mod exits;
 mod fusions;
 mod generate;

@@ -4,7 +4,8 @@ use fastrand::Rng;
 use phinch_hir::{Context, Datum, Module, Repr};
 
 use super::RandomHost;
-use super::generate::{Callee, Writer};
+use super::control::{EXTERNS, write_main};
+use super::generate::{Callee, PASSED, Writer};
 
 /// A program that always ends, and whose outcome is defined: its result, or its trap, is the same
 /// wherever it runs. It keeps all of its promises, and is not in SSA form.
@@ -14,7 +15,8 @@ use super::generate::{Callee, Writer};
 /// phis, guards that resume or deoptimise, calls with many mixed arguments, switches, irreducible
 /// loops, and accesses that fault. For an optimiser it has regions, pure calls, repeated tests and
 /// loads, counted loops, objects that do not escape, virtual objects, small
-/// callees, and marked calls with and without frames.
+/// callees, and marked calls with and without frames. Half of all programs also throw and catch,
+/// make tail calls, and are invalidated. No exception leaves `@main`.
 #[derive(Clone, Debug)]
 pub struct RandomProgram {
     /// The text form.
@@ -26,23 +28,52 @@ pub struct RandomProgram {
 impl RandomProgram {
     /// The program for `seed`.
     pub fn new(seed: u64) -> Self {
+        Self::within(seed, 4, 11)
+    }
+
+    /// One that is quicker to compile: it has at most one callee, and four random blocks in a function.
+    pub fn small(seed: u64) -> Self {
+        Self::within(seed, 1, 4)
+    }
+
+    fn within(seed: u64, most_callees: usize, most_blocks: usize) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut source = include_str!("prelude.hir").to_string();
+        let mut choices = Rng::with_seed(!seed);
+        let has_control = choices.bool();
+        let count = [1, 1, 0, 2, 3, 5][choices.usize(..6)];
+        let tail_results: Vec<_> =
+            (0..count).map(|_| PASSED[choices.usize(..PASSED.len())]).collect();
+        let has_tail_calls = has_control && choices.bool();
+        if has_control {
+            source += EXTERNS;
+        }
         let mut callees = Vec::new();
-        for index in 0..rng.usize(0..5) {
+        for index in 0..rng.usize(0..most_callees + 1).max(has_control.into()) {
             let is_small = rng.bool();
-            let callee = Callee::random(&mut rng, format!("f{index}"), is_small);
-            let writer = Writer::new(&mut rng, &mut source, &callees, &callee);
+            let mut callee = Callee::random(&mut rng, format!("f{index}"), is_small);
+            if has_tail_calls && rng.u8(..4) > 0 {
+                callee = callee.tail(&mut rng, &tail_results);
+            }
+            let writer = Writer::new(&mut rng, &mut source, &callees, &callee, has_control);
             if is_small {
                 writer.small_function()
             } else {
-                writer.function()
+                writer.function(most_blocks)
             }
             callees.push(callee);
         }
-        let main =
-            Callee { name: "main".into(), params: vec![Repr::I64; 2], results: vec![Repr::I64] };
-        Writer::new(&mut rng, &mut source, &callees, &main).function();
+        let (params, results) = (vec![Repr::I64; 2], vec![Repr::I64]);
+        let main = Callee { name: "main".into(), params, results, is_tail: false };
+        if has_control {
+            let results = if has_tail_calls { tail_results } else { main.results.clone() };
+            let body =
+                Callee { name: "body".into(), results, is_tail: has_tail_calls, ..main.clone() };
+            Writer::new(&mut rng, &mut source, &callees, &body, true).function(most_blocks);
+            write_main(Writer::new(&mut rng, &mut source, &[], &main, true), &body);
+        } else {
+            Writer::new(&mut rng, &mut source, &callees, &main, false).function(most_blocks);
+        }
         Self { source, arguments: [Datum::I64(rng.i64(-9..10)), Datum::I64(rng.i64(..))] }
     }
 

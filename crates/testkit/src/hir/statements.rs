@@ -2,7 +2,7 @@
 
 use phinch_hir::{BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Width};
 
-use super::generate::{NODE_BYTES, Writer, emit, type_list};
+use super::generate::{NODE_BYTES, Writer, emit};
 use super::host::PAGE_BYTES;
 
 const NUMBERS: [Repr; 6] = [Repr::I64, Repr::I64, Repr::I32, Repr::I32, Repr::F64, Repr::F32];
@@ -18,7 +18,9 @@ impl Writer<'_> {
             let earlier = self.repeatable[self.rng.usize(recent..self.repeatable.len())].clone();
             return self.out.extend_from_within(earlier);
         }
-        if self.rng.u8(..8) < if self.is_idiomatic { 5 } else { 1 } {
+        if self.has_control && self.rng.u8(..6) == 0 {
+            self.control_statement();
+        } else if self.rng.u8(..8) < if self.is_idiomatic { 5 } else { 1 } {
             self.idiom();
         } else {
             self.plain_statement();
@@ -316,9 +318,8 @@ impl Writer<'_> {
         let arguments = self.variables(&callee.params);
         let (results, assigned) = callee.result_names();
         if self.rng.u8(..3) == 0 {
-            let signature = format!("({}){}", type_list(&callee.params), callee.arrow());
             emit!(self, "%target = function_address @{}", callee.name);
-            emit!(self, "{assigned}call_indirect %target({arguments}): {signature}");
+            emit!(self, "{assigned}call_indirect %target({arguments}): {}", callee.signature());
         } else {
             let mark = self.pick(&["", " inline"]);
             emit!(self, "{assigned}call{mark} @{}({arguments})", callee.name);
