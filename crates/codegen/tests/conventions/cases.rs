@@ -3,6 +3,7 @@
 //! `give_N` calls with the arguments in `GIVEN`, and leaves the results in `SEEN`. `take_N` leaves
 //! its arguments in `SEEN`, and returns the results in `GIVEN`. So if the two agree, `SEEN` ends
 //! as a copy of `GIVEN`. The HIR functions also carry more values across than there are registers.
+//! Only C's `take_N` can be variadic, so the other way round such a case is a plain call.
 
 use crate::{GIVEN, SEEN, WORDS};
 use fastrand::Rng;
@@ -29,19 +30,30 @@ pub(crate) struct Case {
     number: usize,
     arguments: Vec<Repr>,
     results: Vec<Repr>,
+    /// How many arguments come before the `...`.
+    fixed: Option<usize>,
 }
 
 /// Every count of arguments in every mixture, and among them every result and pair of results.
+/// Then the same again with a `...` somewhere.
 pub(crate) fn all() -> Vec<Case> {
     let mut random = Rng::with_seed(1);
     let pairs = ALL.iter().flat_map(|&first| ALL.map(|second| vec![first, second]));
     let results = pairs.chain(ALL.map(|only| vec![only])).chain([vec![]]).cycle();
     let shapes = MIXTURES.iter().flat_map(|it| (0..=MOST_ARGUMENTS).map(move |count| (it, count)));
-    let cases = shapes.zip(results).enumerate().map(|(number, ((mixture, count), results))| {
-        let arguments = (0..count).map(|_| mixture[random.usize(..mixture.len())]).collect();
-        Case { number, arguments, results }
-    });
-    cases.collect()
+    let shapes = shapes.clone().map(|it| (it, false)).chain(shapes.map(|it| (it, true)));
+    let mut cases = Vec::new();
+    for (((mixture, count), is_variadic), results) in shapes.zip(results) {
+        let fixed = (is_variadic && count > 0).then(|| random.usize(1..=count));
+        let argument = |index| match mixture[random.usize(..mixture.len())] {
+            Bool if fixed.is_some_and(|fixed| index >= fixed) => I32,
+            F32 if fixed.is_some_and(|fixed| index >= fixed) => F64,
+            repr => repr,
+        };
+        let arguments = (0..count).map(argument).collect();
+        cases.push(Case { number: cases.len(), arguments, results, fixed });
+    }
+    cases
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> String {
@@ -76,9 +88,10 @@ impl Case {
     }
 
     pub(crate) fn signature(&self) -> String {
-        let [arguments, results] =
-            [&self.arguments, &self.results].map(|it| list(it, Repr::to_string));
-        format!("({arguments}) -> ({results})")
+        let mut arguments: Vec<_> = self.arguments.iter().map(Repr::to_string).collect();
+        self.fixed.into_iter().for_each(|fixed| arguments.insert(fixed, "...".into()));
+        let promise = self.fixed.map_or("", |_| " nocollect");
+        format!("({}) -> ({}){promise}", arguments.join(", "), list(&self.results, Repr::to_string))
     }
 
     /// How many bits each word of `GIVEN` has.
@@ -106,11 +119,20 @@ impl Case {
             [only] => (c_type(only).into(), false),
             _ => (format!("struct {{ {fields}}}"), true),
         };
+        let declare = |(word, repr): Numbered| format!("{} v{word}", c_type(repr));
         let parameters = match self.arguments.len() {
             0 => "void".into(),
-            _ => list(self.arguments(), |(word, repr)| format!("{} v{word}", c_type(repr))),
+            _ => list(self.arguments(), declare),
         };
-        let taken: String = self.arguments().map(|it| see(it, format!("v{}", it.0))).collect();
+        let (mut own_parameters, mut taken) = (parameters.clone(), String::new());
+        if let Some(fixed) = self.fixed {
+            own_parameters = list(self.arguments().take(fixed), declare) + ", ...";
+            taken = format!("VARIADIC(list) rest;\nVARIADIC(start)(rest, v{});\n", fixed - 1);
+            for it in self.arguments().skip(fixed) {
+                taken += &format!("{} = __builtin_va_arg(rest, {});\n", declare(it), c_type(it.1));
+            }
+        }
+        taken.extend(self.arguments().map(|it| see(it, format!("v{}", it.0))));
         let field = |word| if is_pair { format!("result.v{word}") } else { "result".into() };
         let received: String = self.results().map(|it| see(it, field(it.0))).collect();
         let (assign, give_back) = match self.results.len() {
@@ -122,7 +144,7 @@ impl Case {
         };
         format!(
             "typedef {result} Result{number};
-             CONVENTION Result{number} take_{number}({parameters}) {{\n{taken}{give_back}\n}}
+             CONVENTION Result{number} take_{number}({own_parameters}) {{\n{taken}{give_back}\n}}
              CONVENTION void give_{number}(Result{number} (CONVENTION *take)({parameters})) {{
              {assign} take({});\n{received}}}\n",
             list(self.arguments(), given)

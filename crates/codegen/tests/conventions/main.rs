@@ -75,8 +75,10 @@ fn agree(target: Target, attribute: &str, compile: impl Fn(&Path)) {
         (cases::all(), Path::new(env!("CARGO_TARGET_TMPDIR")).join(target.triple()));
     let write = |name: &str, text: &[u8]| fs::write(folder.join(name), text).unwrap();
     fs::create_dir_all(&folder).unwrap();
+    let prefix = if target == Target::X64Windows { "__builtin_ms_va_" } else { "__builtin_va_" };
     let head = format!(
-        "#define CONVENTION {attribute}\ntypedef unsigned long long Word;\ntypedef char *Pointer;\n"
+        "#define CONVENTION {attribute}\n#define VARIADIC(word) {prefix}##word
+         typedef unsigned long long Word;\ntypedef char *Pointer;\n"
     );
     write("cases.c", cases.iter().fold(head, |text, case| text + &case.c()).as_bytes());
     compile(&folder);
