@@ -40,10 +40,15 @@ impl Key {
         Self(pair(operands[0], operands[1]), pair(topic as u32 | detail << 8, operands[2]))
     }
 
+    /// Values that are used together have numbers close together. Letting those choose the
+    /// neighbourhood keeps the buckets in use within the cache, however large the function.
     #[inline]
     fn hash(self) -> usize {
         const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        ((self.0 ^ self.1.wrapping_mul(ODD)).wrapping_mul(ODD) >> 36) as usize
+        const NEIGHBOURHOOD: usize = 1 << 12;
+        let mixed = ((self.0 ^ self.1.wrapping_mul(ODD)).wrapping_mul(ODD) >> 36) as usize;
+        let near = (self.0 as u32).wrapping_add((self.0 >> 32) as u32) as usize;
+        near & !(NEIGHBOURHOOD - 1) | mixed & (NEIGHBOURHOOD - 1)
     }
 }
 

@@ -23,9 +23,8 @@ const START: &str = "kind Small immortal boxes i32
 kind Cell
 region cells
 func @step(%x: i64) -> i64 { / entry: / %x = checked_add %x, 3 else trap 1 / return %x / }
-func @any(%n: i64) -> object { / entry: / %n = wrap i32 %n / %o = box %n / return %o / }
 func @keep(%p: Cell) { / entry: / return / }
-func @main(%n: i64) -> i64 { / entry: / %s = copy %n / %o = call @any(%n)";
+func @main(%n: i64) -> i64 { / entry: / %s = copy %n";
 
 impl PlainShape {
     /// Every shape.
@@ -49,7 +48,7 @@ impl PlainShape {
                  branch %c, body#, done# / body#: / %x = load i64 [%p] in cells / \
                  %y = mul %n, $1 / %x = xor %x, %y / %s = add %s, %x / \
                  %a = checked_add %a, 1 else deoptimize #(%i) / %i = box %a / jump head# / \
-                 done#: / store [%p], %s in cells",
+                 done#: / store [%p], %s in cells / call @keep(%p)",
                     )
             }
             Self::Accesses => {
@@ -70,7 +69,7 @@ impl PlainShape {
                  test#: / branch %c, then#, join# / then#: / %s = add %s, # / jump join# / join#:",
             ),
             Self::Boxes => {
-                each("%v# = copy %o")
+                each("%v# = box i32 #")
                     + "%t = const i64 2 / jump top / top: / "
                     + &each(
                         "%b = guard_type %v#, Small else deoptimize #(%v#) / %a = unbox i32 %b / \
