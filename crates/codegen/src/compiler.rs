@@ -106,6 +106,9 @@ impl Compiler {
             {
                 after("inline", func);
             }
+            let model = &*self.options.model;
+            self.optimizer
+                .set_tagged_kinds(env.types().kinds().filter(|&it| model.tag(it).is_some()));
             let after = &mut |pass: phinch_opt::Pass, func: &Function| after(pass.name(), func);
             self.optimizer.run_observed(&mut self.context, env, func, after)?;
             self.optimized = Some(func.seal(env));

@@ -72,8 +72,8 @@ impl Tag {
 
     /// A tag from 1 to 7 that fits below a shift of at most 32. No word may match two kinds' tags.
     ///
-    /// Any other gives `None`, which [`ObjectModel::tag`] would pass on as "not tagged".
-    #[deprecated = "a mistake gives `None`, which means \"not tagged\"; use `Tag::checked`"]
+    /// Any other gives `None`, which [`ObjectModel::tag`] would pass on as "not tagged". So prefer
+    /// [`checked`](Self::checked).
     pub const fn new(tag: u8, shift: u8) -> Option<Self> {
         match Self::checked(tag, shift) {
             Ok(this) => Some(this),

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use phinch_hir::{Context, Environment, Faults, Function};
+use phinch_hir::{Context, Environment, Faults, Function, Kind};
 
 use crate::duplicate::Duplicator;
 use crate::escape::Escapes;
 use crate::fold::{Findings, Folder};
 use crate::loops::{Loops, Registers, Timing};
 use crate::sweep::Sweep;
-use crate::tags::Tags;
+use crate::tags::{Tagged, Tags};
 use crate::thread::Threader;
 use crate::triage::Triage;
 
@@ -28,9 +28,9 @@ pub enum Pass {
     Peel,
     /// Replaces the objects, boxes and stack slots that do not escape by their fields.
     Escape,
-    /// Turns phis of immortal boxes into phis of their contents.
+    /// Turns phis of tagged boxes into phis of their contents.
     Unbox,
-    /// Makes immortal boxes only where they are used, or when a guard fails.
+    /// Makes tagged boxes only where they are used, or when a guard fails.
     Sink,
     /// Moves a loop's test to its bottom.
     Rotate,
@@ -111,6 +111,12 @@ impl Optimizer {
         Self { registers, ..Self::default() }
     }
 
+    /// Says which immortal kinds keep their primitive in the reference, so that their boxes can be
+    /// made anywhere, or not at all. Until then every immortal kind is taken to.
+    pub fn set_tagged_kinds(&mut self, kinds: impl IntoIterator<Item = Kind>) {
+        self.tags.tagged = Tagged(kinds.into_iter().fold(0, |mask, kind| mask | 1 << kind.index()));
+    }
+
     /// [Prepares](Context::prepare) any function, and optimises it, unless it is large and
     /// looks optimised already. It still passes the checker.
     pub fn run(
@@ -132,7 +138,7 @@ impl Optimizer {
     ) -> Result<(), Faults> {
         context.prepare(env, func)?;
         if self.triage.is_worthwhile(env, func, context.control_flow()) {
-            self.folder.start(func);
+            self.folder.start(func, self.tags.tagged);
             Run { passes: self, context, env, func, after }.all();
         }
         Ok(())
@@ -217,9 +223,9 @@ impl Run<'_> {
     }
 
     fn hoist(&mut self) {
-        let (Optimizer { loops, registers, .. }, flow) =
+        let (Optimizer { loops, registers, tags, .. }, flow) =
             (&mut *self.passes, self.context.flow(self.func));
-        let has_changed = loops.hoist(*registers, self.env, self.func, flow);
+        let has_changed = loops.hoist((*registers, tags.tagged), self.env, self.func, flow);
         self.finish(Pass::Hoist, has_changed);
     }
 
@@ -236,7 +242,7 @@ impl Run<'_> {
     }
 
     fn sink(&mut self) {
-        let has_changed = self.passes.tags.sink(self.env, self.func, self.context.flow(self.func));
+        let has_changed = self.passes.tags.sink(self.func, self.context.flow(self.func));
         self.finish(Pass::Sink, has_changed);
     }
 }

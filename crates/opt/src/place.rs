@@ -4,7 +4,8 @@
 //! slot. So `[%a + 8]` and `[%b + 16]` are apart whether or not `%a` and `%b` are the same object.
 
 use phinch_hir::{
-    Access, BinaryOp, Definition, Environment, Function, Inst, Op, Repr, UnaryOp, Value, Width,
+    Access, BinaryOp, Definition, Environment, Function, Inst, Op, Repr, Type, UnaryOp, Value,
+    Width,
 };
 
 use crate::range::Range;
@@ -72,6 +73,12 @@ impl Place {
         (base, span.unwrap_or(Range::ALL))
     }
 
+    /// Whether the bytes may be in an object of this type. A raw pointer is taken to be in none.
+    pub(crate) fn may_be_in(self, ty: Type, (env, func): (&Environment, &Function)) -> bool {
+        let base = terms(func, self.address).map_or(self.address, |(base, _)| base);
+        func.repr(base) == Repr::Field || !env.types().meet(func.ty(base), ty).is_bottom()
+    }
+
     pub(crate) fn may_overlap(
         self,
         other: Self,
@@ -97,7 +104,16 @@ impl Place {
             let may_be_one = !env.types().meet(a_type, b_type).is_bottom();
             return may_be_one && meet(a_span, b_span) && !are_made_apart(func, a, b);
         }
-        func.repr(a) != func.repr(b) || !are_made_apart(func, a, b)
+        // A raw pointer plus an index may be anywhere: the index may be the distance to a slot.
+        let strays = |base, place: Self| {
+            func.repr(base) == Repr::Ptr
+                && !is_fresh(func, base)
+                && terms(func, place.address).is_some()
+        };
+        func.repr(a) != func.repr(b)
+            || strays(a, self)
+            || strays(b, other)
+            || !are_made_apart(func, a, b)
     }
 }
 
@@ -126,9 +142,13 @@ pub(crate) fn terms(func: &Function, address: Value) -> Option<(Value, Value)> {
     }
 }
 
+fn is_fresh(func: &Function, value: Value) -> bool {
+    matches!(source(func, value), Some((Op::New(_) | Op::StackSlot(_), _)))
+}
+
 /// Whether one of two different values is fresh memory that the other cannot point to.
 fn are_made_apart(func: &Function, a: Value, b: Value) -> bool {
-    let is_fresh = |value| matches!(source(func, value), Some((Op::New(_) | Op::StackSlot(_), _)));
+    let is_fresh = |value| is_fresh(func, value);
     let is_parameter = |value| matches!(func.definition(value), Definition::Param(_));
     is_fresh(a) && (is_fresh(b) || is_parameter(b)) || is_fresh(b) && is_parameter(a)
 }

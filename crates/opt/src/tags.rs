@@ -1,4 +1,4 @@
-//! Immortal boxes, such as tagged integers. Equal contents make the same box, so one can be made
+//! Tagged boxes, such as small integers. Equal contents make the same box, so one can be made
 //! wherever it is wanted, and need not be made at all for a frame state.
 //!
 //! ```text
@@ -15,6 +15,39 @@ use phinch_hir::{
 use crate::side::{Side, source};
 use crate::states::first_of_state;
 use crate::webs::Webs;
+
+/// The kinds whose boxes are only tagged words, as a mask. The runtime makes any other box, which
+/// has an identity, and is read from memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tagged(pub(crate) u64);
+
+impl Default for Tagged {
+    /// Every immortal kind.
+    fn default() -> Self {
+        Self(u64::MAX)
+    }
+}
+
+impl Tagged {
+    #[inline]
+    fn covers(self, ty: Type) -> bool {
+        !ty.may_be_mortal() && ty.kind_mask() & !self.0 == 0
+    }
+
+    #[inline]
+    pub(crate) fn has(self, func: &Function, object: Value) -> bool {
+        self.covers(func.ty(object))
+    }
+
+    /// Whether the instruction makes or reads a box that has no tag, and so must stay where it is.
+    pub(crate) fn pins(self, func: &Function, inst: Inst) -> bool {
+        match func.op(inst) {
+            Op::Box => !self.has(func, func.results(inst)[0]),
+            Op::Unbox(_) => !self.has(func, func.operands(inst)[0]),
+            _ => false,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 struct BoxedPhi {
@@ -39,6 +72,7 @@ struct Made {
 
 #[derive(Debug, Default)]
 pub(crate) struct Tags {
+    pub(crate) tagged: Tagged,
     webs: Webs,
     phis: Vec<BoxedPhi>,
     boxes: Side<Value, Option<Made>>,
@@ -90,7 +124,7 @@ impl Tags {
         let types = env.types();
         let kinds = [Repr::I32, Repr::F32, Repr::Bool].map(|repr| {
             let ty = types.kind_type(types.box_kind(repr)?);
-            (!ty.may_be_mortal()).then_some((ty, repr))
+            self.tagged.covers(ty).then_some((ty, repr))
         });
         for &block in flow.order() {
             for &phi in func.phis(block) {
@@ -176,13 +210,8 @@ impl Tags {
 
     /// Makes each box only where it is wanted: in the blocks that use it, unless they run more
     /// often, and in the exits whose states name it.
-    pub(crate) fn sink(
-        &mut self,
-        env: &Environment,
-        func: &mut Function,
-        flow: &ControlFlow,
-    ) -> bool {
-        self.find_boxes(env, func, flow);
+    pub(crate) fn sink(&mut self, func: &mut Function, flow: &ControlFlow) -> bool {
+        self.find_boxes(func, flow);
         let mut has_changed = false;
         for &block in flow.order() {
             self.body.clear();
@@ -212,7 +241,7 @@ impl Tags {
         first_of_state(func, inst).filter(|_| !is_frame).unwrap_or(usize::MAX)
     }
 
-    fn find_boxes(&mut self, env: &Environment, func: &Function, flow: &ControlFlow) {
+    fn find_boxes(&mut self, func: &Function, flow: &ControlFlow) {
         self.boxes.reset(func.value_count(), None);
         self.made_types.clear();
         let mut insts = flow.order().iter().flat_map(|&block| func.body(block));
@@ -224,7 +253,7 @@ impl Tags {
                         made.is_needed |= made.stays_for(flow, block);
                     }
                 }
-                if func.op(inst) != Op::Box || !func.effects(env, inst).may_move() {
+                if func.op(inst) != Op::Box || self.tagged.pins(func, inst) {
                     continue;
                 }
                 let result = func.results(inst)[0];

@@ -240,3 +240,25 @@ fn too_many_functions_are_refused_with_the_limit() {
     let error = phinch_jit::Program::new().unwrap().install(&env, []).unwrap_err();
     assert_eq!(error.to_string(), "the program has more than 1048575 functions");
 }
+
+#[test]
+fn the_optimiser_neither_reads_nor_repeats_a_box_that_the_runtime_makes() {
+    use phinch_hir::{Datum, FuncId, Kind, Stop};
+    /// Each box is a new handle, and no address.
+    struct Handles(u64);
+    impl phinch_jit::Runtime for Handles {
+        fn box_value(&mut self, _: &phinch_jit::Program, _: Kind, _: Datum) -> Result<u64, Stop> {
+            self.0 += 1;
+            Ok(self.0)
+        }
+    }
+    let mut module = crate::parse(
+        "kind Small immortal boxes i32\nfunc @f(%s: Small, %n: i32) -> Small, bool {\nentry:\njump head
+         head:\n%more = gt %n, 0\nbranch %more, body, done\nbody:\n%s = box %n\n%n = sub %n, 1\njump head
+         done:\n%a = box %n\n%b = box %n\n%same = eq %a, %b\nreturn %s, %same\n}",
+    );
+    let program = phinch_jit::compile(&mut module, &phinch_jit::Options::new()).unwrap();
+    let results =
+        program.call(&mut Handles(0), FuncId::new(0), &[Datum::Object(99), Datum::I32(3)]);
+    assert_eq!(results, Ok(vec![Datum::Object(3), Datum::Bool(false)]));
+}

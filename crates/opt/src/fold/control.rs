@@ -57,9 +57,12 @@ impl Fold<'_> {
     #[inline]
     fn only_exits(&self, block: Block) -> bool {
         let Some((&last, inner)) = self.func.body(block).split_last() else { return false };
+        /// Each guard gets a copy of the frame state.
+        const MOST_SHARED_VALUES: usize = 16;
+        let may_share = inner.is_empty() && self.func.operands(last).len() <= MOST_SHARED_VALUES;
         matches!(self.func.op(last), Op::Exit(_))
             && self.func.phis(block).is_empty()
-            && (inner.is_empty() || self.flow.predecessors(block).len() == 1)
+            && (may_share || self.flow.predecessors(block).len() == 1)
             && inner.iter().all(|&inst| self.func.op(inst).is_virtual())
     }
 

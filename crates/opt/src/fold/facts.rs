@@ -21,6 +21,8 @@ pub(super) struct Fact {
     /// A leader that this integer is no greater than; or else the value itself.
     ceiling: Value,
     is_below_ceiling: bool,
+    /// How many values have been renamed, one to the next, to reach this one.
+    renamings: u8,
     /// Whether it may be computed from the `address` of a mortal object.
     pub(super) is_raw: bool,
     /// The visit of the block that computes it, once the walk has been there.
@@ -30,7 +32,15 @@ pub(super) struct Fact {
 impl Fact {
     #[inline]
     fn new(value: Value, range: Range, visit: u32) -> Self {
-        Self { range, leader: value, ceiling: value, is_below_ceiling: false, is_raw: false, visit }
+        Self {
+            range,
+            leader: value,
+            ceiling: value,
+            is_below_ceiling: false,
+            renamings: 0,
+            is_raw: false,
+            visit,
+        }
     }
 }
 
@@ -140,8 +150,13 @@ impl Facts {
 
     /// From here down, uses of a value get the result of the guard or refinement that vouches for it.
     pub(super) fn rename(&mut self, value: Value, narrowed: Value) {
-        self.renamed.push(value);
-        self.replace(value, narrowed);
+        /// Every use follows the whole chain.
+        const LONGEST_CHAIN: u8 = 16;
+        if self.of[value].renamings < LONGEST_CHAIN {
+            self.of[narrowed].renamings = self.of[value].renamings + 1;
+            self.renamed.push(value);
+            self.replace(value, narrowed);
+        }
     }
 
     pub(super) fn has_renamed(&self) -> bool {

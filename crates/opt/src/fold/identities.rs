@@ -280,7 +280,9 @@ impl Fold<'_> {
             Some((Op::Convert(first, _), &[narrow])) => {
                 self.compare_narrow(how, first, narrow, right)
             }
-            Some((Op::Box, &[primitive])) => self.compare_boxes(how, primitive, right),
+            Some((Op::Box, &[primitive])) if self.tagged.has(self.func, left) => {
+                self.compare_boxes(how, primitive, right)
+            }
             _ => Stays,
         }
     }

@@ -9,8 +9,9 @@
 //! | says nothing | a store that may overlap, a call that writes, a `poll`, the top of a loop, and any safepoint unless it reads a reference or a float from an object |
 //! | names a region | a store that may overlap, or a call that writes, also further on in a loop |
 //! | is immutable | nothing, once it has run |
+//! | is an `unbox`, with no tag | a store to what may be such a box, or a call that writes |
 
-use phinch_hir::{Access, Block, Conversion, Inst, Op, Repr, Value};
+use phinch_hir::{Access, Block, Conversion, Function, Inst, Op, Repr, Type, Value};
 
 use super::Fold;
 use super::facts::Facts;
@@ -67,7 +68,12 @@ pub(super) struct History {
 /// What a remembered result depends on.
 #[derive(Clone, Copy)]
 enum Dependence {
-    Load { place: Place, survives_collection: bool },
+    Load {
+        place: Place,
+        survives_collection: bool,
+    },
+    /// The contents of a box of this type.
+    Box(Type),
     AllMemory,
     NoCollection,
 }
@@ -150,6 +156,18 @@ impl Fold<'_> {
     }
 
     fn outdates(&mut self, event: Event, dependence: Dependence) -> bool {
+        if let Dependence::Box(ty) = dependence {
+            let (env, has_raw_words) = (self.env, self.findings.has_raw_words);
+            let overlaps = |func: &Function, _: &Facts, stored: Place| {
+                has_raw_words || stored.may_be_in(ty, (env, func))
+            };
+            return match event {
+                Event::Store(stored) => overlaps(self.func, self.facts, stored),
+                Event::Safepoint | Event::Poll => false,
+                Event::Loop(header) => self.loop_may_write(header, overlaps),
+                Event::Anything | Event::Join(_) => true,
+            };
+        }
         let Dependence::Load { place, survives_collection } = dependence else {
             return !matches!((event, dependence), (Event::Store(_), Dependence::NoCollection));
         };
@@ -158,12 +176,22 @@ impl Fold<'_> {
             Event::Store(stored) => stored.may_overlap(place, (self.env, self.func), self.facts),
             Event::Safepoint => !has_region && !survives_collection,
             Event::Poll => !has_region,
-            Event::Loop(header) => !has_region || self.loop_may_write(header, place),
+            Event::Loop(header) => {
+                let env = self.env;
+                !has_region
+                    || self.loop_may_write(header, |func, facts, stored| {
+                        stored.may_overlap(place, (env, func), &EveryTrip(facts))
+                    })
+            }
             Event::Anything | Event::Join(_) => true,
         }
     }
 
-    fn loop_may_write(&mut self, header: Block, place: Place) -> bool {
+    fn loop_may_write(
+        &mut self,
+        header: Block,
+        overlaps: impl Fn(&Function, &Facts, Place) -> bool,
+    ) -> bool {
         let (env, func, history) = (self.env, &*self.func, &mut *self.memory);
         if !std::mem::replace(&mut history.has_writes, true) {
             // The present block is still whole, and what it has absorbed is still where it was.
@@ -178,8 +206,7 @@ impl Fold<'_> {
         let start = self.walk.stops[header].position as usize;
         let [first, end] = [start, start + self.flow.loop_blocks(header).len()]
             .map(|position| history.writes.partition_point(|write| write.0 < position));
-        let overlaps =
-            |stored: Place| stored.may_overlap(place, (env, func), &EveryTrip(self.facts));
+        let overlaps = |stored| overlaps(func, self.facts, stored);
         end - first > LONGEST_SEARCH
             || history.writes[first..end]
                 .iter()
@@ -252,6 +279,30 @@ impl Fold<'_> {
             _ => return false,
         }
         true
+    }
+
+    /// An `unbox` that reads memory.
+    pub(super) fn fold_unbox(&mut self, inst: Inst) {
+        let (object, result) = (self.func.operands(inst)[0], self.func.results(inst)[0]);
+        if let Some(&entry) = self.facts.table.get(self.key_of_contents(object))
+            && self.is_unchanged(entry.note, Dependence::Box(self.func.ty(object)))
+            && self.fits(self.facts.resolve(entry.value), result)
+        {
+            return self.facts.replace(result, self.facts.resolve(entry.value));
+        }
+        self.findings.may_peel |= self.is_in_loop;
+        self.define(inst, result, None);
+        self.remember_contents(object, result);
+    }
+
+    pub(super) fn remember_contents(&mut self, object: Value, primitive: Value) {
+        if !self.facts.of[primitive].is_raw {
+            self.facts.table.insert(self.key_of_contents(object), primitive, self.memory.time());
+        }
+    }
+
+    fn key_of_contents(&self, object: Value) -> Key {
+        Key::new(Topic::Unbox, 0, [self.facts.number(object), 0, 0])
     }
 
     /// Two addresses of one object are equal unless it can have moved in between.

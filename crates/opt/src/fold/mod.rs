@@ -32,6 +32,7 @@ use phinch_hir::{
 };
 
 use crate::side::Side;
+use crate::tags::Tagged;
 use facts::Facts;
 
 /// What folding saw, by which the other passes know whether they can pay.
@@ -60,6 +61,7 @@ pub(crate) struct Folder {
     arrivals: phis::Arrivals,
     /// The sums that a run on this function has shown not to wrap, for the next run's loops.
     never_wraps: Side<Inst, bool>,
+    tagged: Tagged,
     /// The block being read, and what is kept of it and of those that it has absorbed.
     unread: Vec<Inst>,
     kept: Vec<Inst>,
@@ -78,6 +80,7 @@ struct Fold<'a> {
     never_wraps: &'a mut Side<Inst, bool>,
     kept: &'a mut Vec<Inst>,
     operands: &'a mut Vec<Value>,
+    tagged: Tagged,
     findings: Findings,
     /// The visit of the present block.
     visit: u32,
@@ -87,7 +90,8 @@ struct Fold<'a> {
 
 impl Folder {
     /// Forgets the last function.
-    pub(crate) fn start(&mut self, func: &Function) {
+    pub(crate) fn start(&mut self, func: &Function, tagged: Tagged) {
+        self.tagged = tagged;
         self.arrivals.start_function(func);
         self.never_wraps.items.clear();
     }
@@ -118,6 +122,7 @@ impl Folder {
             never_wraps: &mut self.never_wraps,
             kept: &mut self.kept,
             operands: &mut self.operands,
+            tagged: self.tagged,
             findings: Findings { has_raw_words, ..Findings::default() },
             visit: 0,
             is_in_loop: false,

@@ -127,18 +127,20 @@ impl Fold<'_> {
         Rewrite::Stays
     }
 
-    /// Each mortal box is an object of its own. Immortal ones are the same if their contents are.
+    /// Tagged boxes are the same if their contents are. Any other is an object of its own.
     pub(super) fn fold_box(&mut self, inst: Inst) {
-        if self.func.effects(self.env, inst).allocates() {
+        let (primitive, result) = (self.func.operands(inst)[0], self.func.results(inst)[0]);
+        if !self.tagged.has(self.func, result) {
             self.findings.may_peel |= self.is_in_loop;
             self.fold_effect(inst);
+            self.remember_contents(result, primitive);
         } else {
             self.findings.has_boxes = true;
             self.compute(inst);
         }
     }
 
-    /// An immortal box of what was taken out of one is that box.
+    /// A tagged box of what was taken out of one is that box.
     pub(super) fn rebox(&self, primitive: Value, result: Value) -> Rewrite {
         match source(self.func, primitive) {
             Some((Op::Unbox(_), &[object])) if self.fits(object, result) => Rewrite::Same(object),
@@ -146,7 +148,7 @@ impl Fold<'_> {
         }
     }
 
-    /// What is in a box that the function made.
+    /// What is in a tagged box that the function made.
     fn contents(&self, object: Value) -> Option<Value> {
         let Some((Op::Box, &[primitive])) = source(self.func, self.facts.leader(object)) else {
             return None;
@@ -154,19 +156,18 @@ impl Fold<'_> {
         // A tag takes the place of up to 32 bits.
         let (repr, range) = (self.func.repr(primitive), self.facts.range(primitive));
         let is_whole = repr.bytes() < 8 || range.within(Range::of_repr(Repr::I32));
-        (is_whole || self.func.ty(self.facts.leader(object)).may_be_mortal()).then_some(primitive)
+        (is_whole && self.tagged.has(self.func, self.facts.leader(object))).then_some(primitive)
     }
 
     pub(super) fn unbox(&self, object: Value) -> Rewrite {
         self.contents(object).map_or(Rewrite::Stays, Rewrite::Same)
     }
 
-    /// Compares the integers in two immortal boxes in place of the boxes.
+    /// Compares the integers in two tagged boxes in place of the boxes.
     pub(super) fn compare_boxes(&self, how: Comparison, a: Value, b: Value) -> Rewrite {
         let is_comparable = |b: &Value| self.func.repr(a) == self.func.repr(*b);
         let is_exact = matches!(self.func.repr(a), Repr::I32 | Repr::Bool);
-        let other = self.contents(b).filter(is_comparable);
-        match other.filter(|_| !self.func.ty(self.facts.leader(b)).may_be_mortal()) {
+        match self.contents(b).filter(is_comparable) {
             Some(b) if is_exact => Rewrite::Two(Op::Compare(how), a, b),
             _ => Rewrite::Stays,
         }

@@ -36,7 +36,10 @@ impl Fold<'_> {
                 self.compute(inst);
             }
             Op::Select | Op::Field | Op::Object(_) | Op::FunctionAddress(_) => self.compute(inst),
-            Op::Unbox(_) => self.compute(inst),
+            Op::Unbox(_) if self.tagged.has(self.func, self.func.operands(inst)[0]) => {
+                self.compute(inst)
+            }
+            Op::Unbox(_) => self.fold_unbox(inst),
             Op::Is(ty) => {
                 self.rule_out_null(inst, self.func.named_type(ty));
                 self.compute(inst);

@@ -5,6 +5,7 @@ use phinch_hir::{BinaryOp, Block, ControlFlow, Environment, Function, Inst, Op, 
 
 use super::{Loop, Loops, Mark};
 use crate::side::{is_safe_division, terminator};
+use crate::tags::Tagged;
 
 /// How many registers of each class the allocator has. Hoisting stops before they run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +53,7 @@ enum Cost {
 impl Loops {
     pub(crate) fn hoist(
         &mut self,
-        registers: Registers,
+        (registers, tagged): (Registers, Tagged),
         env: &Environment,
         func: &mut Function,
         flow: &ControlFlow,
@@ -65,7 +66,7 @@ impl Loops {
             let above = flow.immediate_dominator(header).expect("nothing jumps to the entry");
             if flow.loop_depth(above) < flow.loop_depth(header)
                 && !matches!(func.op(terminator(func, above)), Op::Switch(_))
-                && self.choose(registers, env, func, it)
+                && self.choose((registers, tagged), env, func, it)
             {
                 self.move_chosen(func, it, above);
                 has_moved_any = true;
@@ -75,11 +76,20 @@ impl Loops {
     }
 
     /// Leaves what is to move in `self.insts`, in order. Returns whether there is any.
-    fn choose(&mut self, all: Registers, env: &Environment, func: &Function, it: Loop<'_>) -> bool {
+    fn choose(
+        &mut self,
+        (all, tagged): (Registers, Tagged),
+        env: &Environment,
+        func: &Function,
+        it: Loop<'_>,
+    ) -> bool {
         self.mark_definitions(func, it);
         self.insts.clear();
         for &inst in it.spine().flat_map(|block| func.body(block)) {
-            if self.are_invariant(it, func.operands(inst)) && is_movable(env, func, inst) {
+            if self.are_invariant(it, func.operands(inst))
+                && is_movable(env, func, inst)
+                && !tagged.pins(func, inst)
+            {
                 self.set_marks(it, func.results(inst), Mark::Invariant);
                 self.insts.push(inst);
             }

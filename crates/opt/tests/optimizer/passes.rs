@@ -329,3 +329,37 @@ fn a_test_of_an_overflow_flag_becomes_a_checked_operation() {
     let found = words(&main("(%a: i64, %p: ptr)", body), 1);
     assert_eq!(found, "load overflowing_add store checked_add");
 }
+
+#[test]
+fn a_store_through_a_parameter_and_an_index_may_reach_a_slot() {
+    let body = "%s = stack_slot 8 / store [%s], i64 1 / %a = bitcast i64 %s / %b = bitcast i64 %base / \
+                %d = sub %a, %b / %p = add %base, %d / store [%p], i64 2 / %r = load i64 [%s] / return %r";
+    assert!(straight("(%base: ptr) -> i64", body).ends_with("store load return"));
+}
+
+#[test]
+fn a_box_is_read_again_after_what_may_have_written_to_it() {
+    let unboxes = |between: &str| {
+        let body = format!(
+            "%x = unbox f64 %b / {between} / %y = unbox f64 %b / %z = add %x, %y / return %z"
+        );
+        straight("(%b: Real, %c: Real, %p: Pair) -> f64", &body).matches("unbox").count()
+    };
+    assert_eq!(["store [%c], 2.0", "call @any()"].map(unboxes), [2, 2]);
+    assert_eq!(["store [%p], 2.0", "poll"].map(unboxes), [1, 1]);
+}
+
+#[test]
+fn a_large_frame_state_is_not_copied_for_each_branch_to_it() {
+    let branches: String = (0..50)
+        .map(|it| format!("%c = eq %n, {} / branch %c, leave, b{it} / b{it}: / ", it * 2 + 1))
+        .collect();
+    let guards = |values: usize| {
+        let body = format!(
+            "{branches}return %n / leave: / deoptimize 1({})",
+            vec!["%n"; values].join(", ")
+        );
+        straight("(%n: i64) -> i64", &body).matches("guard").count()
+    };
+    assert_eq!([guards(4), guards(100)], [50, 0]);
+}
