@@ -127,7 +127,7 @@ fn a_suspended_frame_leaves_when_it_is_resumed() {
 
 #[test]
 fn another_thread_ends_an_endless_loop() {
-    let module = module("%x = call @host()\njump again\nagain:\npoll %frame\njump again\nnever:");
+    let module = module("%x = const i64 0\njump again\nagain:\npoll %frame\njump again\nnever:");
     let code = SharedCode::new().unwrap();
     code.install(
         &module,
@@ -136,9 +136,9 @@ fn another_thread_ends_an_endless_loop() {
     .unwrap();
     struct Started(std::sync::mpsc::Sender<()>, Host);
     impl Runtime for Started {
-        fn call(&mut self, _: &Program, _: FuncId, _: &[Datum]) -> Result<Vec<Datum>, Stop> {
+        fn poll(&mut self, _: &Program) -> Result<(), Stop> {
             self.0.send(()).unwrap();
-            Ok(vec![Datum::I64(0)])
+            Ok(())
         }
 
         fn deoptimize(
@@ -152,6 +152,7 @@ fn another_thread_ends_an_endless_loop() {
         }
     }
     let ((sender, started), program) = (std::sync::mpsc::channel(), code.attach());
+    program.interrupter().interrupt();
     let thread = std::thread::spawn(move || {
         program.call(&mut Started(sender, Host::default()), FIRST, &ARGUMENTS)
     });
