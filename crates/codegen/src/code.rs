@@ -5,7 +5,7 @@ use crate::frame::Frame;
 use crate::state::StateField;
 use crate::tables::{Built, Landing, Origin, Site, Tables};
 use crate::target::Target;
-use phinch_hir::{FuncId, Inst, Repr, Signature};
+use phinch_hir::{FuncId, Inst, Repr, Signature, SourcePosition};
 
 /// The machine code of one function, with its reference maps and frame states.
 ///
@@ -20,13 +20,14 @@ pub struct Code {
     pub(crate) is_shared: bool,
     pub(crate) bytes: Box<[u8]>,
     /// How many of the bytes are instructions. Constants and jump tables follow them.
-    #[cfg_attr(not(feature = "disassemble"), allow(dead_code))]
     pub(crate) instruction_bytes: u32,
     pub(crate) needs: Needs,
     /// The function itself and each that it names, with the signatures that the code assumes.
     pub(crate) assumed: Assumptions,
     pub(crate) relocations: Box<[Relocation]>,
     pub(crate) metadata: Metadata,
+    /// DWARF's call frame instructions, if they were asked for.
+    pub(crate) unwind_program: Option<Box<[u8]>>,
 }
 
 impl Code {
@@ -48,7 +49,7 @@ impl Code {
 
     /// The size of its reference maps, frame states and trap table.
     pub fn table_bytes(&self) -> usize {
-        self.metadata.tables.size()
+        self.metadata.tables.size() + size_of_val(&*self.metadata.inlined_calls)
     }
 }
 
@@ -105,6 +106,22 @@ pub struct Metadata {
     pub(crate) lean_frame: Frame,
     pub(crate) has_references: bool,
     pub(crate) tables: Tables,
+    /// By offset, and then from the innermost out.
+    pub(crate) inlined_calls: Box<[InlinedCall]>,
+}
+
+/// A call that was inlined, and so has no frame of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InlinedCall {
+    /// That of a real call in the inlined code.
+    pub(crate) offset: u32,
+    /// The caller.
+    pub function: FuncId,
+    /// The call, as that function's author wrote it.
+    pub inst: Option<Inst>,
+    /// Its source position.
+    pub position: Option<SourcePosition>,
 }
 
 impl Metadata {
@@ -129,6 +146,12 @@ impl Metadata {
     /// Where a call, a trap or a faulting access comes from. It takes a search of the whole list.
     pub fn origin(&self, offset: u32) -> Option<Origin> {
         self.tables.origin(offset)
+    }
+
+    /// The inlined calls that lead to a call or a request, innermost first.
+    pub fn inlined_calls(&self, offset: u32) -> impl Iterator<Item = InlinedCall> {
+        let first = self.inlined_calls.partition_point(|call| call.offset < offset);
+        self.inlined_calls[first..].iter().copied().take_while(move |call| call.offset == offset)
     }
 
     /// What else may follow a call, if anything.
@@ -204,8 +227,8 @@ pub enum Symbol {
 /// Functions, each with how its parameters and results are held.
 #[derive(Clone, Debug, Default)]
 pub struct Assumptions {
-    functions: Vec<FuncId>,
-    shapes: Vec<Part>,
+    pub(crate) functions: Vec<FuncId>,
+    pub(crate) shapes: Vec<Part>,
 }
 
 impl Assumptions {
@@ -239,7 +262,7 @@ impl Assumptions {
 
 /// All that compiled code takes from a signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Part {
+pub(crate) enum Part {
     Parameter(Repr),
     Result(Repr),
     End { can_collect: bool, is_tail: bool, is_variadic: bool },

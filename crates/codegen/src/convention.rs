@@ -33,6 +33,8 @@ pub(crate) struct Registers {
     pub(crate) caught: [u8; 2],
     /// Holds the address for an indirect tail call. No argument travels in it, and no call keeps it.
     pub(crate) tail_callee: u8,
+    /// DWARF's number for the register with an index. Any other stands for the return address.
+    pub(crate) dwarf_number: fn(u8) -> u8,
     /// The stack pointer is always a multiple of this.
     pub(crate) stack_step: u32,
 }
@@ -134,6 +136,10 @@ impl Convention {
     pub fn state_register(&self) -> u8 {
         let general = self.callee_saved.iter().rfind(|&&it| it < self.registers.first_float);
         *general.expect("every convention keeps some")
+    }
+
+    pub(crate) fn pinned(&self, is_shared: bool) -> Option<u8> {
+        is_shared.then(|| self.state_register())
     }
 
     /// The allocator's view, with at most `limit` registers of each class, and none of `reserved`.

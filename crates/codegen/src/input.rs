@@ -22,7 +22,7 @@ pub(crate) struct Setting {
 impl Setting {
     pub(crate) fn new(options: &Options, convention: &'static Convention, is_modern: bool) -> Self {
         let chains_frames = options.frame_pointers || convention.chains_frames;
-        let pinned = options.shared.then(|| convention.state_register());
+        let pinned = convention.pinned(options.shared);
         let reserved = [chains_frames.then_some(convention.registers.frame_pointer), pinned];
         let machine = convention.machine(options.register_limit, &reserved);
         let caller_saved = *machine.allocatable() - *machine.callee_saved();

@@ -5,6 +5,8 @@ use crate::code::Relocation;
 use std::ops::Range;
 
 pub(crate) struct Isa {
+    /// Its number in the header of an ELF file.
+    pub(crate) elf_machine: u16,
     /// Whether this machine is such a processor, and has more than the portable instructions.
     pub(crate) host_is_modern: fn() -> bool,
     /// Given the bytes at a relocation, their address and that of its symbol. `None` if that is
@@ -24,6 +26,8 @@ pub(crate) type Disassemble =
 #[cfg(feature = "object-file")]
 pub(crate) struct Elf {
     pub(crate) architecture: object::Architecture,
+    /// The relocation that gives 32 bits of the distance from its own place.
+    pub(crate) relative: u32,
     /// An illegal instruction.
     pub(crate) trap: &'static [u8],
     /// Readies a function's code for the linker at one of its relocations, and gives ELF's own.

@@ -31,6 +31,7 @@ mod backend;
 mod code;
 mod compiler;
 mod convention;
+mod debug_image;
 mod emit;
 mod error;
 mod exit_steps;
@@ -48,12 +49,14 @@ mod module;
 #[cfg(feature = "object-file")]
 mod object_file;
 mod options;
+mod saved;
 mod state;
 mod survey;
 mod tables;
 mod target;
 mod trace;
 mod type_test;
+mod unwind;
 mod x64;
 
 #[cfg(feature = "check-code")]
@@ -66,6 +69,7 @@ pub use module::compile_module;
 #[cfg(feature = "object-file")]
 pub use object_file::object_file;
 pub use options::Options;
+pub use saved::UnreadableCode;
 pub use target::{Target, UnknownTarget};
 #[doc(hidden)]
 pub use trace::{Piece, Trace};

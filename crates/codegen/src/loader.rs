@@ -65,8 +65,9 @@ use crate::target::Target;
 use std::fmt;
 
 use crate::code::Code;
-pub use crate::code::{Assumptions, Metadata, Relocation, Symbol};
+pub use crate::code::{Assumptions, InlinedCall, Metadata, Relocation, Symbol};
 pub use crate::convention::{CallLayout, Convention};
+pub use crate::debug_image::DebugImage;
 #[doc(hidden)]
 pub use crate::error::label;
 pub use crate::exit_steps::{ExitAction, ExitStep};

@@ -7,6 +7,7 @@ use crate::isa::Elf;
 use crate::loader::FUNCTION_ALIGNMENT;
 use crate::state::StateField;
 use crate::target::Target;
+use crate::unwind::Section;
 use object::write::{self, Object, StandardSection, SymbolId, SymbolSection};
 use object::{BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolKind, SymbolScope};
 use phinch_hir::{Environment, FuncId};
@@ -18,11 +19,13 @@ use std::collections::HashMap;
 /// There is no runtime: a trap is an illegal instruction, `poll` does nothing, the stack has no
 /// limit but the system's, and code that allocates, deoptimises, throws, catches, names an object or tests for a
 /// subclass is refused. So is code for a target other than Linux, or for two targets.
+/// Code with [unwind tables](crate::Options::unwind_tables) has them in `.eh_frame`.
 /// To run on other machines, compile with [`Options::portable`](crate::Options::portable).
 pub fn object_file(env: &Environment, code: &[Code]) -> Result<Vec<u8>, Error> {
     let target = code.first().map(Code::target).or(Target::HOST).unwrap_or(Target::X64Linux);
     let mut writer = Writer::new(env, target);
     code.iter().try_for_each(|code| writer.add(code))?;
+    writer.add_unwind_tables()?;
     writer.object.write().map_err(Error::internal)
 }
 
@@ -34,6 +37,9 @@ struct Writer<'a> {
     state: SymbolId,
     service: SymbolId,
     functions: HashMap<FuncId, SymbolId>,
+    frames: Section,
+    /// Each field of that which has a function's address, and the function's offset.
+    framed: Vec<(usize, u64)>,
 }
 
 fn symbol(name: &str, kind: SymbolKind, scope: SymbolScope) -> write::Symbol {
@@ -54,7 +60,27 @@ impl<'a> Writer<'a> {
         object.add_symbol_bss(state, zeros, StateField::BYTES as u64, StateField::ALIGNMENT as u64);
         let service = object.add_symbol(local("phinch.trap", SymbolKind::Text));
         object.add_symbol_data(service, text, elf.trap, 4);
-        Self { env, target, elf, object, state, service, functions: HashMap::new() }
+        let (frames, framed) = (Section::new(support(target).convention, true), Vec::new());
+        Self { env, target, elf, object, state, service, functions: HashMap::new(), frames, framed }
+    }
+
+    fn add_unwind_tables(&mut self) -> Result<(), Error> {
+        if self.framed.is_empty() {
+            return Ok(());
+        }
+        let object = &mut self.object;
+        let section =
+            object.add_section(Vec::new(), b".eh_frame".into(), SectionKind::ReadOnlyData);
+        object.append_section_data(section, &self.frames.bytes, 8);
+        // A function's own symbol could be replaced by another library's.
+        let text = object.section_id(StandardSection::Text);
+        let (symbol, flags) =
+            (object.section_symbol(text), RelocationFlags::Elf { r_type: self.elf.relative });
+        self.framed.iter().try_for_each(|&(field, start)| {
+            let relocation =
+                write::Relocation { offset: field as u64, symbol, addend: start as i64, flags };
+            object.add_relocation(section, relocation).map_err(Error::internal)
+        })
     }
 
     fn function(&mut self, function: FuncId) -> Result<SymbolId, Error> {
@@ -96,6 +122,9 @@ impl<'a> Writer<'a> {
         }
         let text = self.object.section_id(StandardSection::Text);
         let start = self.object.add_symbol_data(own, text, &code.bytes, FUNCTION_ALIGNMENT as u64);
+        if let Some(program) = &code.unwind_program {
+            self.framed.push((self.frames.add(0, code.instruction_bytes, program), start));
+        }
         for &relocation in &code.relocations {
             let symbol = match relocation.symbol {
                 Symbol::State(_) => self.state,

@@ -21,6 +21,7 @@ pub struct Options {
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
     pub(crate) shared: bool,
+    pub(crate) unwind_tables: bool,
     pub(crate) register_limit: usize,
     pub(crate) name_instructions: bool,
     pub(crate) threads: NonZero<usize>,
@@ -39,6 +40,7 @@ impl Default for Options {
             portable: false,
             frame_pointers: false,
             shared: false,
+            unwind_tables: false,
             register_limit: usize::MAX,
             name_instructions: false,
             threads: NonZero::<usize>::MIN,
@@ -107,6 +109,13 @@ impl Options {
         Self { frame_pointers, ..self }
     }
 
+    /// Whether the code has unwind tables, both when it is loaded and in an object file. Debuggers and
+    /// backtraces then get through its frames, and so do C++ exceptions and native functions' panics.
+    /// The instructions are the same.
+    pub fn unwind_tables(self, unwind_tables: bool) -> Self {
+        Self { unwind_tables, ..self }
+    }
+
     /// Whether many threads can run one copy of the code, as a `SharedCode` does. It then reaches
     /// its thread's state through `r15` or `x28`, which costs that register.
     pub fn shared(self, shared: bool) -> Self {
@@ -147,6 +156,7 @@ impl fmt::Debug for Options {
             .field("portable", &self.portable)
             .field("frame_pointers", &self.frame_pointers)
             .field("shared", &self.shared)
+            .field("unwind_tables", &self.unwind_tables)
             .field("register_limit", &self.register_limit)
             .finish_non_exhaustive()
     }

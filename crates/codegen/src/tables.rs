@@ -186,11 +186,11 @@ pub struct Landing {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tables {
     /// Each site's offset, and where its record starts.
-    sites: Vec<(u32, u32)>,
-    records: Vec<u8>,
-    origins: Vec<u8>,
+    pub(crate) sites: Vec<(u32, u32)>,
+    pub(crate) records: Vec<u8>,
+    pub(crate) origins: Vec<u8>,
     /// By the offset of the call. Most calls have none.
-    landings: Vec<(u32, Landing)>,
+    pub(crate) landings: Vec<(u32, Landing)>,
 }
 
 impl Tables {
@@ -372,7 +372,7 @@ impl Reader<'_> {
 }
 
 #[inline]
-fn write(bytes: &mut Vec<u8>, mut number: u64) {
+pub(crate) fn write(bytes: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);
         number >>= 7;

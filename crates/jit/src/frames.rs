@@ -2,7 +2,9 @@
 
 use crate::store::Store;
 use crate::store::stack::Stack;
+use phinch_codegen::loader::{InlinedCall, Metadata, Origin};
 use phinch_hir::{FuncId, Inst, SourcePosition};
+use std::mem::replace;
 
 /// A compiled function that waits for a call, or for the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,16 +34,24 @@ impl StackFrame {
         frames
     }
 
-    fn add(metadata: &phinch_codegen::loader::Metadata, offset: u32, frames: &mut Vec<Self>) {
+    /// Adds those that one machine frame stands for.
+    fn add(metadata: &Metadata, offset: u32, frames: &mut Vec<Self>) {
         let own =
-            Self { function: metadata.function(), inst: None, position: None, is_inlined: false };
-        let Some(origin) = metadata.origin(offset) else { return frames.push(own) };
-        let (inst, position) = (origin.inst, origin.position);
-        match origin.inlined {
-            Some(function) => {
-                frames.extend([Self { function, inst, position, is_inlined: true }, own])
-            }
-            None => frames.push(Self { inst, position, ..own }),
+            Self { function: metadata.function(), inst: None, position: None, is_inlined: true };
+        let mut last =
+            metadata.origin(offset).map_or(own, |Origin { inlined, inst, position, .. }| Self {
+                function: inlined.unwrap_or(own.function),
+                inst,
+                position,
+                ..own
+            });
+        for InlinedCall { function, inst, position, .. } in metadata.inlined_calls(offset) {
+            frames.push(replace(&mut last, Self { function, inst, position, ..own }));
         }
+        // Code that a client has inlined itself does not say from which call.
+        if last.function != own.function {
+            frames.push(replace(&mut last, own));
+        }
+        frames.push(Self { is_inlined: false, ..last });
     }
 }

@@ -44,6 +44,7 @@ pub(super) const REGISTERS: Registers = Registers {
     scratch: &[D0 + FLOAT_SCRATCH],
     caught: [2, 3],
     tail_callee: 9,
+    dwarf_number: |index| if index < D0 { index } else { 64 + index % D0 },
     stack_step: 16,
 };
 

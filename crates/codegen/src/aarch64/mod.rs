@@ -21,6 +21,7 @@ use crate::isa::{Elf, ElfRelocation};
 use crate::state::StateField;
 
 pub(crate) static ISA: Isa = Isa {
+    elf_machine: 183,
     host_is_modern: || false,
     link,
     #[cfg(feature = "disassemble")]
@@ -28,6 +29,7 @@ pub(crate) static ISA: Isa = Isa {
     #[cfg(feature = "object-file")]
     elf: Elf {
         architecture: object::Architecture::Aarch64,
+        relative: object::elf::R_AARCH64_PREL32,
         // `udf`.
         trap: &[0; 4],
         relocate,

@@ -83,7 +83,8 @@ impl Auditor {
             cases: &selection.cases,
             convention,
             registers: convention.registers,
-            kept: mask(convention.callee_saved) | mask(convention.registers.link.as_slice()),
+            kept: (mask(convention.callee_saved) | mask(convention.registers.link.as_slice()))
+                & !mask(convention.pinned(code.is_shared).as_slice()),
             scratch: mask(convention.registers.scratch) | mask(P::SPARE),
             chains,
             spills,

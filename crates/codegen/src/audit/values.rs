@@ -115,6 +115,8 @@ impl Walk<'_> {
         self.path.get(cell).unwrap_or_else(|| {
             if register == subject.registers.stack_pointer {
                 Some(Content::word(Form::at(Atom::Stack, -i64::from(self.shape.depth))))
+            } else if Some(register) == subject.convention.pinned(subject.code.is_shared) {
+                Some(Content::word(Form::at(Atom::State, 0)))
             } else if (subject.kept & !self.shape.saved) >> register & 1 != 0 {
                 Some(Content::new(Form::of(Atom::Caller(register)), subject.kept_bytes(register)))
             } else {

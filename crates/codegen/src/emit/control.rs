@@ -59,6 +59,7 @@ impl<P: Encode> Emitter<'_, P> {
             self.jump_on(test, side != 0, skip);
             self.follow(taken, None);
             self.code.bind(skip);
+            self.expect_frame(|it| it.frame, false);
         } else {
             let label = self.edge_label(taken);
             self.jump_on(test, side == 0, label);

@@ -15,6 +15,7 @@ use crate::instruction::{Processor, Selection};
 use crate::limits;
 use crate::state::SMALL_FRAME;
 use crate::tables::Built;
+use crate::unwind::{Kept, RETURN_ADDRESS, Rules};
 use phinch_hir::TrapCode;
 use phinch_lir::{Allocation, Function};
 
@@ -133,12 +134,29 @@ impl FrameLayout {
         frame.return_address = return_address;
         frame
     }
+
+    /// How to unwind it, in the middle of a request if `is_asking`.
+    pub(super) fn rules(self, is_asking: bool) -> Rules {
+        let (frame, mut rules) = (self.describe(0), Rules::default());
+        let below = |offset| Some(Kept::Below(frame.size + frame.popped - offset));
+        rules.depth = frame.popped + if is_asking { frame.size } else { self.size };
+        frame.saved_registers(|register, offset| rules.set(register, below(offset)));
+        if is_asking || self.unsaved_link().is_none() {
+            let link = self.convention.registers.link;
+            rules.set(link.unwrap_or(RETURN_ADDRESS), below(frame.return_address));
+        }
+        rules
+    }
 }
 
 impl<P: Encode> Emitter<'_, P> {
     /// Builds the present frame, or what the lean one lacks of it.
     pub(super) fn prologue(&mut self, is_lean_built: bool) {
         let FrameLayout { size, lower_size, growth, saved, .. } = self.frame;
+        self.expect_frame(
+            |it| if is_lean_built { it.frame.lean() } else { it.frame.unbuilt() },
+            false,
+        );
         if self.frame.tests_stack {
             let overflows = P::is_past_limit(self, if size <= SMALL_FRAME { 0 } else { size });
             let built = if is_lean_built { Built::Lean } else { Built::Nothing };

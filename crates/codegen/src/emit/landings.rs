@@ -116,6 +116,7 @@ impl<P: Encode> Emitter<'_, P> {
         invalidated: Option<Label>,
     ) {
         let call = self.code.last_byte();
+        self.callee_pops(area.popped);
         self.lists.landings.push(Unplaced { call, area, handler, invalidated });
     }
 

@@ -24,11 +24,12 @@ mod layout;
 mod lean;
 mod operands;
 mod requests;
+mod unwinding;
 
 pub(crate) use buffer::{Buffer, Jump, Label, Mark, Reference, four_bytes};
 pub(crate) use operands::Held;
 
-use crate::code::{Code, Metadata, Relocation, Symbol};
+use crate::code::{Code, InlinedCall, Metadata, Relocation, Symbol};
 use crate::error::Error;
 use crate::input::Input;
 use crate::instruction::{NewObject, Op, Processor, Selection};
@@ -132,6 +133,7 @@ struct Lists<P: Encode> {
     origins: Vec<(Mark, Option<Inst>, Option<TrapCode>, Built)>,
     landings: Vec<landings::Unplaced>,
     tables: TableWriter,
+    unwinding: unwinding::Unwinding,
     pieces: Vec<(Mark, Piece)>,
 }
 
@@ -220,6 +222,7 @@ impl<P: Encode> Lists<P> {
         self.origins.clear();
         self.landings.clear();
         self.tables.clear();
+        self.unwinding.clear();
         self.pieces.clear();
     }
 }
@@ -239,6 +242,7 @@ impl<P: Encode> Emitter<'_, P> {
             let start = self.code.mark();
             if self.deoptimizes[usize::from(built == Built::Lean)] {
                 self.use_frame(built);
+                self.expect_frame(|it| it.frame, true);
                 self.after_request();
                 self.epilogue();
             }
@@ -282,6 +286,7 @@ impl<P: Encode> Emitter<'_, P> {
         if self.built != framing.built() {
             self.use_frame(framing.built());
         }
+        self.expect_frame(|it| it.frame, false);
         if framing == Framing::Completes {
             self.source = None;
             self.prologue(true);
@@ -373,10 +378,20 @@ impl<P: Encode> Emitter<'_, P> {
         for &(mark, record) in &*sites {
             tables.site(self.code.offset(mark), record);
         }
+        let mut inlined_calls = Vec::new();
         for &(mark, inst, trap, built) in &*origins {
             let position = inst.and_then(|inst| self.input.func.position(inst));
             let written = inst.map(|inst| self.input.func.origin(inst));
             let inlined = written.map(|it| it.function).filter(|&it| it != self.input.func.id());
+            if let (Some(written), None) = (written, trap) {
+                inlined_calls.extend(self.input.func.inlined_calls(written).map(
+                    |(call, position)| {
+                        let (offset, function, inst) =
+                            (self.code.offset(mark), call.function, call.inst);
+                        InlinedCall { offset, function, inst, position }
+                    },
+                ));
+            }
             let inst = written.and_then(|it| it.inst);
             tables.origin(self.code.offset(mark), Origin { inlined, inst, position, trap, built });
         }
@@ -386,6 +401,7 @@ impl<P: Encode> Emitter<'_, P> {
             lean_frame: self.whole_frame.lean().describe(self.code.offset(lean)),
             has_references: self.lowered.has_references(),
             tables: tables.finish(),
+            inlined_calls: inlined_calls.into(),
         };
         Code {
             name: self.input.name().into(),
@@ -398,6 +414,7 @@ impl<P: Encode> Emitter<'_, P> {
             assumed: self.selection.assumed.clone(),
             relocations,
             metadata,
+            unwind_program: self.unwind_program(),
         }
     }
 }

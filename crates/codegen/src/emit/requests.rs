@@ -49,6 +49,8 @@ impl<P: Encode> Emitter<'_, P> {
                 self.use_frame(built);
             }
             self.source = source;
+            // A poll returns to the stub for its invalidation in the middle of its request.
+            self.expect_frame(|it| it.frame, matches!(stub, Stub::Invalidated(_)));
             if let Stub::Invalidated(it) = stub {
                 self.stand_for_call(it);
             }

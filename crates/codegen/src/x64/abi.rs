@@ -38,6 +38,12 @@ pub(super) const REGISTERS: Registers = Registers {
     scratch: &[SCRATCH, XMM0 + 15],
     caught: [8, 9],
     tail_callee: 10,
+    dwarf_number: |index| match index {
+        ..8 => [0, 2, 1, 3, 7, 6, 4, 5][usize::from(index)],
+        8..XMM0 => index,
+        XMM0..32 => index + 1,
+        _ => 16,
+    },
     stack_step: 8,
 };
 

@@ -19,6 +19,7 @@ use crate::isa::Isa;
 use crate::isa::{Elf, ElfRelocation};
 
 pub(crate) static ISA: Isa = Isa {
+    elf_machine: 62,
     host_is_modern,
     link,
     #[cfg(feature = "disassemble")]
@@ -26,6 +27,7 @@ pub(crate) static ISA: Isa = Isa {
     #[cfg(feature = "object-file")]
     elf: Elf {
         architecture: object::Architecture::X86_64,
+        relative: object::elf::R_X86_64_PC32,
         // `ud2`.
         trap: &[0x0f, 0x0b],
         relocate,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Function, Origin};
+use super::{Function, Origin, SourcePosition};
 use crate::entity::{Block, Inst, Table, Value};
 
 /// A piece of a function's name text. The empty one means no name.
@@ -18,6 +18,8 @@ pub(crate) struct Annotations {
     values: Table<Value, Name>,
     blocks: Table<Block, Name>,
     pub(super) origins: Table<Inst, Option<Origin>>,
+    /// Each call that was inlined, with its position.
+    pub(super) inlined_calls: Vec<(Origin, Option<SourcePosition>)>,
     pub(crate) header_span: Option<Range<usize>>,
     pub(crate) inst_spans: Table<Inst, Option<Range<usize>>>,
     pub(crate) block_spans: Table<Block, Option<Range<usize>>>,

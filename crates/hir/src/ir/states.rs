@@ -13,7 +13,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{Access, Definition, Function, Op};
+use super::{Access, Definition, Function, Op, SourcePosition};
 use crate::entity::{FuncId, Inst, Table, Value, VirtualRef};
 use crate::types::Type;
 
@@ -25,11 +25,13 @@ pub struct Origin {
     pub function: FuncId,
     /// The instruction of that function, unless the text form or a builder named just the function.
     pub inst: Option<Inst>,
+    /// Which of the function's inlined calls brought it in, if an inliner has said.
+    call: Option<u32>,
 }
 
 impl From<FuncId> for Origin {
     fn from(function: FuncId) -> Self {
-        Self { function, inst: None }
+        Self { function, inst: None, call: None }
     }
 }
 
@@ -44,7 +46,7 @@ impl Function {
     #[inline]
     pub fn origin(&self, inst: Inst) -> Origin {
         let given = self.annotations.origins.get(inst).copied().flatten();
-        given.unwrap_or(Origin { function: self.id, inst: Some(inst) })
+        given.unwrap_or(Origin { function: self.id, inst: Some(inst), call: None })
     }
 
     /// Says where the instruction came from. A pass that copies one copies this too.
@@ -53,6 +55,34 @@ impl Function {
             self.forget();
             *self.annotations.origins.grow_to(inst, None) = Some(origin);
         }
+    }
+
+    /// Notes that `callee` is inlined at `call`. The result turns the origin that an instruction has in
+    /// `callee` into the one to give its copy.
+    pub fn note_inlined(&mut self, call: Inst, callee: &Self) -> impl Fn(Origin) -> Origin + use<> {
+        let own = (self.origin(call), self.position(call));
+        let calls = &mut self.annotations.inlined_calls;
+        let index = calls.len() as u32;
+        let import = move |origin: Origin| Origin {
+            call: Some(origin.call.map_or(index, |inner| index + 1 + inner)),
+            ..origin
+        };
+        calls.push(own);
+        calls.extend(callee.annotations.inlined_calls.iter().map(|it| (import(it.0), it.1)));
+        import
+    }
+
+    /// The inlined calls that lead to an instruction of this origin, innermost first, each with its
+    /// source position. The text form does not keep them.
+    pub fn inlined_calls(
+        &self,
+        origin: Origin,
+    ) -> impl Iterator<Item = (Origin, Option<SourcePosition>)> {
+        // The count ends even the chain of an origin that was copied from another function.
+        let outer =
+            |origin: Origin| self.annotations.inlined_calls.get(origin.call? as usize).copied();
+        std::iter::successors(outer(origin), move |call| outer(call.0))
+            .take(self.annotations.inlined_calls.len())
     }
 
     /// Lets an [`Op::VirtualNew`] name this kind or class, and where each of its fields is stored.

@@ -32,6 +32,7 @@ use phinch_hir::{Environment, FuncId, Signature, Stop};
 use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -63,6 +64,11 @@ pub struct Program {
 // SAFETY: a state belongs to no thread. A program can move only while nothing borrows it, so while it
 // has no call, and a coroutine's never moves by itself.
 unsafe impl Send for Program {}
+
+// A panic leaves a program fit for more calls, and an interrupter touches one atomic byte.
+impl UnwindSafe for Program {}
+impl UnwindSafe for Interrupter {}
+impl RefUnwindSafe for Interrupter {}
 
 impl Program {
     /// A program with no functions, for code that is not [shared](crate::Options::shared).
@@ -188,8 +194,8 @@ impl Program {
     /// signature is `nocollect` that costs one jump more than a direct call.
     ///
     /// # Safety
-    /// - `address` is an `extern "C"` function of that signature, which outlives the program, does
-    ///   not unwind, and is sound for whatever arguments it will get. Two results are a struct
+    /// - `address` is an `extern "C"` function of that signature, which outlives the program,
+    ///   unwinds only into code with [unwind tables](crate::Options::unwind_tables), and is sound for whatever arguments it will get. Two results are a struct
     ///   that has each in a word of its own.
     /// - If it is `nocollect`, the program is not used in any way while it runs.
     /// - If it calls an [`address`](Self::address), its frame can be dropped unfinished by a trap.

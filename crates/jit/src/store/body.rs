@@ -1,7 +1,8 @@
 //! What is kept of a function's code once its bytes are in executable memory.
 
+use super::debugger::Registration;
 use phinch_codegen::Code;
-use phinch_codegen::loader::{Metadata, Relocation, Symbol};
+use phinch_codegen::loader::{DebugImage, Metadata, Relocation, Symbol};
 use phinch_hir::FuncId;
 use std::sync::atomic::AtomicBool;
 
@@ -14,7 +15,7 @@ pub(crate) struct Body {
     pub(super) is_invalid: AtomicBool,
 }
 
-/// What a body has to do with other functions.
+/// What a body has to do with other functions, and with the process.
 #[derive(Debug)]
 pub(crate) struct Ties {
     calls: Box<[Relocation]>,
@@ -22,6 +23,7 @@ pub(crate) struct Ties {
     is_sorted: bool,
     /// The functions whose signatures it assumes, its own among them.
     pub(crate) assumed: Box<[FuncId]>,
+    _unwind_table: Option<Box<Registration>>,
 }
 
 impl Body {
@@ -32,10 +34,12 @@ impl Body {
 }
 
 impl Ties {
-    pub(crate) fn new(code: &Code) -> Self {
+    pub(crate) fn new(code: &Code, address: usize) -> Self {
         let calls = code.relocations().iter().copied().filter(|it| callee_of(it).is_some());
         let assumed = code.assumptions().functions().into();
-        Self { calls: calls.collect(), is_sorted: false, assumed }
+        let _unwind_table =
+            DebugImage::new(code, address as u64).map(|it| Registration::new(it).into());
+        Self { calls: calls.collect(), is_sorted: false, assumed, _unwind_table }
     }
 
     /// The function of each call that it makes.

@@ -5,6 +5,7 @@
 
 mod body;
 mod census;
+mod debugger;
 mod invalidation;
 pub(crate) mod mapping;
 mod perf_map;

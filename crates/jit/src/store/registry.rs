@@ -216,7 +216,7 @@ impl Registry {
         let stale_calls = self.calls_to(&replaced);
         let mut callers = Vec::new();
         for (code, room) in batch.into_iter().zip(&rooms) {
-            let ties = Ties::new(&code);
+            let ties = Ties::new(&code, self.mapping.address(room.start));
             callers.extend(ties.callees().map(|callee| (callee, room.start as u32)));
             ties.assumed.iter().for_each(|it| self.functions[it.index()].dependents += 1);
             self.bodies.insert(room.start, (Body::new(room.start, code).into(), ties));

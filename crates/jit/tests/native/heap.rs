@@ -24,6 +24,7 @@ pub(crate) struct Setting {
     pub(crate) fewest_registers: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
+    /// Shared code, which also has unwind tables and has been saved as bytes.
     pub(crate) shared: bool,
     /// How the kind `Small` is tagged, if it is.
     pub(crate) tag: Option<Tag>,
@@ -46,7 +47,11 @@ impl Setting {
     pub(crate) fn options(self) -> Options {
         let limit = if self.fewest_registers { 0 } else { usize::MAX };
         let options = Options::new().register_limit(limit).portable(self.portable);
-        options.frame_pointers(self.frame_pointers).shared(self.shared).check_code(!self.shared)
+        options
+            .frame_pointers(self.frame_pointers)
+            .shared(self.shared)
+            .unwind_tables(self.shared)
+            .check_code(true)
     }
 }
 
@@ -129,6 +134,9 @@ impl Heap {
     pub(crate) fn compile(&mut self, module: &mut Module, setting: Setting) -> Program {
         let options = self.options(module, setting);
         self.code = compile_module(module, &options).unwrap();
+        if setting.shared {
+            self.code.iter_mut().for_each(|it| *it = Code::from_bytes(&it.to_bytes()).unwrap());
+        }
         let shared = setting.shared.then(|| SharedCode::new().unwrap().attach());
         let program = shared.unwrap_or_else(|| Program::new().unwrap());
         self.install(&program, self.code.clone());

@@ -167,6 +167,7 @@ impl<'a> Expansion<'a> {
             originals.iter().map(copy).collect()
         };
         let results = func.results(after.call).to_vec();
+        let import_origin = func.note_inlined(after.call, callee);
         for &original in callee.blocks() {
             let block = blocks[original.index()];
             for inst in callee.insts(original) {
@@ -181,7 +182,7 @@ impl<'a> Expansion<'a> {
                     let results = import(func, callee.results(inst));
                     func.append(block, op, &operands, &results)
                 };
-                func.set_origin(copied, callee.origin(inst));
+                func.set_origin(copied, import_origin(callee.origin(inst)));
                 if let Some(position) = callee.position(inst) {
                     func.set_position(copied, position);
                 }

@@ -164,15 +164,16 @@ impl Encode for Aarch64 {
 
     fn save(it: &mut Emitter<'_>, run: u64, chains: bool) {
         let is_float = run >> D0 != 0;
-        let mut registers =
-            it.input.setting.convention.in_saving_order(run).map(|index| index % D0);
+        let mut registers = it.input.setting.convention.in_saving_order(run);
         while let Some(high) = registers.next() {
             let Some(low) = registers.next() else {
                 let way = if is_float { Way::StoreFloat } else { Way::Store };
-                return it.code.transfer(way.of(Size::S64), high, Memory::before(SP, -16));
+                it.code.transfer(way.of(Size::S64), high % D0, Memory::before(SP, -16));
+                return it.pushed(16, &[high]);
             };
-            it.code.pair(Pair::Push, is_float, [low, high], SP, -2);
-            if chains && !is_float && low == FRAME_POINTER {
+            it.code.pair(Pair::Push, is_float, [low % D0, high % D0], SP, -2);
+            it.pushed(16, &[low, high]);
+            if chains && low == FRAME_POINTER {
                 it.code.add_constant(FRAME_POINTER, SP, 0);
             }
         }
@@ -180,19 +181,25 @@ impl Encode for Aarch64 {
 
     fn restore(it: &mut Emitter<'_>, run: u64) {
         let is_float = run >> D0 != 0;
-        let mut registers =
-            it.input.setting.convention.in_saving_order(run).rev().map(|index| index % D0);
+        let mut registers = it.input.setting.convention.in_saving_order(run).rev();
         if let Some(odd) = (run.count_ones() % 2 == 1).then(|| registers.next()).flatten() {
             let way = if is_float { Way::LoadFloat } else { Way::Load };
-            it.code.transfer(way.of(Size::S64), odd, Memory::after(SP, 16));
+            it.code.transfer(way.of(Size::S64), odd % D0, Memory::after(SP, 16));
+            it.popped(16, &[odd]);
         }
         while let Some((low, high)) = registers.next().zip(registers.next()) {
-            it.code.pair(Pair::Pop, is_float, [low, high], SP, 2);
+            it.code.pair(Pair::Pop, is_float, [low % D0, high % D0], SP, 2);
+            it.popped(16, &[low, high]);
         }
     }
 
+    /// Up to 16 MiB takes two additions, and the unwind table has a row after each.
     fn move_stack_pointer(it: &mut Emitter<'_>, by: i32) {
-        it.code.add_constant(SP, SP, by);
+        let low = if by.unsigned_abs() < 1 << 24 { by % (1 << 12) } else { 0 };
+        for part in [by - low, low].into_iter().filter(|&part| part != 0) {
+            it.code.add_constant(SP, SP, part);
+            it.stack_moved(part);
+        }
     }
 
     fn move_return_address(it: &mut Emitter<'_>, by: i32) {

@@ -16,6 +16,7 @@ use crate::instruction::{NewObject, Size};
 use crate::limits;
 use crate::state::StateField;
 use crate::type_test::Check;
+use crate::unwind::RETURN_ADDRESS;
 use conditions::Condition;
 use integers::Undo;
 use phinch_hir::{CheckedOp, FuncId};
@@ -162,6 +163,7 @@ impl Encode for X64 {
                 continue;
             }
             it.code.push(register);
+            it.pushed(8, &[register]);
             if register == RBP && chains {
                 it.code.copy(RBP, RSP);
             }
@@ -176,6 +178,7 @@ impl Encode for X64 {
                 offset += 16;
             } else {
                 it.code.pop(register);
+                it.popped(8, &[register]);
             }
         }
         if offset > 0 {
@@ -186,12 +189,15 @@ impl Encode for X64 {
     fn move_stack_pointer(it: &mut Emitter<'_>, by: i32) {
         let way = if by < 0 { Alu::Sub } else { Alu::Add };
         it.code.alu_immediate(way, Size::S64, Integer::Gpr(RSP), by.abs());
+        it.stack_moved(by);
     }
 
     fn move_return_address(it: &mut Emitter<'_>, by: i32) {
         it.code.pop(SCRATCH);
+        it.popped_return_address(SCRATCH);
         Self::move_stack_pointer(it, by);
         it.code.push(SCRATCH);
+        it.pushed(8, &[RETURN_ADDRESS]);
     }
 
     fn return_to_caller(it: &mut Emitter<'_>) {

@@ -108,7 +108,8 @@ fn a_backtrace_names_each_function_and_position() {
     let source = "extern @look()\nextern @call_back()
         func @main() {\nentry:\ncall @call_back() at 1\nreturn\n}
         func @outer() {\nentry:\ncall inline @inner() at 2\nreturn\n}
-        func @inner() {\nentry:\ncall @last() at 3\nreturn\n}
+        func @inner() {\nentry:\ncall inline @innermost() at 3\nreturn\n}
+        func @innermost() {\nentry:\ncall @last() at 5\nreturn\n}
         func @last() {\nentry:\ncall @look() at 4\nreturn\n}";
     for (module, program) in both(source) {
         let mut looks = Looks(Vec::new());
@@ -117,8 +118,9 @@ fn a_backtrace_names_each_function_and_position() {
             |it: &StackFrame| (module.function_name(it.function), it.position, it.is_inlined);
         let expected = [
             ("last", Some(4), false),
+            ("innermost", Some(5), true),
             ("inner", Some(3), true),
-            ("outer", None, false),
+            ("outer", Some(2), false),
             ("main", Some(1), false),
         ];
         assert_eq!(looks.0.iter().map(show).collect::<Vec<_>>(), expected);
