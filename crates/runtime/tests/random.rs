@@ -1,6 +1,7 @@
 //! Random programs give the interpreter's results on the real heap, however much of them is compiled.
 //! Their bytes are checked too, for this machine and for those on which they cannot run here.
-//! Under an emulator that is left to the host. `PHINCH_SMALL=1` makes the programs smaller.
+//! Under an emulator that is left to the host. `PHINCH_SMALL=1` makes the programs smaller, and runs
+//! each twice rather than four times: one of the two under stress, and one with three registers.
 
 use phinch_hir::{Context, TrapCode};
 use phinch_jit::{Options, Target, compile_module};
@@ -30,7 +31,9 @@ fn random_programs_agree_with_the_sandbox() {
         // The first compilation leaves the module optimised. One program in eight never is.
         let mut optimizes = seed % 8 != 7;
         // The small heap collects in the middle of a buffer's life, which stress never does.
-        for (stress, registers) in [(false, 3), (true, 3), (false, 16), (true, 16)] {
+        let pairs = [[(false, 3), (true, 16)], [(true, 3), (false, 16)]];
+        let pairs = if is_small { &pairs[(seed / 8 % 2) as usize..][..1] } else { &pairs };
+        for &(stress, registers) in pairs.as_flattened() {
             let heap_options = HeapOptions::new().stress(stress).initial_size(64);
             let heap = Heap::new(module.types(), &heap_options);
             let options = Options::new().object_model(heap.layout().clone());
