@@ -57,6 +57,9 @@ mod manual {
     #[cfg(feature = "jit")]
     #[doc = include_str!("../docs/native.md")]
     struct Native;
+    #[cfg(feature = "jit")]
+    #[doc = include_str!("../docs/recipes.md")]
+    struct Recipes;
     #[cfg(feature = "codegen")]
     #[doc = include_str!("../docs/targets.md")]
     struct Targets;
