@@ -5,7 +5,6 @@ use crate::content::Content;
 use crate::flow::Node;
 use crate::input::{Input, growth};
 use alloc::vec::Vec;
-use core::ops::Range;
 use phinch_lir::{Instruction, Kind, Value};
 
 /// A use, a map entry or an entry's base: an index into the function's operands, which are followed
@@ -39,7 +38,7 @@ impl Reader {
     }
 
     /// The value that it wants.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(self, input: Input<'_>) -> Value {
         let Input { function, allocation } = input;
         match self.read(input) {
@@ -81,7 +80,7 @@ impl Doubts {
     }
 
     #[inline(always)]
-    pub(crate) fn make_room(&mut self, reads: usize) {
+    fn make_room(&mut self, reads: usize) {
         if self.room.len() < self.count + reads {
             self.grow(reads);
         }
@@ -99,12 +98,6 @@ impl Doubts {
         self.make_room(1);
         self.room[self.count] = doubt;
         self.count += usize::from(is_in_doubt);
-    }
-
-    /// Takes back those about these operands, which were the last to be read.
-    pub(crate) fn take_back(&mut self, operands: Range<usize>) {
-        let doubts = self.room[..self.count].iter().rev();
-        self.count -= doubts.take_while(|it| operands.contains(&(it.reader.0 as usize))).count();
     }
 
     /// Starts on a map. An entry that is shared does not tell by itself which safepoint reads it.

@@ -11,8 +11,6 @@ use phinch_lir::{Location, Machine, Register, RegisterSet};
 pub(crate) const ROW: usize = 16;
 const ROWS: usize = Register::COUNT / ROW;
 type Row = [Content; ROW];
-/// The index of a register that no machine has and nothing reads.
-pub(crate) const SPARE: usize = Register::COUNT;
 
 /// Where a [merge](Content::merge) is made.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +22,7 @@ struct Merge {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Registers {
-    now: [Row; ROWS + 1],
+    now: [Row; ROWS],
     /// The first is always row 0, which is often all.
     rows: Vec<u8>,
     /// By place in `rows`, and then by node: the state in which the node ends.
@@ -78,12 +76,6 @@ impl Registers {
             self.clobber(machine.overlaps(register));
         }
         self.set(register, content);
-    }
-
-    /// By [`Register::index`], and then [`SPARE`].
-    #[inline(always)]
-    pub(crate) fn all(&mut self) -> &mut [Content] {
-        self.now.as_flattened_mut()
     }
 
     #[inline]

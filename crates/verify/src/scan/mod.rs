@@ -5,10 +5,10 @@
 //! the end of each node; the timeline of the slots; and as *doubts*, the reads that did not plainly
 //! find their value.
 
+mod classes;
 mod maps;
 mod moves;
 mod operands;
-mod outline;
 mod plain;
 
 pub(crate) use operands::{slot_written, step};
@@ -24,12 +24,9 @@ use crate::repeats::Repeats;
 use crate::slots::Slots;
 use crate::timeline::Timeline;
 use alloc::vec::Vec;
+use classes::Classes;
 use core::ops::Range;
-use outline::Outline;
 use phinch_lir::{Block, Class, Instruction, Location, Register, RegisterSet, Slot, Value};
-
-/// In place of the class of a register that is reserved, or that overlaps another.
-const UNUSUAL: u8 = u8::MAX;
 
 /// A reference that its safepoint's map must list outside `location`, and does not by that name.
 #[derive(Clone, Debug)]
@@ -49,7 +46,7 @@ pub(crate) struct Scan {
     pub(crate) timeline: Timeline,
     pub(crate) doubts: Doubts,
     pub(crate) repeats: Repeats,
-    outline: Outline,
+    classes: Classes,
     tied_references: Vec<TiedReference>,
     /// What the maps of `tied_references` list.
     roots: Vec<(Location, Content)>,
@@ -72,16 +69,8 @@ impl Scan {
         self.tied_references.clear();
         self.roots.clear();
         self.repeats.reset();
-        self.outline.draw(input.function);
-        let mut classes = [UNUSUAL; Register::COUNT];
-        for class in machine.classes() {
-            let registers = machine.preference(class).iter();
-            let registers =
-                registers.filter(|&&it| !machine.has_overlaps() || machine.overlaps(it).is_empty());
-            registers.for_each(|it| classes[it.index()] = class.index() as u8);
-        }
+        self.classes.reset(machine);
         let mut scanner = Scanner {
-            classes,
             input,
             flow,
             scan: self,
@@ -91,10 +80,7 @@ impl Scan {
             node: Node::START,
             block: input.function.entry(),
             end: usize::MAX,
-            first_operand: 0,
             moved: 0,
-            next_call: 0,
-            called: 0,
             next_move: 0,
             next_entry: 0,
             shared_entries: 0,
@@ -126,21 +112,14 @@ struct Scanner<'a> {
     scan: &'a mut Scan,
     known: RegisterSet,
     allocatable: RegisterSet,
-    /// By register: the index of its class if the short ways may take it, and otherwise `UNUSUAL`.
-    classes: [u8; Register::COUNT],
     has_scratch: bool,
     node: Node,
     /// The block met last, and the instruction after it.
     block: Block,
     end: usize,
-    /// Of the next instruction.
-    first_operand: usize,
     /// The next move, and the instruction that it comes before.
     next_move: usize,
     moved: usize,
-    /// The place of the next instruction with effects in the outline, and that instruction.
-    next_call: usize,
-    called: usize,
     next_entry: usize,
     /// How many entries have been read for a safepoint that is not theirs.
     shared_entries: usize,
@@ -177,51 +156,34 @@ impl Scanner<'_> {
             self.seek(Instruction::new(next));
         }
         (self.block, self.end) = (block, end);
-        loop {
-            let stop = end.min(self.moved).min(self.called);
-            if stop > next {
-                let last = Instruction::new(stop - 1);
-                let operands = self.first_operand..function.operand_range(last).end;
-                self.first_operand = operands.end;
-                self.run(next..stop, operands)?;
-                next = stop;
+        while next < end {
+            if next == self.moved {
+                self.inline_moves(Instruction::new(next))?;
             }
-            if stop == end {
-                return Ok(());
-            }
-            let instruction = Instruction::new(stop);
-            if stop == self.moved {
-                self.inline_moves(instruction)?;
-            }
-            if stop == self.called {
-                self.call(instruction).map_err(|it| Error::at(self.input, instruction, it))?;
-                self.next_call += 1;
-                self.called = self.scan.outline.effects[self.next_call] as usize;
-                self.first_operand = function.operand_range(instruction).end;
+            let stop = end.min(self.moved);
+            next = self.plain_run(next..stop);
+            if next < stop {
+                let at = Instruction::new(next);
+                self.instruction(at).map_err(|cause| Error::at(self.input, at, cause))?;
                 next += 1;
             }
         }
+        Ok(())
     }
 
     /// Finds the places in the sorted lists for a block that does not follow the last one.
     #[inline(never)]
     fn seek(&mut self, first: Instruction) {
-        let (Input { function, allocation }, calls) = (self.input, &self.scan.outline.effects);
-        self.first_operand = function.operand_range(first).start;
+        let allocation = self.input.allocation;
         self.next_move = allocation.moves.partition_point(|it| it.before < first);
         self.moved =
             allocation.moves.get(self.next_move).map_or(usize::MAX, |it| it.before.index());
-        self.next_call = calls.partition_point(|&it| (it as usize) < first.index());
-        self.called = calls[self.next_call] as usize;
         self.next_entry = allocation.map_entries.partition_point(|it| it.at < first);
     }
 
-    /// Plain instructions never name a scratch register, so once does for a run of them.
-    #[inline(always)]
+    #[inline(never)]
     fn lose_scratch(&mut self) {
-        if self.has_scratch {
-            self.scan.registers.clobber(self.input.function.machine().scratch());
-        }
+        self.scan.registers.clobber(self.input.function.machine().scratch());
     }
 
     /// What a valid location holds now, for a reader that takes it as `class`.

@@ -1,6 +1,6 @@
 //! Checks and runs moves.
 
-use super::{Scan, Scanner, UNUSUAL};
+use super::{Scan, Scanner};
 use crate::cause::{Cause, MoveFault, MoveIndex};
 use crate::content::Content;
 use crate::error::Error;
@@ -76,12 +76,12 @@ impl Scanner<'_> {
     /// The short way, for a move, load or store of a usual register. False if it has done nothing.
     #[inline(always)]
     fn plain_move(&mut self, &Move { to, from, .. }: &Move) -> bool {
-        let class = |register: Register| self.classes[register.index()];
+        let classes = &self.scan.classes;
         match (to.as_register(), from.as_register()) {
-            (Some(to), Some(from)) if class(to) == class(from) && class(to) != UNUSUAL => {
+            (Some(to), Some(from)) if classes.are_alike(to, from) => {
                 self.scan.registers.set(to, self.scan.registers.get(from));
             }
-            (Some(to), None) if class(to) != UNUSUAL => {
+            (Some(to), None) if classes.is_usual(to) => {
                 let content = match from.as_slot() {
                     Some(slot) => self.load(slot, to.class()),
                     None => match self.constant(from) {
@@ -93,7 +93,7 @@ impl Scanner<'_> {
                 };
                 self.scan.registers.set(to, content);
             }
-            (None, Some(from)) if class(from) != UNUSUAL => {
+            (None, Some(from)) if classes.is_usual(from) => {
                 let Some(slot) = to.as_slot() else { return false };
                 let slot = self.scan.slots.index(self.input, slot);
                 if !self.may_store(slot, from.class()) {

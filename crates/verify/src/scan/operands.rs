@@ -17,7 +17,7 @@ pub(crate) fn slot_written(operand: Operand, location: Location) -> Option<Slot>
 
 impl Scanner<'_> {
     #[inline(never)]
-    pub(super) fn instruction(&mut self, instruction: Instruction) -> Result<(), Cause> {
+    pub(super) fn instruction_in_full(&mut self, instruction: Instruction) -> Result<(), Cause> {
         let has_early_defs_or_late_uses = self.check_operands(instruction)?;
         if has_early_defs_or_late_uses {
             self.write_defs(instruction, false);
@@ -35,7 +35,9 @@ impl Scanner<'_> {
     #[inline(never)]
     pub(super) fn effects(&mut self, instruction: Instruction) -> Result<(), Cause> {
         let function = self.input.function;
-        self.lose_scratch();
+        if self.has_scratch {
+            self.lose_scratch();
+        }
         if function.has_effects(instruction) {
             self.scan.registers.clobber(function.clobbers(instruction));
         }

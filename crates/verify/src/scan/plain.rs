@@ -1,139 +1,138 @@
-//! The short way through *plain* instructions: early uses and at most one late def, all in
-//! allocatable registers. It accepts nothing that `operands` would refuse, and leaves the rest to it.
+//! The short way through *plain* instructions: early uses and at most one late def, all in usual
+//! registers. It accepts nothing that `operands` would refuse, and leaves the rest to it.
 //!
-//! Nothing could predict how many operands an instruction has, or which is its def. So one loop
-//! runs over the operands of many instructions, and branches on neither.
+//! ```text
+//! add def v2:int reuse(1) = r0, use v0 reg = r0, use v1 reg = r1
+//! ```
+//!
+//! The def may come before the uses, as here, so it is only noted, and written once they are read.
 
-use super::Scanner;
+use super::{Scan, Scanner};
 use crate::cause::Cause;
 use crate::content::Content;
 use crate::doubts::{Doubt, Reader};
-use crate::error::Error;
 use crate::input::Input;
-use crate::registers::SPARE;
-use core::hint::{cold_path, select_unpredictable};
 use core::ops::Range;
-use phinch_lir::{Constraint, Instruction, Location, Operand, Register};
+use phinch_lir::{Constraint, Function, Instruction, Location, Register};
 
-/// A def that is yet to be written: its register's index, or [`SPARE`] if there is none.
-type Pending = (usize, Content);
+/// A def that is yet to be written.
+type Def = Option<(Register, Content)>;
 
 impl Scanner<'_> {
-    /// Runs instructions that have these operands, and no effects or moves between them.
+    /// Runs instructions for as long as they are plain and have no effects. Gives the next one.
     #[inline(always)]
-    pub(super) fn run(&mut self, run: Range<usize>, operands: Range<usize>) -> Result<(), Error> {
-        match self.plain(operands.clone()) {
-            Ok((register, result)) => self.scan.registers.all()[register] = result,
-            Err(unusual) => return self.resume(run, unusual..operands.end),
+    pub(super) fn plain_run(&mut self, instructions: Range<usize>) -> usize {
+        let (Input { function, allocation }, first) = (self.input, instructions.start);
+        let next = self.scan.plain_run(function, &allocation.locations, instructions);
+        // Plain instructions never name a scratch register, so once does for a run of them.
+        if self.has_scratch && next > first {
+            self.lose_scratch();
         }
-        self.lose_scratch();
-        Ok(())
+        next
     }
 
-    /// Goes on with a run whose instruction with the first of these `operands` is not plain.
+    /// Runs any instruction, the short way if its operands are plain.
     #[inline(never)]
-    fn resume(&mut self, run: Range<usize>, mut operands: Range<usize>) -> Result<(), Error> {
-        let input = self.input;
-        for instruction in run.map(Instruction::new) {
-            let end = input.function.operand_range(instruction).end;
-            if end <= operands.start {
-                self.lose_scratch();
-                continue;
-            }
-            self.instruction(instruction).map_err(|it| Error::at(input, instruction, it))?;
-            operands.start = match self.plain(end..operands.end) {
-                Ok((register, result)) => {
-                    self.scan.registers.all()[register] = result;
-                    operands.end
-                }
-                Err(unusual) => unusual,
-            };
-        }
-        Ok(())
-    }
-
-    /// Runs an instruction that has effects.
-    #[inline(never)]
-    pub(super) fn call(&mut self, instruction: Instruction) -> Result<(), Cause> {
-        let (function, doubts) = (self.input.function, self.scan.doubts.count);
-        let Ok((register, result)) = self.plain(function.operand_range(instruction)) else {
-            return self.instruction(instruction);
-        };
-        let is_clobbered = u8::try_from(register)
-            .is_ok_and(|it| function.clobbers(instruction).contains(Register::from_index(it)));
-        let is_loose =
-            |it: &Operand| it.is_def() & !matches!(it.constraint(), Constraint::Fixed(_));
-        if is_clobbered && function.operands(instruction).iter().any(is_loose) {
-            self.scan.doubts.count = doubts;
-            return self.instruction(instruction);
-        }
-        self.effects(instruction)?;
-        self.scan.registers.all()[register] = result;
-        Ok(())
-    }
-
-    /// Runs whole instructions but for the last def. It stops before one that is not plain, and
-    /// then gives that one's first operand.
-    #[inline(always)]
-    fn plain(&mut self, range: Range<usize>) -> Result<Pending, usize> {
+    pub(super) fn instruction(&mut self, at: Instruction) -> Result<(), Cause> {
         let Input { function, allocation } = self.input;
-        let (mut defined, mut result) = (SPARE, Content::NOTHING);
-        if range.is_empty() {
-            return Ok((defined, result));
+        let (operands, mut doubts) = (function.operand_range(at), self.scan.doubts.count);
+        let has_loose_def = || {
+            let mut defs = function.operands(at).iter().filter(|it| it.is_def());
+            defs.next().is_some_and(|it| !matches!(it.constraint(), Constraint::Fixed(_)))
+        };
+        let is_lost = |(register, _)| function.clobbers(at).contains(register) && has_loose_def();
+        let def = self.scan.read_plainly(function, &allocation.locations, operands, &mut doubts);
+        let Some(def) = def.filter(|def| !def.is_some_and(is_lost)) else {
+            return self.instruction_in_full(at);
+        };
+        self.scan.doubts.count = doubts;
+        self.effects(at)?;
+        if let Some((register, result)) = def {
+            self.scan.registers.set(register, result);
         }
-        let operands = &function.all_operands()[..range.end];
-        let locations = &allocation.locations[..range.end];
-        let is_first = &self.scan.outline.is_first[..range.end];
-        let now = self.scan.registers.all();
-        let doubts = &mut self.scan.doubts;
-        doubts.make_room(range.len());
-        let (room, mut count) = (&mut doubts.room[..], doubts.count);
-        let mut first = range.start;
-        let classes = &self.classes;
-        for index in range {
-            // A def may come before its instruction's uses, so it waits for the next instruction.
-            let opens = is_first[index];
-            let written = select_unpredictable(opens, defined, SPARE);
-            defined = select_unpredictable(opens, SPARE, defined);
-            first = select_unpredictable(opens, index, first);
-            now[written] = result;
-            let (operand, location) = (operands[index], locations[index]);
-            let constraint = operand.constraint();
-            // These agree for an early use, and for a late def that is its instruction's first.
-            let timing = usize::from(operand.is_def()) + 2 * usize::from(operand.is_late());
-            let wanted_timing = select_unpredictable(operand.is_def(), defined / SPARE * 3, 0);
-            if timing == wanted_timing
-                && let Some(register) = location.as_register()
-                && let Some(value) = operand.value()
-                && classes[register.index()] == function.class(value).index() as u8
-                && (matches!(constraint, Constraint::Register)
-                    || allows(constraint, location, &allocation.locations, first))
-            {
-                let wanted = Content::value(value);
-                let content = select_unpredictable(operand.is_def(), wanted, now[register.index()]);
-                defined = select_unpredictable(operand.is_def(), register.index(), defined);
-                result = select_unpredictable(operand.is_def(), wanted, result);
-                room[count] = Doubt { content, reader: Reader::operand(index) };
-                count += usize::from(content != wanted);
-            } else {
-                cold_path();
-                doubts.count = count;
-                doubts.take_back(first..index);
-                return Err(first);
-            }
-        }
-        doubts.count = count;
-        Ok((defined, result))
+        Ok(())
     }
 }
 
-/// Whether an allocatable register of the right class meets a constraint of the instruction whose
-/// operands start at `first`.
+impl Scan {
+    #[inline(always)]
+    fn plain_run(
+        &mut self,
+        function: &Function,
+        locations: &[Location],
+        instructions: Range<usize>,
+    ) -> usize {
+        let (mut next, mut doubts) = (instructions.start as u32, self.doubts.count);
+        while (next as usize) < instructions.end {
+            let at = Instruction::new(next as usize);
+            let operands = function.operand_range(at);
+            if function.has_effects(at) {
+                break;
+            }
+            if !operands.is_empty() {
+                let Some(def) = self.read_plainly(function, locations, operands, &mut doubts)
+                else {
+                    break;
+                };
+                if let Some((register, result)) = def {
+                    self.registers.set(register, result);
+                }
+            }
+            next += 1;
+        }
+        self.doubts.count = doubts;
+        next as usize
+    }
+
+    /// Checks one instruction's operands, reads its uses and adds to the count of `doubts`. If the
+    /// instruction is not plain, or the doubts need more room, it changes nothing.
+    #[inline(always)]
+    fn read_plainly(
+        &mut self,
+        function: &Function,
+        locations: &[Location],
+        range: Range<usize>,
+        doubts: &mut usize,
+    ) -> Option<Def> {
+        let (operands, locations) =
+            (&function.all_operands()[..range.end], &locations[..range.end]);
+        let (mut def, mut count) = (None, *doubts);
+        for index in range.clone() {
+            let (operand, location) = (operands[index], locations[index]);
+            let (register, constraint) = (location.as_register()?, operand.constraint());
+            if !(matches!(constraint, Constraint::Register)
+                || allows(constraint, location, &locations[range.start..]))
+            {
+                return None;
+            }
+            let value = operand.value()?;
+            if !self.classes.is(register, function.class(value)) {
+                return None;
+            }
+            if operand.is_use() & !operand.is_late() {
+                // Nothing could predict a doubt, so each read is written down and only some count.
+                let content = self.registers.get(register);
+                *self.doubts.room.get_mut(count)? =
+                    Doubt { content, reader: Reader::operand(index) };
+                count += usize::from(content != Content::value(value));
+            } else if operand.is_def() && operand.is_late() && def.is_none() {
+                def = Some((register, Content::value(value)));
+            } else {
+                return None;
+            }
+        }
+        *doubts = count;
+        Some(def)
+    }
+}
+
+/// Whether a usual register of the right class meets a constraint of the instruction with these
+/// `locations`.
 #[inline(always)]
-fn allows(constraint: Constraint, at: Location, locations: &[Location], first: usize) -> bool {
+fn allows(constraint: Constraint, at: Location, locations: &[Location]) -> bool {
     match constraint {
         Constraint::Fixed(fixed) => at == fixed.into(),
-        Constraint::Tied(input) => at == locations[first + usize::from(input)],
+        Constraint::Tied(input) => at == locations[usize::from(input)],
         _ => allows_any_register(constraint),
     }
 }
