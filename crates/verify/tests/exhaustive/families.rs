@@ -34,12 +34,21 @@ const FLOW: Family = Family {
     combines: false,
 };
 
-pub(crate) const FAMILIES: [Family; 11] = [
+pub(crate) const FAMILIES: [Family; 12] = [
     Family { name: "loops", quick: size(2, 1, 2), full: size(2, 1, 4), ..FLOW },
     Family {
         name: "joins",
         quick: size(3, 1, 1),
         full: size(3, 1, 3),
+        locations: "r0",
+        pieces: "use any, def any",
+        ..FLOW
+    },
+    Family {
+        name: "spills",
+        quick: size(2, 1, 3),
+        full: size(3, 1, 3),
+        locations: "s0",
         pieces: "use any, def any",
         ..FLOW
     },
@@ -76,8 +85,8 @@ pub(crate) const FAMILIES: [Family; 11] = [
     },
     Family {
         name: "slots",
-        quick: size(1, 0, 3),
-        full: size(1, 0, 4),
+        quick: size(1, 0, 2),
+        full: size(1, 0, 3),
         machine: "class int 8: r0\nclass wide 16: w0",
         declarations: "slot s0: 8 at 0\nslot s1: 8 at 8\nslot s2: 16 at 0",
         kinds: "int wide",

@@ -15,7 +15,7 @@ const FAULTS: &[(&str, &str, &str, &str)] = &[
     ("calls", "content.rs", "Self(self.0 | other.0)", "Self(self.0 & other.0)"),
     ("graphs", "flow/tree.rs", "branch.horizon < after", "branch.horizon <= after"),
     ("graphs", "flow/tree.rs", "it.loop_start <= above", "true"),
-    ("graphs", "flow/tree.rs", "number.wrapping_sub(it.number) < it.size", "number.wrapping_sub(it.number) <= it.size"),
+    ("joins", "flow/tree.rs", "number.wrapping_sub(it.number) < it.size", "number.wrapping_sub(it.number) <= it.size"),
     ("graphs", "flow/tree.rs", "(branch.parent == before) & is_clear", "is_clear"),
     // The proof.
     ("loops", "proof.rs", "home.node == claim.node", "false"),
