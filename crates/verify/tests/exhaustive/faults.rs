@@ -22,7 +22,7 @@ const FAULTS: &[(&str, &str, &str, &str)] = &[
     ("joins", "proof.rs", "!self.flow.tree.dominates(home, at)", "false"),
     ("joins", "proof.rs", "self.homes[value.index()].node > node", "false"),
     ("calls", "proof.rs", "inputs(arrival.from).stale_if(claim.content.is_stale())", "inputs(arrival.from)"),
-    ("loops", "proof.rs", "!self.input.function.is_collected(value)", "false"),
+    ("steps", "proof.rs", "!self.input.function.is_collected(value)", "false"),
     ("slots", "proof.rs", "load.is_of(self.input.function.class(value))", "true"),
     ("steps", "proof.rs", "*location != tied.location", "true"),
     // Slots and safepoints.
