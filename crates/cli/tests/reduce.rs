@@ -131,6 +131,16 @@ fn every_text_tried_is_as_well_formed_as_the_original() {
 }
 
 #[test]
+fn handlers_and_tail_calls_are_cut_down() {
+    let example = |name| fs::read_to_string(in_repository(name)).unwrap();
+    let test = "$PHINCH compile {} | grep -q 'if it throws'";
+    let out = reduce(&example("examples/exceptions.hir"), test);
+    assert!(out.contains("try_call") && !out.contains("sqrt"), "{out}");
+    let test = "$PHINCH ssa {} | grep -q tail_call_indirect";
+    assert!(!reduce(&example("examples/collatz.hir"), test).contains("checked_mul"));
+}
+
+#[test]
 fn groups_parallel_moves_and_shared_maps_are_cut_in_part() {
     let text = "\
 machine {
