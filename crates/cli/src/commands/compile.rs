@@ -61,6 +61,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let stage = arguments.emit.or(arguments.output.is_none().then_some(Stage::Asm));
     let shows_lir = matches!(stage, Some(Stage::Lir | Stage::Alloc));
     let options = arguments.code.for_module(&file.module).name_instructions(shows_lir);
+    // As a C compiler's objects have, so that exceptions and debuggers get through.
+    let options = options.unwind_tables(stage.is_none());
     let mut passes = String::new();
     file.prepare(&options, &mut stats, |pass, env, func| {
         if pass != "check" && arguments.print_after.iter().any(|it| it == pass || it == "all") {

@@ -99,9 +99,9 @@ pub(super) unsafe fn exits(activation: &Activation) -> impl Iterator<Item = Exit
     let linked = |exit: *mut ExitFrame| (!exit.is_null()).then_some(exit);
     // SAFETY: nothing changes the failure while the stack is walked.
     let is_failing = unsafe { (*activation.failure.as_ptr()).is_some() };
-    // SAFETY: a trampoline unlinks its frame before it returns, and an abandoned one goes with its
-    // activation.
     let frames = successors(linked(activation.last_exit.get()), move |&it| {
+        // SAFETY: a trampoline unlinks its frame before it returns, and an abandoned one goes with
+        // its activation.
         linked(unsafe { (*it).previous })
     });
     frames.map(move |frame| Exit { frame, is_failing })
