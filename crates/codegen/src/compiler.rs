@@ -1,9 +1,10 @@
 //! The driver: one function from checked HIR to [`Code`].
 
 use crate::backend::{self, Backend};
-use crate::code::Code;
+use crate::code::{Code, Needs};
 use crate::convention::{FLOAT, INTEGER};
 use crate::error::Error;
+use crate::expand;
 use crate::input::{Input, Setting};
 use crate::options::Options;
 use crate::survey::Survey;
@@ -122,6 +123,18 @@ impl Compiler {
 
     /// Checks a function in SSA form, lowers it, allocates and verifies its registers, and emits it.
     pub fn compile(&mut self, env: &Environment, func: &Function) -> Result<Code, Error> {
+        self.compile_observed(env, func, &mut |_, _| {})
+    }
+
+    /// As [`compile`](Self::compile), and shows `after` what the object model makes of the function,
+    /// if that is anything else.
+    #[doc(hidden)]
+    pub fn compile_observed(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        after: &mut dyn FnMut(&'static str, &Function),
+    ) -> Result<Code, Error> {
         let mut clock = Instant::now();
         if self.optimized.is_some_and(|seal| seal.holds(env, func)) {
             self.context.flow(func);
@@ -130,14 +143,43 @@ impl Compiler {
         }
         lap(&mut clock, &mut self.times.check);
 
-        self.survey.run(env, func, self.context.control_flow());
-        let mut simplified = None;
-        if self.survey.has_bottom {
-            let func = simplified.insert(func.clone());
-            self.context.simplify(env, func);
-            self.survey.run(env, func, self.context.control_flow());
+        let simplified = self.survey(env, func);
+        let func = simplified.as_ref().unwrap_or(func);
+        let model = &*self.options.model;
+        let Some(expanded) = expand::run(&mut self.context, env, func, &self.survey, model)? else {
+            return self.generate(env, func, clock);
+        };
+        let simplified = self.survey(env, &expanded.func);
+        let func = simplified.as_ref().unwrap_or(&expanded.func);
+        after("object_model", func);
+        let mut code = self.generate(env, func, clock);
+        if let Err(Error::Refused { inst: Some(inst), .. })
+        | Ok(Code { needs: Needs { runtime: Some((_, Some(inst))), .. }, .. }) = &mut code
+        {
+            *inst = expanded.written(*inst);
         }
-        let (func, flow) = (simplified.as_ref().unwrap_or(func), self.context.control_flow());
+        code
+    }
+
+    /// Surveys the function, or else the simplified copy that it returns.
+    fn survey(&mut self, env: &Environment, func: &Function) -> Option<Function> {
+        self.survey.run(env, func, self.context.control_flow());
+        self.survey.has_bottom.then(|| {
+            let mut func = func.clone();
+            self.context.simplify(env, &mut func);
+            self.survey.run(env, &func, self.context.control_flow());
+            func
+        })
+    }
+
+    /// Makes the code of the function last surveyed.
+    fn generate(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        mut clock: Instant,
+    ) -> Result<Code, Error> {
+        let flow = self.context.control_flow();
         let (survey, options, setting) = (&self.survey, &self.options, &self.setting);
         let input = Input { env, func, flow, survey, options, setting };
         self.backend.lower(input, &mut self.builder)?;

@@ -18,7 +18,7 @@
 //! | To | Use |
 //! |---|---|
 //! | turn functions into [`Code`], on any thread | [`compile_module`], [`Compiler`], [`Options`], [`Target`] |
-//! | say how objects are laid out | [`ObjectModel`] |
+//! | say how objects are laid out | [`ObjectModel`], [`WriteBarrier`] |
 //! | run the code on Linux | the package `phinch-jit` |
 //! | load it yourself | [`loader`] |
 
@@ -28,6 +28,7 @@ mod aarch64;
 #[cfg(feature = "check-code")]
 mod audit;
 mod backend;
+mod barrier;
 mod code;
 mod compiler;
 mod convention;
@@ -35,6 +36,7 @@ mod debug_image;
 mod emit;
 mod error;
 mod exit_steps;
+mod expand;
 mod frame;
 mod input;
 mod instruction;
@@ -61,6 +63,7 @@ mod x64;
 
 #[cfg(feature = "check-code")]
 pub use audit::{CodeFault, CodeFaultKind};
+pub use barrier::WriteBarrier;
 pub use code::Code;
 pub use compiler::{Compiler, PhaseTimes};
 pub use error::Error;

@@ -1,5 +1,6 @@
 //! How the embedder's objects are laid out.
 
+use crate::barrier::WriteBarrier;
 use phinch_hir::{Access, Class, Kind, ObjectId};
 use std::fmt;
 
@@ -50,6 +51,11 @@ pub trait ObjectModel: Send + Sync {
     /// header. Any other object comes from `Runtime::allocate`.
     fn header(&self, kind: Kind, class: Option<Class>, references: u64, bytes: u64) -> Option<u64> {
         None
+    }
+
+    /// What runs beside each store of a reference into an object, in order.
+    fn write_barriers(&self) -> &[WriteBarrier] {
+        &[]
     }
 }
 

@@ -58,7 +58,7 @@ pub use module::{compile, compile_trusted};
 pub use phinch_codegen::object_file;
 pub use phinch_codegen::{
     Code, Compiler, Error, InvalidTag, ObjectModel, Options, PhaseTimes, Tag, Target,
-    UnknownTarget, UnreadableCode, compile_module, limits,
+    UnknownTarget, UnreadableCode, WriteBarrier, compile_module, limits,
 };
 #[cfg(feature = "check-code")]
 pub use phinch_codegen::{CodeFault, CodeFaultKind};

@@ -7,7 +7,7 @@ use crate::renames::{self, Snapshot};
 use crate::source::{Excerpt, Source};
 use crate::{View, assembly, lir_stages};
 use phinch_hir::{Block, Context, Environment, FaultKind, Faults, Function, Inst, Op, Value};
-use phinch_jit::{Compiler, Error, Options, Trace};
+use phinch_jit::{Code, Compiler, Error, Options, Trace};
 use phinch_lir as lir;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
@@ -65,13 +65,15 @@ impl<'a> HirViewer<'a> {
         let mut drawing = Drawing { stages: vec![stage], ..Drawing::default() };
         let (mut compiler, mut prepared) = (Compiler::new(&self.options), func.clone());
         let mut last = None;
-        let outcome = compiler.prepare_observed(self.env, &mut prepared, &mut |pass, func| {
+        let add_pass = &mut |pass: &'static str, func: &Function| {
             self.add_pass(&mut drawing, &input, &mut last, pass, func);
-        });
-        match outcome {
+        };
+        match compiler.prepare_observed(self.env, &mut prepared, add_pass) {
             Ok(()) => {
+                let code = compiler.compile_observed(self.env, &prepared, add_pass);
                 let hir = last.as_ref().map_or(&input.listing, |it| &it.listing);
-                self.compile(&mut compiler, &prepared, &input, hir, &mut drawing, &mut summary);
+                let compiled = (&prepared, code);
+                self.add_code(&mut compiler, compiled, &input, hir, &mut drawing, &mut summary);
             }
             Err(faults) => drawing.fault = Some(input.checker_fault(self.env, &faults)),
         }
@@ -122,16 +124,15 @@ impl<'a> HirViewer<'a> {
         *last = Some(current);
     }
 
-    fn compile(
+    fn add_code(
         &self,
         compiler: &mut Compiler,
-        func: &Function,
+        (func, code): (&Function, Result<Code, Error>),
         input: &Input<'_>,
         hir: &HirListing,
         drawing: &mut Drawing,
         summary: &mut Summary,
     ) {
-        let code = compiler.compile(self.env, func);
         let is_rejected =
             matches!(&code, Err(Error::Internal(error)) if error.is::<phinch_verify::Error>());
         if let Err(error) = &code

@@ -1,13 +1,15 @@
 //! A copying collector that poisons what it leaves, so that any missed root shows.
 //!
-//! An object's header holds, from its low byte up: the kind, the immortal flag, and then 16 bits
-//! each of class, references and words.
+//! An object's header holds, from its low byte up: the kind, the flags for immortal and old, and then
+//! 16 bits each of class, references and words.
 
+use crate::remembered::{OLD, Remembered};
 use phinch_hir::{
     Access, Class, Datum, Environment, Exit, FuncId, Kind, Module, ObjectId, Stop, TrapCode, Width,
 };
 use phinch_jit::{
-    CallError, Code, ObjectModel, Options, Program, Runtime, SharedCode, Tag, compile_module,
+    CallError, Code, ObjectModel, Options, Program, Runtime, SharedCode, Tag, WriteBarrier,
+    compile_module,
 };
 use phinch_testkit::hir::World;
 
@@ -28,6 +30,8 @@ pub(crate) struct Setting {
     pub(crate) shared: bool,
     /// How the kind `Small` is tagged, if it is.
     pub(crate) tag: Option<Tag>,
+    /// Whether [`Heap::compile`] adds write barriers, and the heap checks them.
+    pub(crate) barriers: bool,
 }
 
 impl Setting {
@@ -41,6 +45,7 @@ impl Setting {
             frame_pointers: (variety + index).is_multiple_of(7),
             shared: (variety / 3 + index).is_multiple_of(3),
             tag: tags[((variety + index) % 3) as usize],
+            barriers: false,
         })
     }
 
@@ -58,6 +63,7 @@ impl Setting {
 struct Model {
     small: Option<(Kind, Tag)>,
     objects: Vec<u64>,
+    barriers: Vec<WriteBarrier>,
 }
 
 fn header(kind: Kind, class: Option<Class>, references: u64, bytes: u64) -> u64 {
@@ -89,6 +95,10 @@ impl ObjectModel for Model {
     fn header(&self, kind: Kind, class: Option<Class>, references: u64, bytes: u64) -> Option<u64> {
         Some(header(kind, class, references, bytes))
     }
+
+    fn write_barriers(&self) -> &[WriteBarrier] {
+        &self.barriers
+    }
 }
 
 pub(crate) type Extern = fn(&mut Heap, &Program, &[Datum]) -> Result<Vec<Datum>, Stop>;
@@ -111,6 +121,7 @@ pub(crate) struct Heap {
     /// Those of the module last compiled.
     env: Environment,
     code: Vec<Code>,
+    remembered: Remembered,
 }
 
 impl Heap {
@@ -127,12 +138,15 @@ impl Heap {
             has_invalidated: false,
             env: Environment::default(),
             code: Vec::new(),
+            remembered: Remembered::default(),
         }
     }
 
     /// Compiles a module for this heap.
     pub(crate) fn compile(&mut self, module: &mut Module, setting: Setting) -> Program {
-        let options = self.options(module, setting);
+        let barriers = setting.barriers.then(|| self.remembered.barriers(module));
+        let model = Model { barriers: barriers.unwrap_or_default(), ..self.model(module, setting) };
+        let options = setting.options().object_model(model);
         self.code = compile_module(module, &options).unwrap();
         if setting.shared {
             self.code.iter_mut().for_each(|it| *it = Code::from_bytes(&it.to_bytes()).unwrap());
@@ -158,6 +172,10 @@ impl Heap {
     }
 
     pub(crate) fn options(&mut self, module: &Module, setting: Setting) -> Options {
+        setting.options().object_model(self.model(module, setting))
+    }
+
+    fn model(&mut self, module: &Module, setting: Setting) -> Model {
         self.env = Environment::clone(module);
         let types = module.types();
         let objects = types.objects().map(|object| {
@@ -165,8 +183,7 @@ impl Heap {
             self.immortal(header(kind.unwrap(), types.object_class(object), 0, 8), 0)
         });
         let small = types.kinds().find(|&kind| types.kind_name(kind) == Some("Small"));
-        let model = Model { objects: objects.collect(), small: small.zip(setting.tag) };
-        setting.options().object_model(model)
+        Model { objects: objects.collect(), small: small.zip(setting.tag), barriers: Vec::new() }
     }
 
     fn immortal(&mut self, header: u64, word: u64) -> u64 {
@@ -190,7 +207,13 @@ impl Heap {
         }
     }
 
+    fn check_barriers(&mut self) {
+        let heap = self.address(0)..self.address(2 * SPACE_WORDS);
+        self.remembered.check(|word| heap.contains(&word) && word.is_multiple_of(8));
+    }
+
     pub(crate) fn collect(&mut self, program: &Program) {
+        self.check_barriers();
         let old = self.start..self.top(program);
         self.start = SPACE_WORDS - self.start;
         let (mut scanned, mut top) = (self.start, self.start);
@@ -202,7 +225,10 @@ impl Heap {
             let header = self.memory[scanned];
             for field in (scanned + 1..).take(usize::from((header >> 32) as u16)) {
                 self.memory[field] = self.forward(self.memory[field], &mut top);
+                let (object, slot) = (self.address(scanned + 1), self.address(field));
+                self.remembered.survives(object, slot);
             }
+            self.memory[scanned] |= OLD;
             scanned += 1 + (header >> 48) as usize;
         }
         self.memory[old].fill(POISON);
@@ -230,7 +256,15 @@ impl Heap {
 }
 
 impl Runtime for Heap {
-    fn call(&mut self, program: &Program, _: FuncId, given: &[Datum]) -> Result<Vec<Datum>, Stop> {
+    fn call(
+        &mut self,
+        program: &Program,
+        callee: FuncId,
+        given: &[Datum],
+    ) -> Result<Vec<Datum>, Stop> {
+        if self.remembered.serve(callee, given) {
+            return Ok(Vec::new());
+        }
         (self.external)(self, program, given)
     }
 
@@ -300,5 +334,7 @@ pub(crate) fn run(
 ) -> Result<Vec<Datum>, CallError> {
     let mut heap = Heap { external, ..Heap::new(setting.stress) };
     let program = heap.compile(&mut module.clone(), setting);
-    program.call(&mut heap, module.function_named("main").unwrap(), arguments)
+    let results = program.call(&mut heap, module.function_named("main").unwrap(), arguments);
+    heap.check_barriers();
+    results
 }

@@ -1,5 +1,6 @@
 //! Compiled code at work. The interpreter says what it should do.
 
+mod barriers;
 mod c;
 mod collector;
 mod distances;
@@ -10,6 +11,7 @@ mod listing;
 mod operators;
 mod program;
 mod random;
+mod remembered;
 mod selection;
 mod states;
 mod tail_calls;

@@ -43,6 +43,7 @@ fn random_programs_agree_with_the_interpreter() {
         let expected = random.interpret(&module).results.map_err(|error| (error.0, error.1));
         results += u64::from(expected.is_ok());
         for setting in Setting::four(seed) {
+            let setting = Setting { barriers: setting.stress == (seed % 8 != 0), ..setting };
             let actual = heap::run(&module, setting, collect_and_call, &random.arguments);
             let actual = actual.map_err(|error| (error.stop, error.function));
             assert_eq!(actual, expected, "seed {seed}, {setting:?}\n{}", random.source);
