@@ -75,6 +75,11 @@ impl Code {
         &self.relocations
     }
 
+    /// Its model's [word for null](crate::ObjectModel::null).
+    pub fn null(&self) -> u64 {
+        self.needs.null
+    }
+
     /// Whether it has `faulting` accesses, whose signals someone must turn into traps.
     pub fn may_fault(&self) -> bool {
         self.needs.fault_handler
@@ -181,6 +186,8 @@ impl Metadata {
 pub(crate) struct Needs {
     /// It reads, writes or calls through addresses, which nothing checks.
     pub(crate) trust: bool,
+    /// The word that it takes for null.
+    pub(crate) null: u64,
     /// It has accesses that may fault.
     pub(crate) fault_handler: bool,
     /// What it does that only a runtime makes possible, and the instruction that does it.

@@ -6,6 +6,7 @@ use crate::convention::{FLOAT, INTEGER};
 use crate::error::Error;
 use crate::expand;
 use crate::input::{Input, Setting};
+use crate::model;
 use crate::options::Options;
 use crate::survey::Survey;
 use crate::trace::Trace;
@@ -107,9 +108,8 @@ impl Compiler {
             {
                 after("inline", func);
             }
-            let model = &*self.options.model;
             self.optimizer
-                .set_tagged_kinds(env.types().kinds().filter(|&it| model.tag(it).is_some()));
+                .set_tagged_kinds(model::faithful_tags(env.types(), &*self.options.model));
             let after = &mut |pass: phinch_opt::Pass, func: &Function| after(pass.name(), func);
             self.optimizer.run_observed(&mut self.context, env, func, after)?;
             self.optimized = Some(func.seal(env));

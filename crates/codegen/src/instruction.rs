@@ -299,6 +299,8 @@ pub(crate) struct Selection<P: Processor> {
     pub(crate) growth: u32,
     /// The bytes that `stack_slot` asks for.
     pub(crate) local_bytes: u64,
+    /// The runs of references among those: an offset, and how many.
+    pub(crate) stack_references: Vec<(u32, u32)>,
     pub(crate) has_calls: bool,
     pub(crate) needs: Needs,
     pub(crate) assumed: Assumptions,
@@ -311,6 +313,7 @@ impl<P: Processor> Selection<P> {
         self.pairs.clear();
         self.cases.clear();
         self.headers.clear();
+        self.stack_references.clear();
         self.sites.clear();
         self.observed.clear();
         self.exit_steps.clear();

@@ -55,6 +55,7 @@ mod saved;
 mod state;
 mod survey;
 mod tables;
+mod tag;
 mod target;
 mod trace;
 mod type_test;
@@ -67,12 +68,13 @@ pub use barrier::WriteBarrier;
 pub use code::Code;
 pub use compiler::{Compiler, PhaseTimes};
 pub use error::Error;
-pub use model::{InvalidTag, ObjectModel, Tag};
+pub use model::{Compression, ObjectModel};
 pub use module::compile_module;
 #[cfg(feature = "object-file")]
 pub use object_file::object_file;
 pub use options::Options;
 pub use saved::UnreadableCode;
+pub use tag::{InvalidTag, Tag};
 pub use target::{Target, UnknownTarget};
 #[doc(hidden)]
 pub use trace::{Piece, Trace};

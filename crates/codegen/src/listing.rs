@@ -90,7 +90,11 @@ fn map(registers: &Registers, site: Site<'_>) -> Option<String> {
     let place_name = |place| place_name(registers, place);
     let derived =
         site.derived().map(|(it, base)| format!("{} in {}", place_name(it), place_name(base)));
-    let entries: Vec<_> = site.references().map(place_name).chain(derived).collect();
+    let on_stack = site.stack_references().next().map(|first| {
+        format!("{} in stack memory from {}", site.stack_references().count(), place_name(first))
+    });
+    let entries: Vec<_> =
+        site.references().map(place_name).chain(derived).chain(on_stack).collect();
     (!entries.is_empty()).then(|| format!("roots: {}", entries.join(", ")))
 }
 
@@ -127,6 +131,10 @@ fn steps(env: &Environment, site: Site<'_>, mut list: Vec<String>) -> String {
             ExitAction::Store { offset, .. } => {
                 format!("[{}{offset:+}] = {}", operands[0], operands[1])
             }
+            ExitAction::StoreCompressed { offset, .. } => {
+                format!("[{}{offset:+}] = compress({})", operands[0], operands[1])
+            }
+            ExitAction::Choose => format!("select({})", operands.join(", ")),
             ExitAction::Exit(function, exit) => {
                 format!(
                     "{}({}) in {}",

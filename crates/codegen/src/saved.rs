@@ -158,11 +158,11 @@ by_way_of! {
     // No index is the largest number.
     FuncId as u32: |it| it.index() as u32, |index| (index < u32::MAX).then(|| Self::new(index as usize));
     Inst as u32: |it| it.index() as u32, |index| (index < u32::MAX).then(|| Self::new(index as usize));
-    Needs as (bool, Option<Option<Inst>>):
-        |it| (it.fault_handler, it.runtime.map(|need| need.1)),
-        |(fault_handler, runtime)| {
+    Needs as ((bool, u64), Option<Option<Inst>>):
+        |it| ((it.fault_handler, it.null), it.runtime.map(|need| need.1)),
+        |((fault_handler, null), runtime)| {
             let runtime = runtime.map(|inst| ("did when it was saved", inst));
-            Some(Self { trust: true, fault_handler, runtime })
+            Some(Self { trust: true, null, fault_handler, runtime })
         };
     Symbol as (u8, u32):
         |it| match *it {

@@ -214,7 +214,11 @@ impl Tables {
     pub(crate) fn site(&self, offset: u32) -> Option<Site<'_>> {
         let index = self.sites.binary_search_by_key(&offset, |site| site.0).ok()?;
         let (&flags, lists) = self.records[self.sites[index].1 as usize..].split_first()?;
-        Some(Site { is_lean: flags & 1 != 0, has_request: flags & 2 != 0, lists: Reader(lists) })
+        let (runs, mut lists) = (Reader(if flags & 4 == 0 { &[] } else { lists }), Reader(lists));
+        if flags & 4 != 0 {
+            (0..2 * lists.number()).for_each(|_| _ = lists.number());
+        }
+        Some(Site { is_lean: flags & 1 != 0, has_request: flags & 2 != 0, runs, lists })
     }
 
     #[cfg(feature = "check-code")]
@@ -253,6 +257,8 @@ pub struct Site<'a> {
     /// Whether the function has built only its lean frame there.
     pub(crate) is_lean: bool,
     pub(crate) has_request: bool,
+    /// The runs of references in stack memory, or nothing.
+    runs: Reader<'a>,
     /// Derived pointers, references, the request, values, and perhaps steps.
     lists: Reader<'a>,
 }
@@ -268,6 +274,13 @@ impl<'a> Site<'a> {
     #[inline]
     pub fn references(self) -> impl Iterator<Item = Place> {
         self.lists.skip_list(2).list(Reader::place)
+    }
+
+    /// Each reference in a `stack_memory`, which the collector must update too.
+    #[inline]
+    pub fn stack_references(self) -> impl Iterator<Item = Place> {
+        let runs = self.runs.list(|reader| (reader.number() as u32, reader.number() as u32));
+        runs.flat_map(|(first, count)| (0..count).map(move |index| Place::Stack(first + 8 * index)))
     }
 
     /// What is wanted, and the values that go with it.
@@ -393,6 +406,8 @@ fn write_place(bytes: &mut Vec<u8>, place: Place) {
 pub(crate) struct TableWriter {
     pub(crate) derived: Vec<(Place, Place)>,
     pub(crate) references: Vec<Place>,
+    /// Each run's offset from the stack pointer, and its length.
+    pub(crate) stack_references: Vec<(u32, u32)>,
     pub(crate) values: Vec<Observed>,
     pub(crate) steps: Vec<u32>,
     tables: Tables,
@@ -414,6 +429,12 @@ impl TableWriter {
         let bytes = &mut self.tables.records;
         let start = bytes.len();
         bytes.push(u8::from(is_lean) | u8::from(request.is_some()) << 1);
+        if !self.stack_references.is_empty() {
+            bytes[start] |= 4;
+            write(bytes, self.stack_references.len() as u64);
+            let runs = self.stack_references.drain(..);
+            runs.flat_map(<[u32; 2]>::from).for_each(|number| write(bytes, number.into()));
+        }
         write(bytes, self.derived.len() as u64);
         for (pointer, base) in self.derived.drain(..) {
             write_place(bytes, pointer);

@@ -57,7 +57,7 @@ pub use module::{compile, compile_trusted};
 #[cfg(feature = "object-file")]
 pub use phinch_codegen::object_file;
 pub use phinch_codegen::{
-    Code, Compiler, Error, InvalidTag, ObjectModel, Options, PhaseTimes, Tag, Target,
+    Code, Compiler, Compression, Error, InvalidTag, ObjectModel, Options, PhaseTimes, Tag, Target,
     UnknownTarget, UnreadableCode, WriteBarrier, compile_module, limits,
 };
 #[cfg(feature = "check-code")]

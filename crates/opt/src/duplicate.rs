@@ -67,7 +67,7 @@ impl Duplicator {
     ) -> bool {
         // A stack slot is its own identity, so a copy would be another slot.
         let mut insts = region.iter().flat_map(|&block| func.body(block));
-        if insts.any(|&inst| matches!(func.op(inst), Op::StackSlot(_))) {
+        if insts.any(|&inst| func.op(inst).stack_bytes().is_some()) {
             return false;
         }
         self.start(context, func);

@@ -143,7 +143,7 @@ pub(crate) fn terms(func: &Function, address: Value) -> Option<(Value, Value)> {
 }
 
 fn is_fresh(func: &Function, value: Value) -> bool {
-    matches!(source(func, value), Some((Op::New(_) | Op::StackSlot(_), _)))
+    matches!(source(func, value), Some((Op::New(_) | Op::StackSlot(_) | Op::StackMemory { .. }, _)))
 }
 
 /// Whether one of two different values is fresh memory that the other cannot point to.

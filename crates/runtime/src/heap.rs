@@ -103,15 +103,17 @@ pub struct Heap {
     budget: u64,
     /// The immortal boxes that are too wide for a tag: a header and a word.
     interned: HashMap<(Kind, u64), Vec<u64>>,
+    /// The references in the interpreter's stack memory: where each run starts, and how many it has.
+    pub(crate) stack_references: Vec<(u64, u32)>,
     stats: HeapStats,
 }
 
 impl Heap {
     /// An empty heap. The known objects and the kinds that box are those that `types` has now.
     pub fn new(types: &Types, options: &HeapOptions) -> Self {
-        let (space, spare, budget, interned, stats) = Default::default();
+        let (space, spare, budget, interned, stack_references, stats) = Default::default();
         let (options, layout) = (options.clone(), Layout::new(types));
-        Self { options, layout, space, spare, budget, interned, stats }
+        Self { options, layout, space, spare, budget, interned, stack_references, stats }
     }
 
     /// How its objects are laid out.
@@ -289,6 +291,9 @@ impl Heap {
             };
             mutator.visit_frames(&mut forward);
             roots.visit(&mut forward);
+            for &(start, count) in &self.stack_references {
+                (0..count as usize).for_each(|index| forward(&mut *word_at(start).add(index)));
+            }
             copier.finish(&mut self.spare);
         }
         mutator.set_buffer(0..0);

@@ -246,7 +246,13 @@ impl Host for Level<'_, '_> {
         Ok(self.shared.stack_slots.push_mut(vec![0; units]).as_mut_ptr().expose_provenance() as u64)
     }
 
-    fn pop_stack(&mut self, _: u64) {
+    fn trace_stack(&mut self, address: u64, references: u32) -> Result<(), Stop> {
+        self.shared.heap.stack_references.push((address, references));
+        Ok(())
+    }
+
+    fn pop_stack(&mut self, address: u64) {
+        self.shared.heap.stack_references.pop_if(|run| run.0 == address);
         let slot = self.shared.stack_slots.pop().unwrap_or_default();
         self.shared.stack_bytes -= size_of_val(slot.as_slice());
     }

@@ -332,9 +332,11 @@ fn every_output_rule_is_monotone() {
                     "{:?} on {narrow:?}",
                     func.op(inst)
                 );
-                rules.insert(format!("{:?}", func.op(inst)).split('(').next().map(str::to_string));
+                rules.insert(
+                    format!("{:?}", func.op(inst)).split(['(', ' ']).next().map(str::to_string),
+                );
             }
         }
     }
-    assert_eq!(rules.len(), 26, "an operation with a result went untested: {rules:?}");
+    assert_eq!(rules.len(), 28, "an operation with a result went untested: {rules:?}");
 }

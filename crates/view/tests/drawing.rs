@@ -264,3 +264,15 @@ fn an_answer_for_another_function_is_rejected_and_drawn() {
         assert!(View::lir(&function, Some(&allocation)).fault().is_some(), "seed {seed}");
     }
 }
+
+#[test]
+fn what_the_object_model_adds_is_a_stage() {
+    let text = "func @f() {\nentry:\n%p = stack_memory 40, 0\nreturn\n}";
+    let module: phinch_hir::Module = text.parse().unwrap();
+    let viewer = phinch_view::HirViewer::new(&module, &phinch_jit::Options::new());
+    let view = viewer.view(module.functions().next().unwrap());
+    assert_eq!(view.fault(), None);
+    let drawing = data(&view);
+    let stage = items(&drawing["stages"]).iter().find(|it| it["title"] == "object model");
+    assert!(stage.unwrap()["lines"].to_string().contains("store"), "{drawing}");
+}

@@ -210,6 +210,15 @@ impl Walk<'_> {
         }
         let extra = references.next().or(derived.next().map(|it| it.0));
         require!(extra.is_none(), Table, "its map has {extra:?} too");
+        let locals = self.subject.locals.start + i64::from(now.depth) - i64::from(self.shape.depth);
+        let words = self.subject.stack_references.iter().flat_map(|&(first, count)| {
+            (0..count).map(move |index| Place::Stack(locals as u32 + first + 8 * index))
+        });
+        require!(
+            site.stack_references().eq(words),
+            Table,
+            "its map misplaces the stack's references"
+        );
         Ok(())
     }
 

@@ -323,7 +323,8 @@ impl<P: Audited> Terms<'_, P> {
                 self.contract.climbs_classes |= !exact;
                 (field.offset(), field.bytes(Repr::I32))
             }
-            Check::HasTag(_) | Check::IsTagged | Check::NotNull | Check::Equals(_) => return,
+            Check::LowBits { .. } | Check::IsTagged | Check::NotNull => return,
+            Check::Equals(_) | Check::Within { .. } | Check::AtLeast(_) => return,
         };
         let address = self.value(reference).plus(Form::number(offset.into()), 1);
         self.contract.inspects.push((address, bytes));

@@ -117,6 +117,8 @@ struct Subject<'a> {
     /// Where the spill slots and the `stack_slot`s are, above the whole frame's stack pointer.
     spills: i64,
     locals: Range<i64>,
+    /// As `Selection::stack_references`.
+    stack_references: &'a [(u32, u32)],
     /// The bytes of arguments that it pops, and the most that it or a tail call has.
     popped: u32,
     most_arguments: u32,

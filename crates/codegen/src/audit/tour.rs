@@ -89,6 +89,7 @@ impl Auditor {
             chains,
             spills,
             locals: locals..locals + selection.local_bytes as i64,
+            stack_references: &selection.stack_references,
             popped: selection.popped,
             most_arguments: selection.popped + selection.growth,
         };

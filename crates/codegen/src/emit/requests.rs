@@ -108,6 +108,12 @@ impl<P: Encode> Emitter<'_, P> {
                 self.lists.tables.derived.push((place, base));
             }
         }
+        let locals = self.frame.locals + self.frame.request_bytes();
+        let runs = self.selection.stack_references.iter();
+        self.lists
+            .tables
+            .stack_references
+            .extend(runs.map(|&(first, count)| (locals + first, count)));
         self.lists.tables.record(self.is_lean(), request)
     }
 

@@ -7,11 +7,13 @@
 //! An added instruction has the origin and the position of the one that it serves.
 
 mod barriers;
+mod layout;
 mod rewrite;
 
 use crate::error::Error;
-use crate::model::ObjectModel;
+use crate::model::{self, ObjectModel};
 use crate::survey::Survey;
+use layout::Layout;
 use phinch_hir::{Context, Environment, Function};
 use rewrite::Expanded;
 
@@ -23,9 +25,16 @@ pub(crate) fn run(
     survey: &Survey,
     model: &dyn ObjectModel,
 ) -> Result<Option<Expanded>, Error> {
-    let expanded = barriers::add(context, env, func, survey, model.write_barriers())?;
-    if let Some(Expanded { func, .. }) = &expanded {
-        context.flow(func);
-    }
-    Ok(expanded)
+    let refuse = |inst, reason| Error::refused(env.function_name(func.id()), inst, reason);
+    model::check(env.types(), model).map_err(|reason| refuse(None, reason))?;
+    let layout = Layout::new(env, model);
+    let mut expanded = match barriers::add(context, env, func, survey, model.write_barriers())? {
+        Some(expanded) => expanded,
+        None if survey.needs_layout || layout.is_unusual() => Expanded::new(func),
+        None => return Ok(None),
+    };
+    let lacks = |inst| refuse(Some(inst), model::lacks("compression"));
+    layout.spell_out(&mut expanded).map_err(lacks)?;
+    context.flow(&expanded.func);
+    Ok(Some(expanded))
 }

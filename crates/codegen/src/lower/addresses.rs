@@ -1,7 +1,7 @@
 //! Takes an address apart into the terms that an addressing mode may have.
 
-use super::{Lowering, Select};
-use crate::instruction::{Area, Op};
+use super::{Lowering, Select, Step};
+use crate::instruction::{Area, Op, Size};
 use crate::survey::Form;
 use phinch_hir::{self as hir, Access, BinaryOp, Inst, Value};
 use phinch_lir as lir;
@@ -111,11 +111,28 @@ impl<P: Select> Lowering<'_, P> {
             .then(|| (self.func.operands(inst)[0], access))
     }
 
-    pub(super) fn stack_slot(&mut self, bytes: u32, result: Value) {
+    /// The references have been set to null by instructions of their own.
+    pub(super) fn stack_memory(&mut self, op: hir::Op, result: Value) {
+        let (references, alignment) = match op {
+            hir::Op::StackMemory { references, alignment, .. } => (references, alignment.max(16)),
+            _ => (0, 16),
+        };
         // An offset that wraps here belongs to a frame that is refused for its size.
-        let offset = self.selection.local_bytes as i32;
-        self.selection.local_bytes += u64::from(bytes.max(1)).next_multiple_of(16);
-        let to = self.define(result);
-        self.push(Op::FrameAddress { to, area: Area::Locals, offset });
+        let (start, padding) = (self.selection.local_bytes, u64::from(alignment - 16));
+        let bytes = op.stack_bytes().unwrap_or(0).max(1).next_multiple_of(16);
+        self.selection.local_bytes += bytes + padding;
+        if references > 0 {
+            self.selection.stack_references.push((start as u32, references));
+            // A function with no reference among its values would get no maps.
+            self.builder.value(lir::Kind::Reference);
+        }
+        let result = self.result(result);
+        let address = if padding == 0 { result } else { self.temporary(hir::Repr::Ptr) };
+        let to = self.write(address);
+        self.push(Op::FrameAddress { to, area: Area::Locals, offset: (start + padding) as i32 });
+        if padding > 0 {
+            let round_down = Step::And(u64::from(alignment).wrapping_neg());
+            P::step(self, round_down, Size::S64, address, result);
+        }
     }
 }

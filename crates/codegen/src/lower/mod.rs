@@ -49,7 +49,7 @@ pub(crate) trait Select: Processor {
     /// Never a division of integers by a constant, unless that is 0, 1 or -1.
     fn binary(it: &mut Lowering<'_, Self>, op: BinaryOp, left: Value, right: Value, result: Value);
     fn unary(it: &mut Lowering<'_, Self>, op: UnaryOp, value: Value, result: Value);
-    /// Never an `address`, or a conversion that leaves the bits as they are.
+    /// Never an `address`, a `to_bits`, or a conversion that leaves the bits as they are.
     fn convert(it: &mut Lowering<'_, Self>, how: Conversion, value: Value, result: Value);
     /// Leaves the flags for a `Question::Overflow`, which comes later if `is_asked`.
     fn overflowing(
@@ -106,6 +106,9 @@ pub(crate) enum Step {
     Subtract(lir::Value),
     Negate,
     And(u64),
+    Or(u64),
+    /// The lesser of the two, without sign.
+    AtMost(u64),
     Multiply(u64),
     MultiplyHigh {
         signed: bool,
@@ -206,6 +209,7 @@ pub(crate) fn run<P: Select>(
     builder.reset(&input.setting.machine, input.name());
     buffers.reset(input.func, input.survey);
     selection.clear();
+    selection.needs.null = input.options.model.null();
     let mut lowering = Lowering {
         input,
         func: input.func,
@@ -299,7 +303,8 @@ impl<P: Select> Lowering<'_, P> {
             Hir::Unary(op) => P::unary(self, op, operands[0], results[0]),
             Hir::Overflowing(op) => self.overflowing(op, pair(), results),
             Hir::Compare(_) | Hir::Is(_) => self.set(inst),
-            Hir::Convert(Conversion::Address, _) => {
+            Hir::FromBits(_) | Hir::Convert(Conversion::Address | Conversion::ToBits, _) => {
+                self.selection.needs.trust |= matches!(func.op(inst), Hir::FromBits(_));
                 let (from, to) = (self.value(operands[0]), self.result(results[0]));
                 self.copy(from, to);
             }
@@ -308,7 +313,7 @@ impl<P: Select> Lowering<'_, P> {
             Hir::Load(access, _) => P::load(self, At::Address(operands[0]), access, results[0]),
             Hir::Store(access) => P::store(self, At::Address(operands[0]), access, operands[1]),
             Hir::Field => P::field(self, operands[0], operands[1], results[0]),
-            Hir::StackSlot(bytes) => self.stack_slot(bytes, results[0]),
+            op @ (Hir::StackSlot(_) | Hir::StackMemory { .. }) => self.stack_memory(op, results[0]),
             Hir::New(ty) => self.new_object(func.named_type(ty), operands, results[0]),
             Hir::Object(object) => self.known_object(object, results[0]),
             Hir::Box => self.box_value(operands[0], results[0]),

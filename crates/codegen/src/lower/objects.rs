@@ -2,8 +2,9 @@
 
 use super::{At, Lowering, Select, Step};
 use crate::instruction::{NewObject, Op, Question, Shift, Size, Test};
-use crate::model::Tag;
+use crate::model;
 use crate::tables::{Observed, Request};
+use crate::tag::{Form, LAST_DOUBLE, Tag};
 use crate::type_test::{Check, Planner};
 use phinch_hir::{
     self as hir, Access, Class, Comparison, Datum, Inst, Kind, ObjectId, Repr, Type, Types, Value,
@@ -17,10 +18,12 @@ const LOOK_AHEAD: usize = 64;
 
 impl<P: Select> Lowering<'_, P> {
     #[cold]
-    fn lacks(&mut self, method: &str) {
-        self.refuse(format!(
-            "it needs `ObjectModel::{method}`; see `Options::object_model` for how to supply it"
-        ));
+    pub(super) fn lacks(&mut self, method: &str) {
+        self.refuse(model::lacks(method));
+    }
+
+    fn past_tag(&self, offset: i32) -> i32 {
+        model::past_tag(&*self.input.options.model, offset)
     }
 
     pub(super) fn type_test(&mut self, object: Value, wanted: Type) -> Test<P> {
@@ -34,6 +37,7 @@ impl<P: Select> Lowering<'_, P> {
             let check = self.selection.type_tests[index].check;
             self.selection.needs.trust |= check.reads_object();
             match check {
+                Check::Equals(word) if word == model.null() => {}
                 Check::Equals(_) => self.needs_runtime("tests for a declared object"),
                 Check::Class { exact: false, .. } => {
                     self.needs_runtime("tests for a subclass, which reads the table of parents");
@@ -101,11 +105,12 @@ impl<P: Select> Lowering<'_, P> {
         for &inst in func.body(self.block)[self.position + 1..].iter().take(LOOK_AHEAD) {
             match (func.op(inst), func.operands(inst)) {
                 (hir::Op::Store(access), [at, value]) if is_object(at) && !access.may_fault() => {
-                    let is_word = access.bytes(func.repr(*value)) == 8 && access.offset() % 8 == 0;
+                    let offset = access.offset().wrapping_sub(self.past_tag(0));
+                    let is_word = access.bytes(func.repr(*value)) == 8 && offset % 8 == 0;
                     if is_object(value) {
                         break;
                     } else if is_word {
-                        written |= 1u32.unbounded_shl((access.offset() / 8) as u32);
+                        written |= 1u32.unbounded_shl((offset / 8) as u32);
                     }
                 }
                 (hir::Op::Box, _) if self.tag_of(inst).is_some() => {}
@@ -133,7 +138,10 @@ impl<P: Select> Lowering<'_, P> {
         });
         self.selection.needs.trust = true;
         self.needs_runtime("allocates");
-        let to = self.define(to);
+        // The runtime gives a reference, but the buffer only an address.
+        let (tag, result) = (self.input.options.model.object_tag(), self.result(to));
+        let made = if tag != 0 && inline.is_some() { self.temporary(Repr::I64) } else { result };
+        let to = self.write(made);
         let site = self.site(Request::Allocate { kind, class, result: 0 }, Some(to));
         let op = inline.map_or(Op::Request(site), |(bits, words)| {
             let header = self.selection.headers.len() as u32;
@@ -141,12 +149,14 @@ impl<P: Select> Lowering<'_, P> {
             Op::Allocate(site, NewObject { to, header, words, written })
         });
         self.push(op).is_safepoint = true;
+        if made != result {
+            P::step(self, Step::Or(tag.into()), Size::S64, made, result);
+        }
     }
 
     pub(super) fn box_kind(&self, repr: Repr) -> (Kind, Option<Tag>) {
         let kind = self.input.env.types().box_kind(repr).expect("the checker found the kind");
-        let is_immortal = !self.input.env.types().kind_type(kind).may_be_mortal();
-        (kind, self.input.options.model.tag(kind).filter(|_| is_immortal))
+        (kind, model::tag_of(self.input.env.types(), &*self.input.options.model, kind))
     }
 
     /// The tag that a `box` gives its primitive.
@@ -180,7 +190,8 @@ impl<P: Select> Lowering<'_, P> {
                 let is_word = repr.bytes() == 8 && offset.is_multiple_of(8);
                 let written = u32::from(is_word).unbounded_shl((offset / 8).into());
                 self.allocate((kind, None), Some((0, bytes)), written, result);
-                P::store(self, At::Lowered(object), Access::at(offset.into()), primitive);
+                let access = Access::at(self.past_tag(offset.into()));
+                P::store(self, At::Lowered(object), access, primitive);
             }
             (kind, None) => {
                 self.needs_runtime("makes an immortal box that has no tag");
@@ -192,28 +203,52 @@ impl<P: Select> Lowering<'_, P> {
         }
     }
 
-    fn pack(&mut self, Tag { tag, shift }: Tag, primitive: Value, result: Value) {
+    fn pack(&mut self, tag: Tag, primitive: Value, result: Value) {
         let (repr, mut bits) = (self.func.repr(primitive), self.value(primitive));
         if repr.is_float() {
             bits = self.step(Step::FloatToBits, Size::of(repr), bits);
         }
+        match tag.0 {
+            Form::High { width, .. } if repr.bytes() == 8 => {
+                bits = self.step(Step::And(u64::MAX >> width), Size::S64, bits);
+            }
+            Form::Double(_) => bits = self.step(Step::AtMost(LAST_DOUBLE), Size::S64, bits),
+            _ => {}
+        }
+        let last = match tag.0 {
+            Form::Low { tag: 0, shift } => Step::Shift(Shift::Left, shift),
+            Form::Low { tag, shift } => Step::Tag { tag, shift },
+            _ => Step::Add(self.literal(Repr::I64, tag.pack(0))),
+        };
         let result = self.result(result);
-        P::step(self, Step::Tag { tag, shift }, Size::S64, bits, result);
+        P::step(self, last, Size::S64, bits, result);
     }
 
     pub(super) fn unbox(&mut self, repr: Repr, object: Value, result: Value) {
         let Some(tag) = self.box_kind(repr).1 else {
-            let offset = self.input.options.model.box_offset();
-            return P::load(self, At::Address(object), Access::at(offset.into()), result);
+            let offset = self.past_tag(self.input.options.model.box_offset().into());
+            return P::load(self, At::Address(object), Access::at(offset), result);
         };
-        let shift = if repr.bytes() == 8 { Shift::SignedRight } else { Shift::Right };
-        let untag = Step::Shift(shift, tag.shift);
-        let (object, result) = (self.value(object), self.result(result));
+        let (mut object, result) = (self.value(object), self.result(result));
+        let (untag, size) = match tag.0 {
+            Form::Low { shift, .. } if repr.bytes() < 8 => {
+                (Step::Shift(Shift::Right, shift), Size::S64)
+            }
+            Form::Low { shift, .. } => (Step::Shift(Shift::SignedRight, shift), Size::S64),
+            Form::High { .. } if repr.bytes() < 8 => {
+                (Step::Extend { from: Size::from_bytes(repr.bytes()), signed: false }, Size::S32)
+            }
+            Form::High { width, .. } => {
+                object = self.step(Step::Shift(Shift::Left, width), Size::S64, object);
+                (Step::Shift(Shift::SignedRight, width), Size::S64)
+            }
+            Form::Double(_) => (Step::Subtract(self.literal(Repr::I64, tag.pack(0))), Size::S64),
+        };
         if repr.is_float() {
-            let bits = self.step(untag, Size::S64, object);
+            let bits = self.step(untag, size, object);
             P::step(self, Step::BitsToFloat, Size::of(repr), bits, result);
         } else {
-            P::step(self, untag, Size::S64, object, result);
+            P::step(self, untag, size, object, result);
         }
     }
 }

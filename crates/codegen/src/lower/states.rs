@@ -18,6 +18,8 @@ enum Entry {
     Results,
     /// This result of the call that has returned.
     Returned(usize),
+    /// The same for an object of a `try_call`, once null has taken the place of 0.
+    Nullable(usize),
 }
 
 /// Each entry's position.
@@ -35,7 +37,7 @@ impl List {
 impl<P: Select> Lowering<'_, P> {
     /// The request by which a guard or an exit leaves the function.
     pub(super) fn leave(&mut self, inst: Inst) -> SiteId {
-        self.site_with_steps(Request::Leave, inst, List::default(), 0)
+        self.site_with_steps(Request::Leave, inst, List::default(), &[])
     }
 
     /// The request by which the function leaves after a call or a poll, if that carries a frame.
@@ -44,7 +46,8 @@ impl<P: Select> Lowering<'_, P> {
         let (first_operand, start) = (self.buffers.operands.len(), self.selection.returned.len());
         self.selection.returned.extend(results);
         let returned = start..self.selection.returned.len();
-        let site = self.site_with_steps(Request::Leave, inst, List::default(), returned.len());
+        let reprs: Vec<_> = self.selection.returned[start..].iter().map(|it| it.0).collect();
+        let site = self.site_with_steps(Request::Leave, inst, List::default(), &reprs);
         self.selection.sites[site.0 as usize].returned = returned;
         self.buffers.operands[first_operand..].iter_mut().for_each(|it| *it = it.late());
         Some(site)
@@ -61,7 +64,7 @@ impl<P: Select> Lowering<'_, P> {
         let mut list = List::default();
         list.add(Entry::Results);
         self.observe_lowered(Observed::Word(Repr::Ptr, pointer));
-        let site = self.site_with_steps(Request::Finish, inst, list, 0);
+        let site = self.site_with_steps(Request::Finish, inst, list, &[]);
         self.push(Op::Request(site)).is_safepoint =
             self.input.env.signature_of(inlined).can_collect();
 
@@ -78,13 +81,14 @@ impl<P: Select> Lowering<'_, P> {
         request: Request,
         inst: Inst,
         mut list: List,
-        returned: usize,
+        returned: &[Repr],
     ) -> SiteId {
         self.needs_runtime("has a `resume` or `deoptimize` exit");
         let mut steps = Vec::new();
+        let results = self.plan_results(inst, returned, &mut steps);
         self.func.exit_steps(inst).into_iter().for_each(|step| self.plan(step, &mut steps));
         let first_exit = steps.iter_mut().find(|it| matches!(it.action, ExitAction::Exit(..)));
-        first_exit.expect("it has a frame").operands.extend((0..returned).map(Entry::Returned));
+        first_exit.expect("it has a frame").operands.extend(results);
         for &entry in steps.iter().flat_map(|step| &step.operands) {
             match entry {
                 Entry::Value(value) if !self.func.is_virtual(value) && list.add(entry) => {
@@ -97,29 +101,54 @@ impl<P: Select> Lowering<'_, P> {
                 _ => {}
             }
         }
-        (0..returned).for_each(|index| _ = list.add(Entry::Returned(index)));
+        (0..returned.len()).for_each(|index| _ = list.add(Entry::Returned(index)));
         for step in steps {
             let operands = step.operands.iter().map(|entry| list.0[entry]);
             step.action.write(operands, &mut self.selection.exit_steps);
             if let Some(object) = step.result {
-                list.add(Entry::Value(object));
+                list.add(object);
             }
         }
         self.site(request, None)
     }
 
+    /// The entries for a call's results. A `try_call` gives 0 for each object that there is not.
+    fn plan_results(&self, call: Inst, returned: &[Repr], steps: &mut Vec<Planned>) -> Vec<Entry> {
+        let null = self.input.options.model.null();
+        let gives_zeros = null != 0 && matches!(self.func.op(call), hir::Op::TryCall(_));
+        let entry = |(index, &repr)| {
+            if !gives_zeros || repr != Repr::Object {
+                return Entry::Returned(index);
+            }
+            let threw = Entry::Returned(returned.len() - 2);
+            let mut operands = vec![threw, Entry::Count(null), Entry::Returned(index)];
+            if index + 1 == returned.len() {
+                operands.swap(1, 2);
+            }
+            let result = Entry::Nullable(index);
+            steps.push(Planned { action: ExitAction::Choose, operands, result: Some(result) });
+            result
+        };
+        returned.iter().enumerate().map(entry).collect()
+    }
+
     /// Adds the steps that make a virtual object, or that take an instruction's own exit.
     fn plan(&mut self, inst: Inst, steps: &mut Vec<Planned>) {
         let (func, types) = (self.func, self.input.env.types());
-        let (operands, result) = (func.operands(inst), func.results(inst).first().copied());
+        let (operands, result) =
+            (func.operands(inst), func.results(inst).first().copied().map(Entry::Value));
         let entries = |values: &[Value]| values.iter().copied().map(Entry::Value).collect();
-        let store = |access: Access, value: Value| Planned {
-            action: ExitAction::Store {
-                offset: access.offset(),
-                bytes: access.bytes(func.repr(value)),
-            },
-            operands: result.into_iter().chain([value]).map(Entry::Value).collect(),
-            result: None,
+        let model = &*self.input.options.model;
+        let store = |access: Access, value: Value| {
+            let offset = crate::model::past_tag(model, access.offset());
+            let action = match (func.repr(value), access.width()) {
+                (Repr::Object, Some(_)) => {
+                    ExitAction::StoreCompressed { offset, shift: model.compression()?.shift }
+                }
+                (repr, _) => ExitAction::Store { offset, bytes: access.bytes(repr) },
+            };
+            let operands = result.into_iter().chain([Entry::Value(value)]).collect();
+            Some(Planned { action, operands, result: None })
         };
         self.selection.needs.trust |= func.effects(self.input.env, inst).needs_trust();
         if let Some(state) = func.frame_state(inst) {
@@ -138,7 +167,12 @@ impl<P: Select> Lowering<'_, P> {
             let (kind, class) = types.instance_of(ty).expect("the checker found one kind");
             let action = ExitAction::Allocate(kind, class);
             steps.push(Planned { action, operands: entries(&operands[..2]), result });
-            steps.extend(fields.iter().zip(&operands[2..]).map(|(&at, &value)| store(at, value)));
+            for (&at, &value) in fields.iter().zip(&operands[2..]) {
+                match store(at, value) {
+                    Some(step) => steps.push(step),
+                    None => self.lacks("compression"),
+                }
+            }
         } else {
             let (kind, tag) = self.box_kind(func.repr(operands[0]));
             if types.kind_type(kind).may_be_mortal() {
@@ -149,7 +183,7 @@ impl<P: Select> Lowering<'_, P> {
                     operands: counts,
                     result,
                 });
-                steps.push(store(Access::at(offset.into()), operands[0]));
+                steps.extend(store(Access::at(offset.into()), operands[0]));
             } else {
                 let action = tag.map_or(ExitAction::Box(kind), ExitAction::Pack);
                 steps.push(Planned { action, operands: entries(operands), result });
@@ -162,5 +196,5 @@ impl<P: Select> Lowering<'_, P> {
 struct Planned {
     action: ExitAction,
     operands: Vec<Entry>,
-    result: Option<Value>,
+    result: Option<Entry>,
 }

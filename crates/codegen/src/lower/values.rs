@@ -70,7 +70,8 @@ impl<'a, P: Select> Lowering<'a, P> {
     fn known_bits(&self, value: Value) -> Option<u64> {
         let root = self.survey.root(value);
         if let Some(bits) = self.func.constant(root) {
-            return Some(bits);
+            let is_null = bits == 0 && self.func.ty(root) == hir::Type::NULL;
+            return Some(if is_null { self.input.options.model.null() } else { bits });
         }
         let inst = self.definition(root)?;
         let operand = || self.func.constant(self.func.operands(inst)[0]);
@@ -80,6 +81,7 @@ impl<'a, P: Select> Lowering<'a, P> {
                 Some(operand()? as i32 as u64)
             }
             hir::Op::Box => self.tagged_constant(inst),
+            hir::Op::FromBits(_) if !self.is_reference(root) => operand(),
             _ => None,
         }
     }

@@ -10,7 +10,7 @@ mod edges;
 
 use phinch_hir::{
     BinaryOp, Block, Condition, ControlFlow, Conversion, Environment, Function, Inst, Op, Repr,
-    Value,
+    Value, Width,
 };
 
 /// What a value may turn out to be, so that most patterns are ruled out by one byte.
@@ -64,6 +64,8 @@ pub(crate) struct Survey {
     catches: catches::Catches,
     /// Whether some value can never exist. Such a function must be simplified first.
     pub(crate) has_bottom: bool,
+    /// Whether it has references that are compressed, or in stack memory.
+    pub(crate) needs_layout: bool,
 }
 
 impl Survey {
@@ -84,7 +86,7 @@ impl Survey {
         self.cold.resize(func.block_count(), true);
         self.bases.clear();
         self.catches.clear();
-        self.has_catches = false;
+        (self.has_catches, self.needs_layout) = (false, false);
         self.has_bottom = func.params().iter().any(|&param| func.ty(param).is_bottom());
 
         self.fault_epoch = 0;
@@ -180,6 +182,11 @@ impl Survey {
                 only_renames = !to.is_float() && !func.repr(operands[0]).is_float();
             }
             Op::TryCall(_) => self.has_catches = true,
+            Op::StackMemory { references: 1.., .. } => self.needs_layout = true,
+            Op::Load(access, _) | Op::Store(access) if access.width() == Some(Width::U32) => {
+                let moved = results.first().or(operands.last());
+                self.needs_layout |= moved.is_some_and(|&it| func.repr(it) == Repr::Object);
+            }
             Op::Select => self.note_merge(func, inst),
             Op::Field => {
                 self.bases.add(inst);
@@ -214,7 +221,7 @@ impl Survey {
             Op::Binary(BinaryOp::Add) | Op::Field if is_constant(1) => Form::Offset,
             Op::Binary(BinaryOp::Add) | Op::Field => Form::Sum,
             Op::Binary(BinaryOp::Shl | BinaryOp::Mul) => Form::Scaled,
-            Op::Convert(..) | Op::Box if is_constant(0) => Form::Constant,
+            Op::Convert(..) | Op::Box | Op::FromBits(_) if is_constant(0) => Form::Constant,
             Op::Convert(Conversion::ZeroExtend | Conversion::Wrap, _) | Op::Object(_) => {
                 Form::Alias
             }

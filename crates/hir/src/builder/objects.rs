@@ -2,7 +2,7 @@
 
 use super::{Builder, Operand};
 use crate::entity::{ObjectId, Value};
-use crate::ir::{Access, Op};
+use crate::ir::{Access, Conversion, Op};
 use crate::types::{Repr, Type};
 
 impl Builder<'_> {
@@ -35,6 +35,23 @@ impl Builder<'_> {
     /// See [`Op::StackSlot`].
     pub fn stack_slot(&mut self, bytes: u32) -> Value {
         self.emit_typed(Op::StackSlot(bytes), &[], Type::PTR)
+    }
+
+    /// See [`Op::StackMemory`].
+    pub fn stack_memory(&mut self, references: u32, bytes: u32, alignment: u16) -> Value {
+        self.emit_typed(Op::StackMemory { references, bytes, alignment }, &[], Type::PTR)
+    }
+
+    /// See [`Conversion::ToBits`].
+    pub fn to_bits(&mut self, reference: impl Operand) -> Value {
+        self.convert(Conversion::ToBits, Repr::I64, reference)
+    }
+
+    /// See [`Op::FromBits`].
+    pub fn from_bits(&mut self, ty: Type, bits: impl Operand) -> Value {
+        let bits = bits.into_value(self, |_| Some(Repr::I64));
+        let op = Op::FromBits(self.func.add_named_type(ty));
+        self.emit_typed(op, &[bits], ty)
     }
 
     /// See [`Op::New`].

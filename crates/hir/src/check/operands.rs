@@ -6,7 +6,7 @@
 use super::Run;
 use crate::entity::{Inst, Value};
 use crate::fault::FaultKind;
-use crate::ir::{Access, Condition, Conversion, Op};
+use crate::ir::{Access, Condition, Conversion, Op, Width};
 use crate::text::mnemonic;
 use crate::types::{Repr, Type};
 
@@ -55,7 +55,7 @@ impl Run<'_> {
                 if func.ty(operands[0]).repr().is_some_and(|from| !how.accepts(from, to)) {
                     self.wrong_conversion(operands[0], how, to);
                 }
-                if how == Conversion::Address && func.ty(operands[0]).is_traced() {
+                if how.is_raw() && func.ty(operands[0]).is_traced() {
                     self.raw_addresses.push(func.results(inst)[0]);
                 }
             }
@@ -116,6 +116,17 @@ impl Run<'_> {
                     format!("no kind boxes `{repr}`"),
                 )),
             },
+            Op::FromBits(ty) => {
+                self.expect(operands[0], Type::I64);
+                let is_reference = func.named_type(ty).repr() == Some(Repr::Object);
+                self.require(is_reference, FaultKind::ResultType, "`from_bits` makes a reference");
+            }
+            Op::StackMemory { references, alignment, .. } => {
+                let most = if references == 0 { 4096 } else { 16 };
+                let message = "an alignment is a power of two, up to 4096; or 16, with references";
+                let fits = alignment.is_power_of_two() && alignment <= most;
+                self.require(fits, FaultKind::OperandType, message);
+            }
             Op::Is(_) => self.expect(operands[0], Repr::Object.ty()),
             Op::Refine(ty) => self.check_refinement(operands[0], func.named_type(ty)),
             Op::Guard(guard) => {
@@ -168,6 +179,7 @@ impl Run<'_> {
         let complaint = match (moved.repr(), access.width()) {
             (Some(Repr::Field), _) => "cannot be in memory",
             (None, _) if is_load => "cannot be in memory",
+            (Some(Repr::Object), Some(Width::U32)) => return,
             (Some(repr), Some(width)) if !repr.is_integer() || width.bytes() >= repr.bytes() => {
                 "is not an integer wider than this narrow access"
             }

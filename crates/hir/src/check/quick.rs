@@ -7,7 +7,7 @@
 use super::Run;
 use crate::entity::{Block, Inst, NONE, Table, Value};
 use crate::flow::Subtree;
-use crate::ir::{Access, Conversion, Definition, Op};
+use crate::ir::{Access, Definition, Op};
 use crate::simplify::is_simple;
 use crate::types::{Repr, Type};
 
@@ -81,13 +81,13 @@ impl Run<'_> {
                     stretch = fresh.next()?;
                 }
                 let (op, operands) = (func.op(inst), func.operands(inst));
-                let mut is_raw = matches!(op, Op::Convert(Conversion::Address, _))
+                let mut is_raw = matches!(op, Op::Convert(how, _) if how.is_raw())
                     && func.ty(operands[0]).is_traced();
                 for (index, &operand) in operands.iter().enumerate() {
                     if of_word[operand] != NONE {
                         let state = func.frame_state(inst).map_or(0, |state| state.values.len());
                         require(of_word[operand] == stretch && index + state < operands.len())?;
-                        is_raw |= !matches!(op, Op::Load(..) | Op::Compare(_));
+                        is_raw |= !matches!(op, Op::Load(..) | Op::Compare(_) | Op::FromBits(_));
                     }
                 }
                 if is_raw {
@@ -151,8 +151,7 @@ impl Run<'_> {
                 (result, Type::BOOL)
             }
             (Op::Convert(how, to), &[operand], &[result])
-                if how != Conversion::Address
-                    && held(operand).is_some_and(|from| how.accepts(from, to)) =>
+                if !how.is_raw() && held(operand).is_some_and(|from| how.accepts(from, to)) =>
             {
                 (result, to.ty())
             }

@@ -1,6 +1,6 @@
 //! Finds pointers into the heap that cross a safepoint as raw words.
 //!
-//! A word is *raw* if it is computed from the `address` of a mortal object. It crosses a safepoint
+//! A word is *raw* if it is computed from the `address` or the bits of a mortal object. It crosses a safepoint
 //! if one lies on a path from its definition to a use. Such a path stays among the blocks that the
 //! definition dominates, which all come after it in the block order. So one search, for the path
 //! from a safepoint whose earliest block is latest, answers for every raw word at once.

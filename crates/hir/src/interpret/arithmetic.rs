@@ -172,6 +172,7 @@ pub(crate) fn convert(how: Conversion, to: Repr, value: Datum) -> Result<Datum, 
         Conversion::ZeroExtend | Conversion::Wrap | Conversion::Bitcast | Conversion::Address => {
             wrap(to, unsigned(value))
         }
+        Conversion::ToBits => Datum::I64(value.bits() as i64),
         Conversion::Resize => round_to(to, double(value)),
         Conversion::IntToFloat => to_float(signed(value)),
         Conversion::UIntToFloat => to_float(unsigned(value)),

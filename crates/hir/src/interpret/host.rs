@@ -89,9 +89,30 @@ pub trait Host {
         unsupported("memory")
     }
 
+    /// Reads the 4 bytes of a compressed reference, and returns the whole one.
+    fn load_compressed(&mut self, base: Option<u64>, address: u64) -> Result<u64, Stop> {
+        unsupported("compressed references")
+    }
+
+    /// Writes a reference, compressed to 4 bytes.
+    fn store_compressed(
+        &mut self,
+        base: Option<u64>,
+        address: u64,
+        reference: u64,
+    ) -> Result<(), Stop> {
+        unsupported("compressed references")
+    }
+
     /// Sets aside `bytes` of stack memory, aligned to 16.
     fn push_stack(&mut self, bytes: u32) -> Result<u64, Stop> {
         unsupported("stack slots")
+    }
+
+    /// Makes roots of the first words of the stack memory that was just set aside at `address`,
+    /// until it is given back.
+    fn trace_stack(&mut self, address: u64, references: u32) -> Result<(), Stop> {
+        unsupported("references in stack memory")
     }
 
     /// Gives back the stack memory at `address`, which is the latest that is still set aside.

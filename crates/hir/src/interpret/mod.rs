@@ -13,6 +13,7 @@ mod operations;
 mod packed;
 mod promises;
 mod sandbox;
+mod stack;
 
 use std::fmt;
 use std::ops::Range;

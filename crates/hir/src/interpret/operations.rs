@@ -62,7 +62,12 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
             (Op::Field, &[Datum::Field { base, offset }, Datum::I64(more)]) => {
                 Datum::Field { base, offset: offset.wrapping_add(more) }
             }
-            (Op::StackSlot(bytes), []) => Datum::Ptr(self.stack_slot(inst, bytes)?),
+            (op @ (Op::StackSlot(_) | Op::StackMemory { .. }), []) => {
+                Datum::Ptr(self.stack_address(inst, op)?)
+            }
+            (Op::FromBits(ty), &[Datum::I64(bits)]) => {
+                self.promised(Datum::Object(bits as u64), func.named_type(ty))?
+            }
             (Op::New(ty), &[Datum::I64(references), Datum::I64(bytes)]) => {
                 self.allocate(func.named_type(ty), references, bytes)?
             }
@@ -134,7 +139,12 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         }
         let ((base, address), bytes) = (locate(address, access)?, access.bytes(value.repr()));
         self.note_store(address, bytes, access)?;
-        self.host.store(base, address, bytes, value)
+        match value {
+            Datum::Object(reference) if bytes < 8 => {
+                self.host.store_compressed(base, address, reference)
+            }
+            _ => self.host.store(base, address, bytes, value),
+        }
     }
 
     fn load(&mut self, address: Datum, access: Access, ty: Type) -> Result<Datum, Stop> {
@@ -143,22 +153,14 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         };
         let (base, address) = locate(address, access)?;
         self.note_load(address, access.bytes(repr), access)?;
-        let mut bits = self.host.load(base, address, access.bytes(repr))?;
+        let mut bits = match (repr, access.bytes(repr)) {
+            (Repr::Object, ..8) => self.host.load_compressed(base, address)?,
+            (_, bytes) => self.host.load(base, address, bytes)?,
+        };
         if let Some(width) = access.width().filter(|width| width.is_signed()) {
             bits = arithmetic::sign_extend(bits, u32::from(width.bytes()) * 8) as u64;
         }
         self.promised(Datum::from_bits(repr, bits), ty)
-    }
-
-    fn stack_slot(&mut self, inst: Inst, bytes: u32) -> Result<u64, Stop> {
-        let top = self.frames.len() - 1;
-        let slots = &mut self.frames[top].stack_slots;
-        if let Some(slot) = slots.iter().find(|slot| slot.0 == inst) {
-            return Ok(slot.1);
-        }
-        let address = self.host.push_stack(bytes)?;
-        slots.push((inst, address));
-        Ok(address)
     }
 
     /// Holds the program to a promise that compiled code would take on trust.

@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 
 use super::machine::{Machine, invalid};
+use super::stack::padding;
 use super::{Host, Stop};
 use crate::entity::Region;
-use crate::ir::{Access, Op, Signature, TrapCode};
+use crate::ir::{Access, Signature, TrapCode};
 use crate::text::{Quoted, function_label};
 
 const MAX_REMEMBERED_BYTES: usize = 1 << 12;
@@ -87,8 +88,8 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         host_calls != self.promises.host_calls
             || self.frames[first..].iter().rev().any(|frame| {
                 frame.stack_slots.iter().any(|&(inst, start)| {
-                    let offset = address.wrapping_sub(start);
-                    matches!(frame.func.op(inst), Op::StackSlot(bytes) if offset < bytes.into())
+                    let op = frame.func.op(inst);
+                    address.wrapping_sub(start) < op.stack_bytes().unwrap_or(0) + padding(op)
                 })
             })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use super::machine::invalid;
 use super::{Datum, Host, Roots, Stop, packed};
@@ -26,6 +27,8 @@ const FIRST_COLLECTION: usize = 1 << 20;
 struct Object {
     ty: Type,
     references: usize,
+    /// Whether each word of references holds two compressed ones.
+    is_compressed: bool,
     bytes: Box<[u8]>,
 }
 
@@ -45,6 +48,8 @@ type RuntimeFunction<'a> = Box<dyn FnMut(&[Datum]) -> Result<Vec<Datum>, Stop> +
 pub struct Sandbox<'a> {
     env: &'a Environment,
     stack: Vec<u8>,
+    /// The bytes of `stack` that hold references.
+    traced: Vec<Range<usize>>,
     mortal: Vec<Object>,
     /// The number of `mortal[0]`.
     first_number: u64,
@@ -53,6 +58,9 @@ pub struct Sandbox<'a> {
     /// The known objects, and then the boxes of immortal kinds that cannot be packed.
     immortal: Vec<Object>,
     interned: HashMap<(Kind, u64), u64>,
+    /// A compressed mortal reference is the high half of the whole one. Any other is an index here.
+    compressed: Vec<u64>,
+    compressed_index: HashMap<u64, u32>,
     functions: HashMap<FuncId, RuntimeFunction<'a>>,
     stress: bool,
     collections: u64,
@@ -65,12 +73,17 @@ impl<'a> Sandbox<'a> {
         Self {
             env,
             stack: Vec::new(),
+            traced: Vec::new(),
             mortal: Vec::new(),
             first_number: 0,
             heap_bytes: 0,
             next_collection: FIRST_COLLECTION,
-            immortal: known.map(|ty| Object { ty, references: 0, bytes: Box::default() }).collect(),
+            immortal: known
+                .map(|ty| Object { ty, references: 0, is_compressed: false, bytes: Box::default() })
+                .collect(),
             interned: HashMap::new(),
+            compressed: vec![0],
+            compressed_index: HashMap::from([(0, 0)]),
             functions: HashMap::new(),
             stress: false,
             collections: 0,
@@ -131,7 +144,7 @@ impl<'a> Sandbox<'a> {
         // Each old object, until it is replaced by its new address.
         let mut old: Vec<Result<Object, u64>> = self.mortal.drain(..).map(Ok).collect();
         self.first_number += old.len() as u64;
-        self.heap_bytes = self.interned.len() * INTERNED_BYTES;
+        self.heap_bytes = (self.interned.len() + self.compressed.len() - 1) * INTERNED_BYTES;
         let mut evacuate = |heap: &mut Self, address: u64| {
             let index = ((address >> 32).wrapping_sub(old_first) & NUMBERS) as usize;
             let Some(entry) =
@@ -148,11 +161,22 @@ impl<'a> Sandbox<'a> {
             moved
         };
         roots.for_each(|root| *root = evacuate(self, *root));
+        let mut stack = std::mem::take(&mut self.stack);
+        for index in 0..self.traced.len() {
+            for word in stack[self.traced[index].clone()].as_chunks_mut().0 {
+                *word = evacuate(self, u64::from_le_bytes(*word)).to_le_bytes();
+            }
+        }
+        self.stack = stack;
         let mut scanned = 0;
         while let Some(object) = self.mortal.get_mut(scanned) {
             let (count, mut bytes) = (object.references, std::mem::take(&mut object.bytes));
-            for word in &mut bytes.as_chunks_mut().0[..count] {
-                *word = evacuate(self, u64::from_le_bytes(*word)).to_le_bytes();
+            let size = if object.is_compressed { 4 } else { 8 };
+            for held in bytes[..8 * count].chunks_exact_mut(size) {
+                let mut word = [0; 8];
+                word[8 - size..].copy_from_slice(held);
+                word = evacuate(self, u64::from_le_bytes(word)).to_le_bytes();
+                held.copy_from_slice(&word[8 - size..]);
             }
             self.mortal[scanned].bytes = bytes;
             scanned += 1;
@@ -191,6 +215,40 @@ impl Host for Sandbox<'_> {
         Ok(())
     }
 
+    fn load_compressed(&mut self, base: Option<u64>, address: u64) -> Result<u64, Stop> {
+        let half = self.load(base, address, 4)?;
+        match self.compressed.get(half as usize) {
+            Some(&reference) => Ok(reference),
+            None if half << 32 & (MORTAL | IMMORTAL) == MORTAL => Ok(half << 32),
+            None => invalid(format!("{half:#x} is no compressed reference")),
+        }
+    }
+
+    fn store_compressed(
+        &mut self,
+        base: Option<u64>,
+        address: u64,
+        reference: u64,
+    ) -> Result<(), Stop> {
+        let half = match self.compressed_index.get(&reference) {
+            Some(&index) => index,
+            None if reference & (MORTAL | IMMORTAL) == MORTAL => (reference >> 32) as u32,
+            None if self.heap_bytes + INTERNED_BYTES >= HEAP_LIMIT => {
+                return Err(TrapCode::OutOfMemory.into());
+            }
+            None => {
+                self.heap_bytes += INTERNED_BYTES;
+                self.compressed.push(reference);
+                *self.compressed_index.entry(reference).or_insert(self.compressed.len() as u32 - 1)
+            }
+        };
+        self.store(base, address, 4, Datum::I32(half as i32))?;
+        if let Ok(object) = self.object_at(address >> 32 << 32) {
+            object.is_compressed |= (address as u32 as usize) < 8 * object.references;
+        }
+        Ok(())
+    }
+
     fn push_stack(&mut self, bytes: u32) -> Result<u64, Stop> {
         let start = self.stack.len().next_multiple_of(16);
         if start + bytes as usize > STACK_LIMIT {
@@ -201,8 +259,17 @@ impl Host for Sandbox<'_> {
         Ok(STACK + start as u64)
     }
 
+    fn trace_stack(&mut self, address: u64, references: u32) -> Result<(), Stop> {
+        let start = address.wrapping_sub(STACK) as usize;
+        let end = start.saturating_add(8 * references as usize);
+        self.stack.get(start..end).ok_or(TrapCode::OutOfBounds)?;
+        self.traced.push(start..end);
+        Ok(())
+    }
+
     fn pop_stack(&mut self, address: u64) {
         self.stack.truncate(address.wrapping_sub(STACK) as usize);
+        while self.traced.pop_if(|bytes| bytes.end > self.stack.len()).is_some() {}
     }
 
     fn allocate(
@@ -222,7 +289,12 @@ impl Host for Sandbox<'_> {
             return Err(TrapCode::OutOfMemory.into());
         }
         let ty = self.env.types().instance_type(kind, class, true);
-        let object = Object { ty, references: references as usize, bytes: vec![0; size].into() };
+        let object = Object {
+            ty,
+            references: references as usize,
+            is_compressed: false,
+            bytes: vec![0; size].into(),
+        };
         self.heap_bytes += object.size();
         self.mortal.push(object);
         Ok(self.mortal_address(self.mortal.len() - 1))
@@ -244,7 +316,12 @@ impl Host for Sandbox<'_> {
         }
         self.heap_bytes += INTERNED_BYTES;
         let object = IMMORTAL | (self.immortal.len() as u64) << 32;
-        self.immortal.push(Object { ty, references: 0, bytes: value.bits().to_le_bytes().into() });
+        self.immortal.push(Object {
+            ty,
+            references: 0,
+            is_compressed: false,
+            bytes: value.bits().to_le_bytes().into(),
+        });
         self.interned.insert((kind, value.bits()), object);
         Ok(object)
     }

@@ -32,7 +32,7 @@ impl Access {
         Self { offset: offset.to_ne_bytes(), region: [0; 2], flags: 0 }
     }
 
-    /// Moves only part of an integer.
+    /// Moves only part of an integer; or, with [`Width::U32`], a compressed reference.
     #[inline]
     pub const fn narrow(self, width: Width) -> Self {
         Self { flags: self.flags & !WIDTH | (width as u8 + 1), ..self }

@@ -150,6 +150,7 @@ impl Function {
             Op::New(ty) => Op::New(self.add_named_type(other.named_type(ty))),
             Op::Is(ty) => Op::Is(self.add_named_type(other.named_type(ty))),
             Op::Refine(ty) => Op::Refine(self.add_named_type(other.named_type(ty))),
+            Op::FromBits(ty) => Op::FromBits(self.add_named_type(other.named_type(ty))),
             Op::Guard(guard) => {
                 Op::Guard(self.add_guard(other.guard(guard).condition, other.guard(guard).exit))
             }
@@ -163,7 +164,7 @@ impl Function {
             Op::Object(_) | Op::Box | Op::Unbox(_) | Op::VirtualBox | Op::Frame(_) => op,
             Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) | Op::Finish(_) => op,
             Op::FunctionAddress(_) | Op::Poll | Op::Return | Op::Exit(_) => op,
-            Op::TryCall(_) | Op::Throw | Op::TailCall(_) => op,
+            Op::TryCall(_) | Op::Throw | Op::TailCall(_) | Op::StackMemory { .. } => op,
         }
     }
 

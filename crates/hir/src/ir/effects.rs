@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use super::{Callee, Condition, Conversion, Environment, Function, Op, Signature};
+use super::{Callee, Condition, Environment, Function, Op, Signature};
 use crate::entity::Inst;
 use crate::types::Repr;
 
@@ -154,6 +154,8 @@ impl Op {
             Self::TryCall(_)          => (Varies,     Varies,     CALLS | PINNED | TRUST),
             Self::Throw               => (Exactly(1), Exactly(0), TERMINATOR | READS | EXITS),
             Self::TailCall(_)         => (Varies,     Exactly(0), TERMINATOR | READS | WRITES | EXITS | TRUST),
+            Self::FromBits(_)         => (Exactly(1), Exactly(1), PINNED | TRUST),
+            Self::StackMemory { .. }  => (Exactly(0), Exactly(1), WRITES | PINNED),
         };
         Row { operands, results, effects }
     }
@@ -192,9 +194,7 @@ impl Function {
                 let is_float = || self.results(inst).iter().any(|&it| self.repr(it).is_float());
                 unless(operator.can_trap(Repr::I64) && !is_float(), EXITS)
             }
-            Op::Convert(how, _) => {
-                unless(how.can_trap(), EXITS) | unless(how == Conversion::Address, PINNED)
-            }
+            Op::Convert(how, _) => unless(how.can_trap(), EXITS) | unless(how.is_raw(), PINNED),
             Op::Load(access, _) | Op::Store(access) => unless(access.may_fault(), EXITS),
             Op::Box | Op::VirtualBox => {
                 let is_mortal = self.results(inst).iter().any(|&it| self.ty(it).may_be_mortal());
@@ -205,6 +205,7 @@ impl Function {
             }
             Op::CallIndirect(signature) => of_callee(env.signature(signature)),
             Op::TryCall(Callee::Direct(_)) | Op::TailCall(Callee::Direct(_)) => TRUST,
+            Op::StackMemory { references: 0, .. } => WRITES,
             _ => 0,
         };
         Effects(op.row().effects & !ruled_out)

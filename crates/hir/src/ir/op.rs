@@ -97,6 +97,21 @@ pub enum Op {
     /// Terminator: `ptr?, arguments..`. Leaves the function, and calls another in its place.
     /// Both signatures are [`tail`](crate::Signature::tail).
     TailCall(Callee),
+    /// `i64 -> object` of the named type, on the author's word: the reference that has these bits.
+    /// With a literal, and a type that has no mortal object, it is itself a literal.
+    FromBits(TypeRef),
+    /// `-> ptr` to memory of the frame: a word for each reference, and then uninitialised bytes.
+    ///
+    /// The instruction gives the same address each time it runs in one call, and sets the references
+    /// to null. They are roots until the function is left.
+    StackMemory {
+        /// How many references.
+        references: u32,
+        /// How many bytes follow them.
+        bytes: u32,
+        /// A power of two, up to 4,096; or up to 16, if there are references. None gives less than 16.
+        alignment: u16,
+    },
 }
 
 /// What a call calls.
@@ -126,6 +141,18 @@ impl Callee {
 }
 
 impl Op {
+    /// How many bytes of the frame it gives the address of, if it does.
+    #[inline]
+    pub const fn stack_bytes(self) -> Option<u64> {
+        match self {
+            Self::StackSlot(bytes) => Some(bytes as u64),
+            Self::StackMemory { references, bytes, .. } => {
+                Some(8 * references as u64 + bytes as u64)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether the result is only a description, for frame states and other virtual values to use.
     ///
     /// Nothing is computed until an exit is taken. Then each virtual object is made once, however

@@ -205,6 +205,9 @@ keywords! {
         FloatToUIntSaturating "to_uint_sat",
         /// An object or field address to a `ptr`, which is good until the next safepoint.
         Address "address",
+        /// A reference to the `i64` of its bits, tags and all. Those of a mortal object are good
+        /// until the next safepoint.
+        ToBits "to_bits",
     }
 }
 
@@ -223,8 +226,15 @@ impl Conversion {
             Self::Resize => matches!((from, to), (F32, F64) | (F64, F32)),
             Self::IntToFloat | Self::UIntToFloat => from.is_integer() && to.is_float(),
             Self::Address => matches!((from, to), (Object | Field, Ptr)),
+            Self::ToBits => matches!((from, to), (Object, I64)),
             _ => from.is_float() && to.is_integer(),
         }
+    }
+
+    /// Whether it gives a word that a collection may outdate.
+    #[inline]
+    pub const fn is_raw(self) -> bool {
+        matches!(self, Self::Address | Self::ToBits)
     }
 
     /// Whether the conversion can trap.
@@ -236,6 +246,8 @@ impl Conversion {
 
 keywords! {
     /// The part of an integer that a narrow load or store moves. A store ignores the sign.
+    ///
+    /// With a reference, `u32` means that it is compressed, as the object model says.
     Width {
         /// One byte, zero-extended.
         U8 "u8",

@@ -168,6 +168,21 @@ impl<'s> Body<'s, '_> {
                 Op::Copy
             }
             "stack_slot" => Op::StackSlot(cursor.word("a size", |word| word.parse().ok())?),
+            "stack_memory" => {
+                let references = cursor.word("a number of references", |word| word.parse().ok())?;
+                cursor.symbol(',')?;
+                let bytes = cursor.word("a size", |word| word.parse().ok())?;
+                let alignment = match cursor.eat_word("align") {
+                    true => cursor.word("an alignment", |word| word.parse().ok())?,
+                    false => 16,
+                };
+                Op::StackMemory { references, bytes, alignment }
+            }
+            "from_bits" => {
+                let ty = self.type_ref(cursor)?;
+                cursor.symbol(',')?;
+                self.operand(cursor).map(|()| Op::FromBits(ty))?
+            }
             "new" => {
                 let ty = self.type_ref(cursor)?;
                 cursor.symbol(',')?;

@@ -100,6 +100,8 @@ pub(crate) fn mnemonic(func: &Function, op: Op) -> String {
         Op::Store(_) => "store",
         Op::Field => "field",
         Op::StackSlot(_) => "stack_slot",
+        Op::StackMemory { .. } => "stack_memory",
+        Op::FromBits(_) => "from_bits",
         Op::New(_) => "new",
         Op::Object(_) => "object",
         Op::Box => "box",

@@ -178,7 +178,13 @@ impl Printer<'_> {
                 self.memory(&word, access, "", &first, &format!(", {}", self.operand(inst, 1)))
             }
             Op::StackSlot(bytes) => format!("{word} {bytes}"),
-            Op::New(ty) => format!("{word} {}, {all}", named(ty)),
+            Op::StackMemory { references, bytes, alignment: 16 } => {
+                format!("{word} {references}, {bytes}")
+            }
+            Op::StackMemory { references, bytes, alignment } => {
+                format!("{word} {references}, {bytes} align {alignment}")
+            }
+            Op::New(ty) | Op::FromBits(ty) => format!("{word} {}, {all}", named(ty)),
             Op::Object(object) => format!("{word} {}", types.display(types.object_type(object))),
             Op::Is(ty) | Op::Refine(ty) => format!("{word} {all}, {}", named(ty)),
             Op::Guard(guard) => {

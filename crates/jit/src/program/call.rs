@@ -98,7 +98,8 @@ impl Program {
         let declared = self.store.registry().declaration(function).cloned();
         let declared =
             declared.ok_or_else(|| refuse(Stop::Invalid("it is not declared".into())))?;
-        check(arguments, declared.signature.params(), "arguments").map_err(refuse)?;
+        check(arguments, declared.signature.params(), self.store.null(), "arguments")
+            .map_err(refuse)?;
         let layout = host::layout(&declared.signature);
         let mut registers = [0; _];
         let mut words = vec![0; layout.stack_bytes() as usize / 8];

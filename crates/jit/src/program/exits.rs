@@ -37,7 +37,12 @@ impl Left {
     ) -> Result<Vec<Datum>, Stop> {
         let function = self.function;
         let results = self.take(program, runtime)?;
-        check(&results, program.signature(function).results(), "runtime's results")?;
+        check(
+            &results,
+            program.signature(function).results(),
+            program.store.null(),
+            "runtime's results",
+        )?;
         Ok(results)
     }
 }
@@ -57,6 +62,13 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
     let list = program.stack.held.hold(values);
     // The results of one exit wait here while the objects of the next are made.
     let waiting = program.stack.held.hold(Vec::new());
+    let store = |object: &Datum, offset: i32, word: u64, bytes: u8| {
+        let address = object.bits().wrapping_add_signed(offset.into()) as usize;
+        let to = ptr::with_exposed_provenance_mut::<u8>(address);
+        // SAFETY: code with such a step is installed on trust, as for any store, and nothing has
+        // collected since the operands were read. The object is fresh, so it needs no barrier.
+        unsafe { to.copy_from_nonoverlapping(word.to_le_bytes().as_ptr(), bytes.into()) };
+    };
     let mut has_exited = false;
     for (index, step) in steps.iter().enumerate() {
         let mut operands: Vec<_> = step.operands.iter().map(|&at| list.values()[at]).collect();
@@ -66,13 +78,19 @@ pub(super) unsafe fn follow<R: Runtime + ?Sized>(
             (ExitAction::Allocate(kind, class), [references, bytes]) => {
                 runtime.allocate(program, kind, class, references.bits(), bytes.bits())?
             }
+            (ExitAction::Choose, [holds, yes, no]) => {
+                if holds.bits() != 0 {
+                    yes.bits()
+                } else {
+                    no.bits()
+                }
+            }
             (ExitAction::Store { offset, bytes }, [object, value]) => {
-                let address = object.bits().wrapping_add_signed(offset.into()) as usize;
-                let (to, word) =
-                    (ptr::with_exposed_provenance_mut::<u8>(address), value.bits().to_le_bytes());
-                // SAFETY: code with such a step is installed on trust, as for any store, and
-                // nothing has collected since the operands were read.
-                unsafe { to.copy_from_nonoverlapping(word.as_ptr(), bytes.into()) };
+                store(object, offset, value.bits(), bytes);
+                continue;
+            }
+            (ExitAction::StoreCompressed { offset, shift }, [object, value]) => {
+                store(object, offset, value.bits() >> shift, 4);
                 continue;
             }
             (ExitAction::Exit(function, exit), _) => {

@@ -23,7 +23,7 @@ pub trait Runtime {
         Err(Stop::Unsupported(program.store.registry().label(callee)))
     }
 
-    /// Makes an object of null references followed by zero bytes, and returns its address.
+    /// Makes an object of null references followed by zero bytes, and returns the reference to it.
     fn allocate(
         &mut self,
         program: &Program,

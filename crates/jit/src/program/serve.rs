@@ -93,7 +93,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
             self.program.heed_invalidations();
         }
         // SAFETY: as above.
-        unsafe { deliver(&results, &signature, &words) }
+        unsafe { deliver(&results, &signature, self.program.store.null(), &words) }
     }
 
     /// Takes the activation's failure away, if a handler catches it.
@@ -199,7 +199,7 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
                     let (signature, caller) =
                         (program.signature(function), words.above(frame.size));
                     // SAFETY: the function's caller waits above its frame, for results of its signature.
-                    unsafe { deliver(&results, &signature, &caller) }?;
+                    unsafe { deliver(&results, &signature, self.program.store.null(), &caller) }?;
                 }
                 let epilogue = program.store.mapping.address(start + frame.epilogue as usize);
                 // SAFETY: the epilogue works from any site, and code with a frame is never freed.
@@ -216,8 +216,13 @@ impl<R: Runtime + ?Sized> Server<'_, R> {
 
 /// # Safety
 /// `caller` waits for the results of a call with this signature.
-unsafe fn deliver(results: &[Datum], signature: &Signature, caller: &Words) -> Result<(), Stop> {
-    check(results, signature.results(), "runtime's results")?;
+unsafe fn deliver(
+    results: &[Datum],
+    signature: &Signature,
+    null: u64,
+    caller: &Words,
+) -> Result<(), Stop> {
+    check(results, signature.results(), null, "runtime's results")?;
     for (result, (_, place)) in results.iter().zip(host::layout(signature).results()) {
         // SAFETY: the place comes from the signature.
         unsafe { caller.write(place, result.bits()) };

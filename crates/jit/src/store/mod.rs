@@ -24,7 +24,7 @@ use phinch_codegen::loader::{self, Assumptions};
 use phinch_codegen::{Code, Error};
 use phinch_hir::{Environment, FuncId};
 use registry::{Definition, Registry};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::{io, ptr};
@@ -43,6 +43,8 @@ pub(crate) struct Store {
     changed: Condvar,
     /// How often code has been invalidated.
     invalidations: AtomicU64,
+    /// The word for null, as the code that it holds has it.
+    null: AtomicU64,
 }
 
 #[derive(Default)]
@@ -59,8 +61,12 @@ impl Store {
         }
         let mapping = Arc::new(Mapping::new(is_shared)?);
         let registry = RwLock::new(Registry::new(mapping.clone())?);
-        let (watch, world, changed, invalidations) = Default::default();
-        Ok(Arc::new(Self { watch, mapping, registry, world, changed, invalidations }))
+        let (watch, world, changed, invalidations, null) = Default::default();
+        Ok(Arc::new(Self { watch, mapping, registry, world, changed, invalidations, null }))
+    }
+
+    pub(crate) fn null(&self) -> u64 {
+        self.null.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -113,6 +119,9 @@ impl Store {
         }
         let mut registry = self.registry_mut();
         batch.iter().try_for_each(|code| registry.check(code.name(), code.assumptions()))?;
+        if let Some(code) = batch.iter().find(|code| code.null() != 0) {
+            self.null.store(code.null(), Ordering::Relaxed);
+        }
         if batch.is_empty() { Ok(()) } else { registry.install(batch) }
     }
 

@@ -258,13 +258,15 @@ unsafe fn update(site: Site<'_>, words: &Words, visit: &mut impl FnMut(&mut u64)
         for (pointer, base) in site.derived() {
             words.write(pointer, words.read(pointer).wrapping_sub(words.read(base)));
         }
-        for place in site.references() {
+        let mut update = |place| {
             let mut reference = words.read(place);
             if reference != 0 {
                 visit(&mut reference);
                 words.write(place, reference);
             }
-        }
+        };
+        site.references().for_each(&mut update);
+        site.stack_references().for_each(update);
         for (pointer, base) in site.derived() {
             words.write(pointer, words.read(pointer).wrapping_add(words.read(base)));
         }

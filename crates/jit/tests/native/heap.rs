@@ -8,12 +8,14 @@ use phinch_hir::{
     Access, Class, Datum, Environment, Exit, FuncId, Kind, Module, ObjectId, Stop, TrapCode, Width,
 };
 use phinch_jit::{
-    CallError, Code, ObjectModel, Options, Program, Runtime, SharedCode, Tag, WriteBarrier,
-    compile_module,
+    CallError, Code, Compression, ObjectModel, Options, Program, Runtime, SharedCode, Tag,
+    WriteBarrier, compile_module,
 };
 use phinch_testkit::hir::World;
 
 const SPACE_WORDS: usize = 1 << 13;
+/// Room after the two spaces for the immortal objects that compressed references must reach.
+const IMMORTAL_WORDS: usize = 1 << 15;
 const POISON: u64 = 0xdead_dead_dead_dea8;
 /// The kind of a header that holds its object's new address above this byte.
 const MOVED: u64 = 0xff;
@@ -30,6 +32,12 @@ pub(crate) struct Setting {
     pub(crate) shared: bool,
     /// How the kind `Small` is tagged, if it is.
     pub(crate) tag: Option<Tag>,
+    /// The same for `Real`, if that is immortal.
+    pub(crate) double: Option<Tag>,
+    pub(crate) object_tag: u8,
+    pub(crate) null: u64,
+    /// The shift, if the references in objects are compressed.
+    pub(crate) compression: Option<u8>,
     /// Whether [`Heap::compile`] adds write barriers, and the heap checks them.
     pub(crate) barriers: bool,
 }
@@ -45,7 +53,7 @@ impl Setting {
             frame_pointers: (variety + index).is_multiple_of(7),
             shared: (variety / 3 + index).is_multiple_of(3),
             tag: tags[((variety + index) % 3) as usize],
-            barriers: false,
+            ..Self::default()
         })
     }
 
@@ -61,7 +69,9 @@ impl Setting {
 }
 
 struct Model {
-    small: Option<(Kind, Tag)>,
+    setting: Setting,
+    tags: Vec<Option<Tag>>,
+    compression: Option<Compression>,
     objects: Vec<u64>,
     barriers: Vec<WriteBarrier>,
 }
@@ -85,7 +95,7 @@ impl ObjectModel for Model {
     }
 
     fn tag(&self, kind: Kind) -> Option<Tag> {
-        self.small.filter(|small| small.0 == kind).map(|small| small.1)
+        *self.tags.get(kind.index())?
     }
 
     fn object(&self, object: ObjectId) -> Option<u64> {
@@ -98,6 +108,18 @@ impl ObjectModel for Model {
 
     fn write_barriers(&self) -> &[WriteBarrier] {
         &self.barriers
+    }
+
+    fn object_tag(&self) -> u8 {
+        self.setting.object_tag
+    }
+
+    fn null(&self) -> u64 {
+        self.setting.null
+    }
+
+    fn compression(&self) -> Option<Compression> {
+        self.compression
     }
 }
 
@@ -121,14 +143,26 @@ pub(crate) struct Heap {
     /// Those of the module last compiled.
     env: Environment,
     code: Vec<Code>,
+    setting: Setting,
+    compression: Option<Compression>,
     remembered: Remembered,
+}
+
+fn memory_in_one_window() -> Vec<u64> {
+    let mut memory = Vec::with_capacity(2 * SPACE_WORDS + IMMORTAL_WORDS);
+    let ends = memory.spare_capacity_mut().as_ptr_range();
+    if (ends.start.addr() - 1) >> 32 != ends.end.addr() >> 32 {
+        return memory_in_one_window();
+    }
+    memory.resize(2 * SPACE_WORDS, POISON);
+    memory
 }
 
 impl Heap {
     pub(crate) fn new(stress: bool) -> Self {
         Self {
             stress,
-            memory: [POISON].repeat(2 * SPACE_WORDS),
+            memory: memory_in_one_window(),
             start: 0,
             immortals: Vec::new(),
             roots: Vec::new(),
@@ -138,6 +172,8 @@ impl Heap {
             has_invalidated: false,
             env: Environment::default(),
             code: Vec::new(),
+            setting: Setting::default(),
+            compression: None,
             remembered: Remembered::default(),
         }
     }
@@ -176,19 +212,60 @@ impl Heap {
     }
 
     fn model(&mut self, module: &Module, setting: Setting) -> Model {
-        self.env = Environment::clone(module);
+        (self.env, self.setting) = (Environment::clone(module), setting);
+        let compression = setting.compression.map(|it| Compression::around(self.address(0), it));
+        (self.compression, self.remembered.is_compressed) = (compression, compression.is_some());
         let types = module.types();
         let objects = types.objects().map(|object| {
             let kind = types.kinds().find(|&kind| types.object_type(object).has_kind(kind));
             self.immortal(header(kind.unwrap(), types.object_class(object), 0, 8), 0)
         });
-        let small = types.kinds().find(|&kind| types.kind_name(kind) == Some("Small"));
-        Model { objects: objects.collect(), small: small.zip(setting.tag), barriers: Vec::new() }
+        let tags = types.kinds().map(|kind| match types.kind_name(kind) {
+            Some("Small") => setting.tag,
+            Some("Real") => setting.double,
+            _ => None,
+        });
+        let (objects, tags) = (objects.collect(), tags.collect());
+        Model { setting, tags, compression, objects, barriers: Vec::new() }
     }
 
     fn immortal(&mut self, header: u64, word: u64) -> u64 {
+        if self.compression.is_some() {
+            assert!(self.memory.len() + 2 < self.memory.capacity(), "the test heap is full");
+            self.memory.extend([header | IMMORTAL, word]);
+            return self.reference(self.memory.len() - 1);
+        }
         let object = self.immortals.push_mut(vec![header | IMMORTAL, word]);
-        object.as_mut_ptr().expose_provenance() as u64 + 8
+        object.as_mut_ptr().expose_provenance() as u64 + 8 + u64::from(self.setting.object_tag)
+    }
+
+    fn reference(&mut self, index: usize) -> u64 {
+        self.address(index) + u64::from(self.setting.object_tag)
+    }
+
+    /// Where the header is, if the reference is to a mortal object.
+    fn header_index(&self, reference: u64) -> Option<usize> {
+        let first = self.memory.as_ptr().addr() as u64 + 8 + u64::from(self.setting.object_tag);
+        let offset = reference.wrapping_sub(first) as usize;
+        (offset.is_multiple_of(8) && offset / 8 < 2 * SPACE_WORDS).then_some(offset / 8)
+    }
+
+    /// A reference that is in an object, as a whole one if it is to a mortal object.
+    fn whole(&self, held: u64) -> u64 {
+        match self.compression {
+            Some(it) if held as u32 != it.compress(self.setting.null) => it.decompress(held as u32),
+            _ => held,
+        }
+    }
+
+    /// Exchanges this heap's null with 0, which is null to the tests.
+    fn exchange_null(&self, values: &[Datum]) -> Vec<Datum> {
+        let exchange = |&value: &Datum| match value {
+            Datum::Object(0) => Datum::Object(self.setting.null),
+            Datum::Object(word) if word == self.setting.null => Datum::NULL,
+            _ => value,
+        };
+        values.iter().map(exchange).collect()
     }
 
     fn address(&mut self, index: usize) -> u64 {
@@ -208,8 +285,9 @@ impl Heap {
     }
 
     fn check_barriers(&mut self) {
-        let heap = self.address(0)..self.address(2 * SPACE_WORDS);
-        self.remembered.check(|word| heap.contains(&word) && word.is_multiple_of(8));
+        let mut remembered = std::mem::take(&mut self.remembered);
+        remembered.check(|held| self.header_index(self.whole(held)).is_some());
+        self.remembered = remembered;
     }
 
     pub(crate) fn collect(&mut self, program: &Program) {
@@ -224,9 +302,12 @@ impl Heap {
         while scanned < top {
             let header = self.memory[scanned];
             for field in (scanned + 1..).take(usize::from((header >> 32) as u16)) {
-                self.memory[field] = self.forward(self.memory[field], &mut top);
+                self.memory[field] = self.forward_word(self.memory[field], &mut top);
                 let (object, slot) = (self.address(scanned + 1), self.address(field));
                 self.remembered.survives(object, slot);
+                if self.compression.is_some() {
+                    self.remembered.survives(object, slot + 4);
+                }
             }
             self.memory[scanned] |= OLD;
             scanned += 1 + (header >> 48) as usize;
@@ -236,19 +317,28 @@ impl Heap {
         self.hand_out(program, top);
     }
 
+    fn forward_word(&mut self, word: u64, top: &mut usize) -> u64 {
+        let Some(compression) = self.compression else { return self.forward(word, top) };
+        let [low, high] =
+            [word & u64::from(u32::MAX), word >> 32].map(|held| match self.whole(held) {
+                whole if self.header_index(whole).is_none() => held,
+                whole => compression.compress(self.forward(whole, top)).into(),
+            });
+        high << 32 | low
+    }
+
     fn forward(&mut self, reference: u64, top: &mut usize) -> u64 {
-        let index = (reference.wrapping_sub(self.address(1)) / 8) as usize;
-        if reference & u64::from(Tag::MASK) != 0 || index >= self.memory.len() {
+        let Some(index) = self.header_index(reference) else {
             assert_ne!(reference, POISON, "a reference was read from a dead object");
             return reference;
-        }
+        };
         assert_ne!(index / SPACE_WORDS, self.start / SPACE_WORDS, "a root is stale or repeated");
         let header = self.memory[index];
         assert_ne!(header, POISON, "a root is stale");
         if header & MOVED != MOVED {
             let words = 1 + (header >> 48) as usize;
             self.memory.copy_within(index..index + words, *top);
-            self.memory[index] = self.address(*top + 1) << 8 | MOVED;
+            self.memory[index] = self.reference(*top + 1) << 8 | MOVED;
             *top += words;
         }
         self.memory[index] >> 8
@@ -285,8 +375,12 @@ impl Runtime for Heap {
         assert!(top + words <= self.start + SPACE_WORDS, "the test heap is full");
         self.memory[top..top + words].fill(0);
         self.memory[top] = header;
+        let null = self.compression.map_or(self.setting.null, |it| {
+            u64::from(it.compress(self.setting.null)) * (1 << 32 | 1)
+        });
+        self.memory[top + 1..][..references as usize].fill(null);
         self.hand_out(program, top + words);
-        Ok(self.address(top + 1))
+        Ok(self.reference(top + 1))
     }
 
     fn box_value(&mut self, _: &Program, kind: Kind, value: Datum) -> Result<u64, Stop> {
@@ -304,7 +398,7 @@ impl Runtime for Heap {
 
     fn exception_for(&mut self, program: &Program, trap: TrapCode) -> Option<u64> {
         self.collect(program);
-        World::exception_for(trap)
+        World::exception_for(trap).map(|_| self.setting.null)
     }
 
     fn deoptimize(
@@ -318,7 +412,8 @@ impl Runtime for Heap {
             Exit::Resume(callee) => Ok(program.call(self, callee, state)?),
             Exit::Deoptimize(id) => {
                 self.collect(program);
-                Ok(World::deoptimize(&self.env, function, id, state))
+                let state = self.exchange_null(state);
+                Ok(self.exchange_null(&World::deoptimize(&self.env, function, id, &state)))
             }
             _ => panic!("{exit:?} has no frame state"),
         }

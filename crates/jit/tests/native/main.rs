@@ -8,6 +8,7 @@ mod exceptions;
 mod heap;
 mod invalidation;
 mod listing;
+mod models;
 mod operators;
 mod program;
 mod random;

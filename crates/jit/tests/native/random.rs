@@ -7,7 +7,7 @@ use phinch_testkit::hir::{RandomProgram, World};
 use phinch_testkit::target::guard_page;
 use std::sync::LazyLock;
 
-fn collect_and_call(
+pub(crate) fn collect_and_call(
     heap: &mut Heap,
     program: &Program,
     given: &[Datum],

@@ -22,14 +22,17 @@ pub(crate) struct Remembered {
     before: HashMap<u64, (u64, u64)>,
     /// The object, and the word after each store that was reported.
     after: HashMap<u64, (u64, u64)>,
-}
-
-fn word_at(address: u64) -> u64 {
-    // SAFETY: it is the address of a reference in an object that has not moved.
-    unsafe { *std::ptr::with_exposed_provenance(address as usize) }
+    /// Whether a reference in an object has 32 bits.
+    pub(crate) is_compressed: bool,
 }
 
 impl Remembered {
+    fn word_at(&self, address: u64) -> u64 {
+        let at = std::ptr::with_exposed_provenance::<u64>(address as usize);
+        // SAFETY: it is the address of a reference in an object that has not moved.
+        unsafe { if self.is_compressed { at.cast::<u32>().read().into() } else { at.read() } }
+    }
+
     /// Adds the two barriers' functions to the module.
     pub(crate) fn barriers(&mut self, module: &mut Module) -> Vec<WriteBarrier> {
         let params = [Type::OBJECT, Type::PTR, Repr::Object.ty()];
@@ -71,9 +74,10 @@ impl Remembered {
     pub(crate) fn serve(&mut self, callee: FuncId, given: &[Datum]) -> bool {
         let Some(index) = self.slow_paths.iter().position(|&it| it == callee) else { return false };
         let (object, slot) = (given[0].bits(), given[1].bits());
+        let word = self.word_at(slot);
         match index {
-            0 => _ = self.before.entry(slot).or_insert((object, word_at(slot))),
-            _ => _ = self.after.insert(slot, (object, word_at(slot))),
+            0 => _ = self.before.entry(slot).or_insert((object, word)),
+            _ => _ = self.after.insert(slot, (object, word)),
         }
         true
     }
@@ -81,15 +85,15 @@ impl Remembered {
     /// Notes a reference that a collection has just left in an object.
     pub(crate) fn survives(&mut self, object: u64, slot: u64) {
         if !self.slow_paths.is_empty() {
-            self.survivors.push((object, slot, word_at(slot)));
+            self.survivors.push((object, slot, self.word_at(slot)));
         }
     }
 
     /// Panics if a barrier was missed, or told of the wrong place. Then it forgets all.
     pub(crate) fn check(&mut self, is_mortal: impl Fn(u64) -> bool) {
-        for (object, slot, was) in self.survivors.drain(..) {
+        for (object, slot, was) in std::mem::take(&mut self.survivors) {
             let (before, after) = (self.before.remove(&slot), self.after.remove(&slot));
-            let now = word_at(slot);
+            let now = self.word_at(slot);
             if now != was {
                 assert_eq!(before, Some((object, was)), "no barrier saw what a store overwrote");
                 let is_told = after == Some((object, now)) || !is_mortal(now);

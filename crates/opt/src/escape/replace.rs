@@ -195,7 +195,10 @@ impl Escapes {
         }
         let value = site.context.read_variable(func, site.block, variable);
         match func.op(inst) {
-            Op::Load(access, _) if let Some(width) = access.width() => {
+            Op::Load(access, _)
+                if let Some(width) = access.width()
+                    && func.repr(func.results(inst)[0]) != Repr::Object =>
+            {
                 let result = func.results(inst)[0];
                 func.set_type(result, func.repr(result).ty());
                 extend_instead(func, inst, value, width);

@@ -240,7 +240,8 @@ impl Fold<'_> {
         if !earlier.is_some_and(|(value, since)| self.forward(inst, place, value, since)) {
             self.findings.may_peel |=
                 self.is_in_loop && (access.region().is_some() || access.is_immutable());
-            self.define(inst, result, access.width().map(Range::of_width));
+            let width = access.width().filter(|_| self.func.repr(result) != Repr::Object);
+            self.define(inst, result, width.map(Range::of_width));
         }
         let time = if access.is_immutable() { FOR_EVER } else { self.memory.time() };
         self.facts.table.insert(key, result, time);
@@ -260,7 +261,8 @@ impl Fold<'_> {
             return false;
         }
         let (ty, is_plain) = (self.func.ty(result), self.func.ty(result) == to.ty());
-        match place.access.width() {
+        // A compressed reference comes back whole.
+        match place.access.width().filter(|_| to != Repr::Object) {
             Some(width) if from == to && is_plain => {
                 extend_instead(self.func, load, value, width);
                 self.facts.catch_up(self.func);
@@ -309,7 +311,8 @@ impl Fold<'_> {
     pub(super) fn fold_address(&mut self, inst: Inst) {
         let (object, result) = (self.func.operands(inst)[0], self.func.results(inst)[0]);
         let is_traced = self.func.ty(object).is_traced();
-        let key = Key::new(Topic::Address, is_traced.into(), [self.facts.number(object), 0, 0]);
+        let detail = u32::from(is_traced) | (self.func.repr(result) as u32) << 1;
+        let key = Key::new(Topic::Address, detail, [self.facts.number(object), 0, 0]);
         if let Some(&entry) = self.facts.table.get(key)
             && (!is_traced || self.is_unchanged(entry.note, Dependence::NoCollection))
         {

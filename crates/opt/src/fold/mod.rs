@@ -27,9 +27,7 @@ mod table;
 mod values;
 mod walk;
 
-use phinch_hir::{
-    Context, ControlFlow, Conversion, Datum, Environment, Function, Inst, Op, Repr, Value,
-};
+use phinch_hir::{Context, ControlFlow, Datum, Environment, Function, Inst, Op, Repr, Value};
 
 use crate::side::Side;
 use crate::tags::Tagged;
@@ -47,7 +45,7 @@ pub(crate) struct Findings {
     pub(crate) has_boxes: bool,
     /// It allocates, or has a `stack_slot`.
     pub(crate) has_fresh_memory: bool,
-    /// It takes the `address` of a mortal object, so no pass may add a safepoint.
+    /// It has the `address` or the bits of a mortal object, so no pass may add a safepoint.
     pub(crate) has_raw_words: bool,
 }
 
@@ -138,9 +136,10 @@ impl Folder {
 }
 
 fn takes_addresses(func: &Function) -> bool {
-    func.blocks().iter().flat_map(|&block| func.body(block)).any(|&inst| {
-        matches!(func.op(inst), Op::Convert(Conversion::Address, _))
-            && func.ty(func.operands(inst)[0]).is_traced()
+    func.blocks().iter().flat_map(|&block| func.body(block)).any(|&inst| match func.op(inst) {
+        Op::Convert(how, _) => how.is_raw() && func.ty(func.operands(inst)[0]).is_traced(),
+        Op::FromBits(ty) => func.named_type(ty).is_traced(),
+        _ => false,
     })
 }
 

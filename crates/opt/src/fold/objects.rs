@@ -153,9 +153,9 @@ impl Fold<'_> {
         let Some((Op::Box, &[primitive])) = source(self.func, self.facts.leader(object)) else {
             return None;
         };
-        // A tag takes the place of up to 32 bits.
+        // A tag takes the place of up to 32 bits of an `i64`.
         let (repr, range) = (self.func.repr(primitive), self.facts.range(primitive));
-        let is_whole = repr.bytes() < 8 || range.within(Range::of_repr(Repr::I32));
+        let is_whole = repr != Repr::I64 || range.within(Range::of_repr(Repr::I32));
         (is_whole && self.tagged.has(self.func, self.facts.leader(object))).then_some(primitive)
     }
 

@@ -1,6 +1,6 @@
 //! The dispatch on instructions, and value numbering.
 
-use phinch_hir::{BinaryOp, CheckedOp, Conversion, Inst, Op, Repr, UnaryOp, Value};
+use phinch_hir::{BinaryOp, CheckedOp, Inst, Op, Repr, UnaryOp, Value};
 
 use super::Fold;
 use super::control::{Outcome, wrapping};
@@ -31,7 +31,7 @@ impl Fold<'_> {
             Op::Guard(guard) => return self.fold_guard(inst, self.func.guard(guard)),
             Op::Refine(_) => return self.fold_refine(inst),
             Op::Overflowing(operator) => self.fold_overflowing(inst, operator),
-            Op::Convert(Conversion::Address, _) => self.fold_address(inst),
+            Op::Convert(how, _) if how.is_raw() => self.fold_address(inst),
             Op::Copy | Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Convert(..) => {
                 self.compute(inst);
             }

@@ -113,7 +113,7 @@ impl Inliner {
         let mut func = func.clone();
         context.prepare(env, &mut func)?;
         context.simplify(env, &mut func);
-        let slot = |inst| if let Op::StackSlot(bytes) = func.op(inst) { bytes.into() } else { 0 };
+        let slot = |inst| func.op(inst).stack_bytes().unwrap_or(0);
         let stack_bytes = insts(&func).map(slot).sum();
         // An exit's frames are copied with it.
         let size = insts(&func).map(|inst| func.frames(inst).count().max(1)).sum();

@@ -363,3 +363,16 @@ fn a_large_frame_state_is_not_copied_for_each_branch_to_it() {
     };
     assert_eq!([guards(4), guards(100)], [50, 0]);
 }
+
+#[test]
+fn compressed_references_and_immortal_floats_come_back_whole() {
+    let compressed = "store.u32 [%p], %x / %y = load.u32 Pair [%p] / return %y";
+    assert_eq!(straight("(%p: Pair, %x: Pair) -> Pair", compressed), "store.u32 return");
+    let local =
+        format!("%p = new Pair, 1, 0 / {}", compressed.replace("%y =", "call @any() / %y ="));
+    assert_eq!(straight("(%x: Pair) -> Pair", &local), "call return");
+
+    let boxed = "kind Real immortal boxes f64\nfunc @main(%x: f64) -> f64 {\nentry:
+        %box = box %x\n%same = unbox f64 %box\nreturn %same\n}";
+    assert_eq!(words(&optimized(&parse(boxed)), 0), "return");
+}

@@ -103,6 +103,8 @@ pub struct RandomHost<'m> {
     page: Vec<u8>,
     events: Vec<String>,
     invalidations: u64,
+    /// Whether the program has stored a compressed reference, and so stores no other.
+    compresses: bool,
 }
 
 impl<'m> RandomHost<'m> {
@@ -117,6 +119,7 @@ impl<'m> RandomHost<'m> {
             page: vec![0; PAGE_BYTES as usize],
             events: Vec::new(),
             invalidations: 0,
+            compresses: false,
         }
     }
 
@@ -157,7 +160,11 @@ impl<'m> RandomHost<'m> {
             let references = if types.kind_name(kind) == Some("Node") { 2 } else { 1 };
             for index in 0.. {
                 let repr = if index < references { Repr::Object } else { Repr::I64 };
-                match self.sandbox.load(Some(object), object + 8 * index, 8) {
+                let word = match self.compresses && index < references {
+                    true => self.sandbox.load_compressed(Some(object), object + 4 * index),
+                    false => self.sandbox.load(Some(object), object + 8 * index, 8),
+                };
+                match word {
                     Ok(word) => text += &name(&mut objects, Datum::from_bits(repr, word)),
                     Err(Stop::Trap(TrapCode::OutOfBounds)) => break,
                     Err(stop) => return Err(stop),
@@ -180,6 +187,8 @@ macro_rules! delegate {
 impl Host for RandomHost<'_> {
     delegate! {
         push_stack(bytes: u32) -> Result<u64, Stop>;
+        trace_stack(address: u64, references: u32) -> Result<(), Stop>;
+        load_compressed(base: Option<u64>, address: u64) -> Result<u64, Stop>;
         pop_stack(address: u64) -> ();
         allocate(kind: Kind, class: Option<Class>, references: u64, bytes: u64, roots: Roots<'_>) -> Result<u64, Stop>;
         box_value(kind: Kind, value: Datum, roots: Roots<'_>) -> Result<u64, Stop>;
@@ -210,6 +219,11 @@ impl Host for RandomHost<'_> {
         };
         found.copy_from_slice(&value.bits().to_le_bytes()[..bytes.into()]);
         Ok(())
+    }
+
+    fn store_compressed(&mut self, base: Option<u64>, at: u64, reference: u64) -> Result<(), Stop> {
+        self.compresses = true;
+        self.sandbox.store_compressed(base, at, reference)
     }
 
     fn call(

@@ -8,6 +8,7 @@ mod host;
 mod idioms;
 mod plain_shapes;
 mod program;
+mod references;
 mod script;
 mod shapes;
 mod statements;

@@ -42,6 +42,7 @@ impl Writer<'_> {
             13..15 => self.copy_or_select(),
             15 => self.checked_arithmetic(),
             16..19 | 32 => self.primitive_access(),
+            19 if self.rng.bool() => self.unusual_reference(),
             19..22 => self.reference_access(),
             22..25 => self.allocation(),
             25..27 => self.narrowing(),

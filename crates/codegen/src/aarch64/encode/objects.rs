@@ -8,8 +8,8 @@ use crate::aarch64::immediates::Amount;
 use crate::aarch64::jumps::{Condition, Flag};
 use crate::emit::Label;
 use crate::instruction::{NewObject, Size};
-use crate::model::Tag;
 use crate::state::{HEADER_BYTES, StateField};
+use crate::tag::Tag;
 use crate::type_test::Check;
 use phinch_hir::{Access, Repr};
 
@@ -73,11 +73,25 @@ impl Emitter<'_> {
 
     pub(super) fn check(&mut self, reference: u8, check: Check) -> Condition {
         Condition::Flag(match check {
-            Check::HasTag(tag) if tag.mask() == 1 => return Condition::Bit(reference, 0),
-            Check::HasTag(tag) => {
-                self.code.add_constant(SCRATCH, reference, -i32::from(tag.tag));
-                self.code.test_constant(Size::S32, SCRATCH, tag.mask().into());
+            Check::LowBits { mask: 1, are: 1 } => return Condition::Bit(reference, 0),
+            Check::LowBits { mask, are: 0 } => {
+                self.code.test_constant(Size::S32, reference, mask.into());
                 Flag::EQUAL
+            }
+            Check::LowBits { mask, are } => {
+                self.code.add_constant(SCRATCH, reference, -i32::from(are));
+                self.code.test_constant(Size::S32, SCRATCH, mask.into());
+                Flag::EQUAL
+            }
+            Check::Within { first, span } => {
+                self.code.constant(SCRATCH, first);
+                self.code.alu(Alu::Sub, Size::S64, SCRATCH, reference, Right::plain(SCRATCH));
+                self.code.compare_constant(Size::S64, SCRATCH, span);
+                Flag::LOWER_OR_SAME
+            }
+            Check::AtLeast(first) => {
+                self.code.compare_constant(Size::S64, reference, first);
+                Flag::HIGHER_OR_SAME
             }
             Check::IsTagged => {
                 self.code.test_constant(Size::S32, reference, Tag::MASK.into());

@@ -7,6 +7,7 @@ mod memory;
 use super::assembler::{Alu, Right};
 use super::immediates::{Amount, Mask};
 use super::instruction::{Aarch64, Op, OrZero, Question};
+use super::jumps::Flag;
 use crate::instruction::{InRegister, Shift, Size, Test};
 use crate::lower::{self, At, Select, Side, Step};
 use phinch_hir::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Value};
@@ -141,6 +142,13 @@ impl Select for Aarch64 {
             Self::step(it, Step::Shift(Shift::Left, shift), size, value, shifted);
             value = shifted;
         }
+        if let Step::AtMost(most) = step {
+            let most = it.literal(Repr::I64, most);
+            let (left, right) = (it.read(value), Right::plain(it.read(most)));
+            let (alu, flag) = (Alu::SubWithFlags, Flag::HIGHER);
+            let test = Test::own(Question::Flags { alu, size, flag, left, right }, true);
+            return Self::select(it, test, Repr::I64, [(most, None), (value, None)], result);
+        }
         let value = it.read(value);
         let [integer, float] =
             if size == Size::S64 { [Repr::I64, Repr::F64] } else { [Repr::I32, Repr::F32] };
@@ -164,10 +172,16 @@ impl Select for Aarch64 {
                 )
             }
             Step::Negate => alu(it, Alu::Sub, None, Right::plain(value)),
-            Step::And(bits) => {
+            Step::AtMost(_) => unreachable!("it was selected above"),
+            Step::And(bits) | Step::Or(bits) => {
                 let mask = Mask::new(size, bits)
                     .map_or_else(|| Right::plain(it.read_literal(bits)), Right::Mask);
-                alu(it, Alu::And, Some(value), mask)
+                alu(
+                    it,
+                    if matches!(step, Step::And(_)) { Alu::And } else { Alu::Or },
+                    Some(value),
+                    mask,
+                )
             }
             Step::Tag { tag, .. } => alu(
                 it,

@@ -3,8 +3,8 @@
 use super::Emitter;
 use crate::emit::Label;
 use crate::instruction::{NewObject, Shift, Size};
-use crate::model::Tag;
 use crate::state::{HEADER_BYTES, StateField};
+use crate::tag::Tag;
 use crate::type_test::Check;
 use crate::x64::abi::SCRATCH;
 use crate::x64::assembler::{Integer, at, memory};
@@ -71,13 +71,26 @@ impl Emitter<'_> {
         let (word, scratch) = (Integer::Gpr(reference), Integer::Gpr(SCRATCH));
         let field = |offset| Integer::Mem(at(reference, offset));
         match check {
-            Check::HasTag(tag) if tag.mask() == 1 => {
+            Check::LowBits { mask: 1, are: 1 } => {
                 self.code.test_immediate(Size::S8, word, 1);
                 return Flag::NotEqual;
             }
-            Check::HasTag(tag) => {
-                self.code.lea(Size::S32, SCRATCH, at(reference, -i32::from(tag.tag)));
-                self.code.test_immediate(Size::S8, scratch, tag.mask().into());
+            Check::LowBits { mask, are: 0 } => {
+                self.code.test_immediate(Size::S8, word, mask.into())
+            }
+            Check::LowBits { mask, are } => {
+                self.code.lea(Size::S32, SCRATCH, at(reference, -i32::from(are)));
+                self.code.test_immediate(Size::S8, scratch, mask.into());
+            }
+            Check::Within { first, span } => {
+                self.code.constant(SCRATCH, first.wrapping_neg());
+                self.code.alu(Alu::Add, Size::S64, SCRATCH, word);
+                self.compare_word(SCRATCH, span);
+                return Flag::BelowOrEqual;
+            }
+            Check::AtLeast(first) => {
+                self.compare_word(reference, first);
+                return Flag::AboveOrEqual;
             }
             Check::IsTagged => {
                 self.code.test_immediate(Size::S8, word, Tag::MASK.into());
@@ -87,13 +100,7 @@ impl Emitter<'_> {
                 self.code.test(Size::S64, word, reference);
                 return Flag::NotEqual;
             }
-            Check::Equals(address) => match i32::try_from(address as i64) {
-                Ok(small) => self.code.compare_immediate(Size::S64, word, small),
-                Err(_) => {
-                    let address = Integer::Mem(self.pooled(address));
-                    self.code.alu(Alu::Compare, Size::S64, reference, address);
-                }
-            },
+            Check::Equals(bits) => self.compare_word(reference, bits),
             Check::KindIn { offset, first, count: 1 } => {
                 self.code.compare_immediate(Size::S8, field(offset), first.into());
             }
@@ -112,6 +119,16 @@ impl Emitter<'_> {
             }
         }
         Flag::Equal
+    }
+
+    fn compare_word(&mut self, register: u8, bits: u64) {
+        match i32::try_from(bits as i64) {
+            Ok(small) => self.code.compare_immediate(Size::S64, Integer::Gpr(register), small),
+            Err(_) => {
+                let wide = Integer::Mem(self.pooled(bits));
+                self.code.alu(Alu::Compare, Size::S64, register, wide);
+            }
+        }
     }
 
     /// A parent is declared before its children, so the search climbs while the number is too high.

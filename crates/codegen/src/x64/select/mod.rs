@@ -146,9 +146,16 @@ impl Select for X64 {
                 let right = it.read(right).into();
                 alu(it, if matches!(step, Step::Add(_)) { Alu::Add } else { Alu::Sub }, right)
             }
-            Step::And(mask) => {
+            Step::And(mask) | Step::Or(mask) => {
                 let mask = it.constant_source(size, mask);
-                alu(it, Alu::And, mask)
+                alu(it, if matches!(step, Step::And(_)) { Alu::And } else { Alu::Or }, mask)
+            }
+            Step::AtMost(most) => {
+                let most = it.literal(integer, most);
+                let (left, right) = (it.read(value).into(), it.read(most).into());
+                let test =
+                    Test::own(Question::Compare { size, flag: Flag::Above, left, right }, true);
+                return Self::select(it, test, integer, [(most, None), (value, None)], result);
             }
             Step::Negate => {
                 let value = it.read(value);
