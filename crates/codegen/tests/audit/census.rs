@@ -17,7 +17,10 @@ fn most_flipped_bits_and_all_moved_places_are_caught() {
             let (mut compiler, mut random) =
                 (compiler(&module, target, seed), fastrand::Rng::with_seed(seed));
             for func in module.functions() {
-                let code = compiler.compile(&module, func).unwrap();
+                let mut expanded = None;
+                let code = compiler
+                    .compile_observed(&module, func, &mut |_, it| expanded = Some(it.clone()));
+                let (code, func) = (code.unwrap(), expanded.as_ref().unwrap_or(func));
                 let steps = steps(&code);
                 // Small functions are mostly frame, and would flatter the check.
                 for _ in 0..FLIPS_PER_FUNCTION.min(steps.len() / 4) {

@@ -5,10 +5,13 @@ use crate::random::collect_and_call;
 use crate::{agree, id, parse};
 use phinch_hir::{Datum, FuncId, Kind, Module, Stop};
 use phinch_jit::{
-    Compression, ObjectModel, Options, Program, Runtime, Tag, compile, compile_module,
+    Compression, ObjectModel, Options, Program, Runtime, Tag, Target, compile, compile_module,
     compile_trusted,
 };
 use phinch_testkit::hir::RandomProgram;
+
+const OTHER_PROCESSOR: Target =
+    if cfg!(target_arch = "x86_64") { Target::Aarch64Linux } else { Target::X64Linux };
 
 fn high(tag: u32, width: u8) -> Option<Tag> {
     Some(Tag::high(tag, width).unwrap())
@@ -35,6 +38,10 @@ fn random_programs_agree(
         results += usize::from(expected.is_ok());
         for (variety, setting) in (seed..).zip(Setting::four(seed)) {
             let setting = choose(variety, Setting { barriers: true, ..setting });
+            if variety == seed + seed % 4 {
+                let options = Heap::new(false).options(&module, setting).target(OTHER_PROCESSOR);
+                compile_module(&mut module.clone(), &options).expect("its bytes pass their check");
+            }
             let actual = heap::run(&module, setting, collect_and_call, &random.arguments);
             let actual = actual.map_err(|error| (error.stop, error.function));
             assert_eq!(actual, expected, "seed {seed}, {setting:?}\n{}", random.source);
