@@ -232,7 +232,7 @@ impl Writer<'_> {
 
     /// An address before the guard page, or at times across its edge or in it.
     fn page_address(&mut self) -> String {
-        let (half, is_wild) = (PAGE_BYTES / 2, self.rng.u8(..8) == 0);
+        let (half, is_wild) = (PAGE_BYTES / 2, self.rng.u8(..8) < 2);
         let offset = self.rng.u64(..=if is_wild { 2 * half } else { half - 8 });
         if self.rng.u8(..4) == 0 {
             return format!("%page + {}", half + offset);
