@@ -13,11 +13,18 @@ const STORE: usize = 2;
 pub(super) struct Edits {
     pub(super) plain: [f64; 3],
     pub(super) weighted: [f64; 3],
+    /// The loads into a register that nothing then reads.
+    unread: usize,
 }
 
 impl Edits {
+    pub(super) fn percent_of_loads_unread(&self) -> f64 {
+        100.0 * self.unread as f64 / self.plain[LOAD].max(1.0)
+    }
+
     /// `weights` are the function's [`loop_weights`].
     pub(super) fn add(&mut self, function: &Recording, weights: &[u16], answer: &Output) {
+        self.unread += super::unread::count(function, answer);
         let mut count = |kind: usize, inst: Inst| {
             self.plain[kind] += 1.0;
             self.weighted[kind] += f64::from(weights[inst.index()]);

@@ -2,6 +2,7 @@
 
 mod edits;
 mod report;
+mod unread;
 
 use crate::allocation::adapter::Adapter;
 use crate::allocation::crosscheck::checker_finishes;

@@ -71,6 +71,8 @@ impl Report {
                     1,
                 ));
             }
+            let unread = result.edits.percent_of_loads_unread();
+            edits.push(number(format!("{} % loads unread", heading(result)), unread, 2));
         }
         self.edits.push(name, edits);
         for (contender, table) in &mut self.edit_ratios {
