@@ -1,12 +1,13 @@
 //! Fills a function one array at a time, for a translator that copies millions of instructions.
 //!
 //! A loop over instructions, with one over each one's operands inside it, is mispredicted about once
-//! an instruction. Here one loop takes all the operands. It only notices that something is amiss:
-//! the translator then builds the function the ordinary way, to learn what.
+//! an instruction. Here one loop takes all of a block's operands, and leaves the unusual ones for later.
+//! It only notices that something is amiss: the translator then builds the function the ordinary way, to learn what.
 
 use super::Builder;
 use crate::function::{BlockData, EdgeData, InstructionData, ValueData};
 use crate::{Block, Class, Constraint, Instruction, Machine, Operand, RegisterSet, Value};
+use alloc::vec::Vec;
 
 /// All of an operand but its value, which is plain bits of one class. An IR has few forms, so a
 /// translator can keep them in a table.
@@ -17,7 +18,8 @@ pub struct Form {
     /// What it sets in its value's record, and the bits there that must be clear, class apart.
     sets: u8,
     forbids: u8,
-    needs_check: bool,
+    /// Whether its rules involve another operand, or its value may be none.
+    is_unusual: bool,
 }
 
 impl Form {
@@ -39,7 +41,7 @@ impl Form {
             operand: operand.with_value(Value(0)),
             sets: (sets | ValueData::DECLARED | class.index() as u32) as u8,
             forbids: (forbids | ValueData::KIND) as u8,
-            needs_check: !is_sound,
+            is_unusual: !is_sound,
         }
     }
 
@@ -65,20 +67,15 @@ impl Form {
     }
 }
 
-/// What starts at an operand, or 0: an instruction, and a block (as what its defs write).
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Opening {
-    instruction: u32,
-    definition: u32,
-}
-
 /// Fills a [`Builder`] that has its values and nothing else. Give it the instructions, then the
-/// blocks in order, each with its edges, and last the operands.
+/// blocks in order, each with its edges, then the usual operands, and last the unusual ones.
 #[derive(Debug)]
 pub struct Bulk<'a> {
     builder: &'a mut Builder,
     /// The instructions that blocks have taken so far.
     taken: u32,
+    /// Not 0 if an operand disagrees with its value's record.
+    faults: u32,
 }
 
 impl<'a> Bulk<'a> {
@@ -90,17 +87,11 @@ impl<'a> Bulk<'a> {
     /// Adds an instruction for each of `starts` but the last: where its operands start. They must
     /// rise from 0, and the last is the number of operands.
     pub fn new(builder: &'a mut Builder, starts: &[u32]) -> Self {
-        let Builder { function, openings, .. } = builder;
         let (&count, starts) = starts.split_last().unwrap_or((&0, &[]));
         let data = |&first_operand: &u32| InstructionData { first_operand, effects: 0 };
-        function.instructions.extend(starts.iter().map(data));
-        openings.clear();
-        openings.resize(count as usize + 1, Opening::default());
-        let openings = &mut openings[..];
-        for (&start, instruction) in starts.iter().zip(0..) {
-            openings[start as usize].instruction = instruction;
-        }
-        Self { builder, taken: 0 }
+        builder.function.instructions.extend(starts.iter().map(data));
+        builder.function.operands.resize(count as usize, Operand::temporary(Value(0)));
+        Self { builder, taken: 0, faults: 0 }
     }
 
     /// Says what an instruction overwrites besides its defs.
@@ -119,7 +110,7 @@ impl<'a> Bulk<'a> {
         cold: bool,
         parameters: impl Iterator<Item = (Value, Class)>,
     ) -> Option<()> {
-        let Builder { function, openings, .. } = self.builder;
+        let function = &mut self.builder.function;
         let in_block = (function.blocks.len() as u32) << ValueData::BLOCK_SHIFT;
         let first_parameter = function.parameters.len() as u32;
         for (value, class) in parameters {
@@ -128,8 +119,6 @@ impl<'a> Bulk<'a> {
             function.parameters.push(value);
         }
         let start = core::mem::replace(&mut self.taken, end);
-        let first_operand = function.instructions.get(start as usize)?.first_operand;
-        openings[first_operand as usize].definition = ValueData::RESULT | in_block;
         let edges = function.edges.len() as u32;
         function.blocks.push(BlockData {
             instructions: start..end,
@@ -154,36 +143,79 @@ impl<'a> Bulk<'a> {
         }
     }
 
-    /// Adds the operands of all instructions. `None` if anything is amiss.
+    /// Adds those operands of all instructions that have usual forms. `None` if anything is amiss.
     #[inline(always)]
-    pub fn operands<T>(
-        self,
-        operands: &[T],
-        mut translate: impl FnMut(&T) -> (Form, Value),
+    pub fn usual_operands<'f, T>(
+        &mut self,
+        sources: &[T],
+        mut translate: impl FnMut(&T) -> (&'f Form, Value),
     ) -> Option<()> {
-        let Builder { function, openings, to_check, .. } = self.builder;
-        let (values, slots) = (&mut function.values[..], &mut function.fixed_slots);
-        let (mut instruction, mut definition, mut disagreement) = (0, 0, 0);
-        let sources = operands.iter().zip(&openings[..operands.len()]).enumerate();
-        function.operands.resize(operands.len(), Operand::temporary(Value(0)));
-        for ((index, (source, opening)), operand) in sources.zip(&mut function.operands) {
-            instruction = opening.instruction.max(instruction);
-            definition = opening.definition.max(definition);
-            let (form, value) = translate(source);
-            *operand = form.operand(value);
-            if form.needs_check {
-                to_check.push((Instruction(instruction), index as u32));
-                *slots = operand.fixed_slots().max(*slots);
-                if operand.value().is_none() {
-                    continue;
+        let Builder { function, to_check, .. } = self.builder;
+        (self.taken as usize == function.instructions.len()).then_some(())?;
+        let (values, operands) = (&mut function.values[..], &mut function.operands[..]);
+        let (sources, mut index, mut faults) = (sources.get(..operands.len())?, 0, 0);
+        for (number, block) in function.blocks.iter().enumerate() {
+            let next = function.instructions.get(block.instructions.end as usize);
+            let end =
+                next.map_or(usize::MAX, |next| next.first_operand as usize).min(sources.len());
+            while index < end {
+                let (form, value) = translate(&sources[index]);
+                if form.is_unusual {
+                    defer(to_check, block, index);
+                } else {
+                    operands[index] = form.operand(value);
+                    faults |= form.apply(values.get_mut(value.index())?, definition_in(number));
                 }
+                index += 1;
             }
-            disagreement |= form.apply(values.get_mut(value.index())?, definition);
+        }
+        self.faults |= faults;
+        Some(())
+    }
+
+    /// Adds the rest, each of which is given with its instruction. `None` if anything is amiss.
+    #[inline]
+    pub fn unusual_operands<T>(
+        mut self,
+        sources: &[T],
+        mut translate: impl FnMut(Instruction, &T) -> Option<(Form, Value)>,
+    ) -> Option<()> {
+        let Builder { function, to_check, .. } = self.builder;
+        let (mut block, mut owner) = (0, 0);
+        for (instruction, index) in to_check {
+            owner = instruction.index().max(owner);
+            let later = function.instructions[owner + 1..].iter();
+            owner += later.take_while(|next| next.first_operand <= *index).count();
+            while function.blocks[block].instructions.end as usize <= owner {
+                block += 1;
+            }
+            *instruction = Instruction::new(owner);
+            let (form, value) = translate(*instruction, &sources[*index as usize])?;
+            let operand = form.operand(value);
+            function.operands[*index as usize] = operand;
+            function.fixed_slots = operand.fixed_slots().max(function.fixed_slots);
+            if operand.value().is_some() {
+                self.faults |=
+                    form.apply(function.values.get_mut(value.index())?, definition_in(block));
+            }
         }
         for argument in &function.arguments {
-            values.get_mut(argument.index())?.0 |= ValueData::USED;
+            function.values.get_mut(argument.index())?.0 |= ValueData::USED;
         }
         function.layout.extend((0..function.blocks.len() as u32).map(Block));
-        (disagreement == 0 && self.taken as usize == function.instructions.len()).then_some(())
+        (self.faults == 0).then_some(())
     }
+}
+
+/// What a def in this block writes to its value's record.
+#[inline(always)]
+fn definition_in(block: usize) -> u32 {
+    ValueData::RESULT | (block as u32) << ValueData::BLOCK_SHIFT
+}
+
+/// Lists an operand under its block's first instruction, until its own is found.
+#[cold]
+#[inline(never)]
+fn defer(unusual: &mut Vec<(Instruction, u32)>, block: &BlockData, operand: usize) {
+    unusual.push((Instruction(block.instructions.start), operand as u32));
 }

@@ -31,8 +31,6 @@ pub struct Builder {
     to_check: Vec<(Instruction, u32)>,
     /// For `check`: each parameter's position in its block, by value.
     positions: Vec<u32>,
-    /// For `bulk`, by operand.
-    openings: Vec<bulk::Opening>,
     defect: Option<Finding>,
     finished: bool,
 }
@@ -75,7 +73,6 @@ impl Builder {
             terminated: false,
             to_check: Vec::new(),
             positions: Vec::new(),
-            openings: Vec::new(),
             defect: None,
             finished: false,
         }

@@ -16,11 +16,9 @@ pub(super) struct Gathered {
 
 impl Gathered {
     #[inline(never)]
-    pub(super) fn gather<F: Function>(&mut self, func: &F) {
+    pub(super) fn gather_operands<F: Function>(&mut self, func: &F) {
         let padding = [Operand::reg_use(VReg::new(0, RegClass::Int))];
-        self.starts.clear();
         self.starts.resize(func.num_insts() + 1, 0);
-        self.clobbers.clear();
         let (mut room, mut count) = (&mut self.operands[..], 0);
         for (end, inst) in self.starts[1..].iter_mut().zip((0..).map(Inst)) {
             let given = func.inst_operands(inst);
@@ -40,6 +38,13 @@ impl Gathered {
             if given.len() > USUAL {
                 room[start..count].copy_from_slice(given);
             }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn gather_clobbers<F: Function>(&mut self, func: &F) {
+        self.clobbers.clear();
+        for inst in (0..func.num_insts() as u32).map(Inst) {
             let clobbers = func.inst_clobbers(inst);
             if clobbers != PRegSet::empty() {
                 self.clobbers.push((inst, clobbers));

@@ -11,14 +11,12 @@ use super::Error;
 use super::gather::Gathered;
 use super::numbers::Numbers;
 use super::rewrite::Rewriter;
-use super::target::{
-    CLASSES, Extras, Target, Translation, Wanted, class, register, value, value_of,
-};
+use super::target::{CLASSES, Extras, Forms, Target, Wanted, class, register, value, value_of};
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
 use core::ops::Range;
 use phinch_lir::{Block, Builder, Bulk, Instruction, Kind, RegisterSet, limits as lir_limits};
-use regalloc2::{Function, Inst, MachineEnv, PRegSet, VReg};
+use regalloc2::{Function, Inst, MachineEnv, Operand, OperandConstraint, PRegSet, VReg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose<'a> {
@@ -140,7 +138,7 @@ impl<F: Function> Copier<'_, F> {
         self.numbers.reset(if is_renumbered { self.func.num_vregs() } else { 0 });
         let is_plain = self.in_bulk(gathered).is_some();
         if is_renumbered {
-            Bulk::keep_values(self.builder, self.numbers.count as usize);
+            Bulk::keep_values(self.builder, self.numbers.count());
         }
         is_plain
     }
@@ -148,7 +146,8 @@ impl<F: Function> Copier<'_, F> {
     #[inline(never)]
     fn in_bulk(&mut self, gathered: &mut Gathered) -> Option<()> {
         let (func, target, numbers) = (self.func, &mut *self.target, &mut *self.numbers);
-        gathered.gather(func);
+        gathered.gather_operands(func);
+        gathered.gather_clobbers(func);
         let mut bulk = Bulk::new(self.builder, gathered.starts());
         for &(inst, clobbers) in &gathered.clobbers {
             let clobbers = self.clobbers.translate(clobbers);
@@ -168,19 +167,15 @@ impl<F: Function> Copier<'_, F> {
             };
             for_each_edge(func, block, Inst(next - 1), self.purpose, add).ok()?;
         }
-        let mut traits = 0;
-        bulk.operands(gathered.operands(), |&operand| {
-            let translation = target.translate(operand);
-            traits |= translation.traits;
-            (translation.form, numbers.mention(value_of(operand)))
-        })?;
-        // `rewrite` knows what to do where one instruction has both.
-        let both = Translation::ANY | Translation::TIED;
-        let has_both = |inst| {
-            let operands = func.inst_operands(Inst::new(inst)).iter();
-            operands.fold(0, |all, &operand| all | target.translate(operand).traits) == both
-        };
-        (traits != both || !(0..func.num_insts()).any(has_both)).then_some(())
+        usual_operands(&mut bulk, gathered.operands(), &target.forms, numbers)?;
+        bulk.unusual_operands(gathered.operands(), |instruction, &operand| {
+            // `rewrite` knows what to do with an input that may be anywhere and is reused.
+            if let OperandConstraint::Reuse(input) = operand.constraint() {
+                let input = func.inst_operands(Inst::new(instruction.index())).get(input)?;
+                (input.constraint() != OperandConstraint::Any).then_some(())?;
+            }
+            Some((target.translate(operand), numbers.mention(value_of(operand))))
+        })
     }
 
     fn rewritten(
@@ -271,6 +266,21 @@ impl<F: Function> Copier<'_, F> {
     }
 }
 
+/// In a function of its own, its loop has the processor's registers to itself.
+#[inline(never)]
+fn usual_operands(
+    bulk: &mut Bulk<'_>,
+    operands: &[Operand],
+    forms: &Forms,
+    numbers: &mut Numbers,
+) -> Option<()> {
+    numbers.with_mentions(|mention| {
+        bulk.usual_operands(operands, |&operand| {
+            (forms.if_usual(operand), mention.of(value_of(operand)))
+        })
+    })
+}
+
 #[inline(always)]
 fn for_each_edge<F: Function>(
     func: &F,
@@ -317,6 +327,9 @@ impl Clobbers {
     fn translate(&mut self, set: PRegSet) -> RegisterSet {
         if set == PRegSet::empty() {
             return RegisterSet::EMPTY;
+        }
+        if set == self.last {
+            return self.translated;
         }
         (set & self.last.invert()).into_iter().for_each(|it| self.translated.insert(register(it)));
         (self.last & set.invert()).into_iter().for_each(|it| self.translated.remove(register(it)));

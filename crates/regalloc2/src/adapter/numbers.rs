@@ -4,7 +4,6 @@
 //! is that much smaller to clear and to keep in cache.
 
 use alloc::vec::Vec;
-use core::hint::select_unpredictable as select;
 use phinch_lir::Value;
 
 const UNMENTIONED: u32 = u32::MAX;
@@ -13,7 +12,7 @@ const UNMENTIONED: u32 = u32::MAX;
 pub(super) struct Numbers {
     /// By virtual register; empty where values keep their numbers.
     table: Vec<u32>,
-    pub(super) count: u32,
+    count: u32,
 }
 
 impl Numbers {
@@ -24,13 +23,22 @@ impl Numbers {
         self.count = 0;
     }
 
+    /// How many have numbers.
+    pub(super) fn count(&self) -> usize {
+        self.count as usize
+    }
+
     #[inline(always)]
     pub(super) fn mention(&mut self, value: Value) -> Value {
-        let Some(number) = self.table.get_mut(value.index()) else { return value };
-        let is_new = *number == UNMENTIONED;
-        *number = select(is_new, self.count, *number);
-        self.count += u32::from(is_new);
-        Value::new(*number as usize)
+        self.with_mentions(|mentions| mentions.of(value))
+    }
+
+    #[inline(always)]
+    pub(super) fn with_mentions<T>(&mut self, work: impl FnOnce(&mut Mentions<'_>) -> T) -> T {
+        let mut mentions = Mentions { table: &mut self.table, count: self.count };
+        let result = work(&mut mentions);
+        self.count = mentions.count;
+        result
     }
 
     /// `None` for a value that was not mentioned.
@@ -39,5 +47,23 @@ impl Numbers {
             Some(&number) => (number != UNMENTIONED).then(|| Value::new(number as usize)),
             None => Some(value),
         }
+    }
+}
+
+/// Borrowed [`Numbers`], which a hot loop can keep in registers.
+pub(super) struct Mentions<'a> {
+    table: &'a mut [u32],
+    count: u32,
+}
+
+impl Mentions<'_> {
+    #[inline(always)]
+    pub(super) fn of(&mut self, value: Value) -> Value {
+        let Some(known) = self.table.get_mut(value.index()) else { return value };
+        // A number is below the count, and `UNMENTIONED` above it.
+        let number = (*known).min(self.count);
+        self.count += u32::from(*known > self.count);
+        *known = number;
+        Value::new(number as usize)
     }
 }

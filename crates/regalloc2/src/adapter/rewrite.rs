@@ -70,7 +70,7 @@ impl Rewriter {
 
         let mut instruction = builder.instruction();
         for &operand in &self.operands {
-            let form = target.translate(operand).form;
+            let form = target.translate(operand);
             let operand = form.operand(value_of(operand));
             instruction.operand(operand);
             if let Some(value) = operand.value() {

@@ -43,19 +43,20 @@ pub(super) struct Wanted {
     pub(super) has_values: [bool; 3],
 }
 
-/// An operand, translated but for its value.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Translation {
-    pub(super) form: Form,
-    /// [`ANY`](Self::ANY), [`TIED`](Self::TIED) or nothing.
-    pub(super) traits: u8,
+/// Forms by [`shape`]. One look-up replaces branches that nothing could predict.
+#[derive(Debug)]
+pub(super) struct Forms {
+    /// One that is not known yet is unusual, as is the last, which stands for all past the table.
+    table: [Form; SHAPES + 1],
+    is_known: [bool; SHAPES],
 }
 
-impl Translation {
-    pub(super) const ANY: u8 = 1;
-    pub(super) const TIED: u8 = 2;
-    /// Marks a place in the table that is not filled.
-    const UNKNOWN: u8 = 4;
+impl Forms {
+    /// The operand's form, or an unusual one.
+    #[inline(always)]
+    pub(super) fn if_usual(&self, operand: regalloc2::Operand) -> &Form {
+        &self.table[shape(operand).min(SHAPES)]
+    }
 }
 
 #[derive(Debug)]
@@ -69,10 +70,7 @@ pub(super) struct Target {
     /// What each `PReg` stands for.
     pub(super) locations: [Location; Register::COUNT],
     limits: Vec<Subset>,
-    /// Translations by [`shape`]. One look-up replaces branches that nothing could predict.
-    known: Box<[Translation; SHAPES]>,
-    /// The last translation that could not be kept there.
-    unsettled: Translation,
+    pub(super) forms: Box<Forms>,
     pub(super) wanted: Wanted,
 }
 
@@ -93,8 +91,7 @@ impl Target {
         if let Some(both) = (fixed_slot_set & in_use).iter().next() {
             return Err(MachineError::Overlap(machine.register_name(both).into()));
         }
-        let form = Form::new(&machine, Operand::temporary(Value::default()), Class::FIRST);
-        let unknown = Translation { form, traits: Translation::UNKNOWN };
+        let unusual = Form::new(&machine, Operand::reserved(Register::from_index(0)), Class::FIRST);
         Ok(Self {
             env: env.clone(),
             extras,
@@ -103,8 +100,7 @@ impl Target {
             fixed_slot_set,
             locations,
             limits,
-            known: Box::new([unknown; SHAPES]),
-            unsettled: unknown,
+            forms: Box::new(Forms { table: [unusual; SHAPES + 1], is_known: [false; SHAPES] }),
             wanted: Wanted::default(),
         })
     }
@@ -125,31 +121,28 @@ impl Target {
 
     /// Translates an operand, and notes in [`wanted`](Self::wanted) what it needs of the machine.
     #[inline(always)]
-    pub(super) fn translate(&mut self, operand: regalloc2::Operand) -> &Translation {
-        let shape = shape(operand);
-        if shape < SHAPES && self.known[shape].traits != Translation::UNKNOWN {
-            return &self.known[shape];
+    pub(super) fn translate(&mut self, operand: regalloc2::Operand) -> Form {
+        match self.forms.is_known.get(shape(operand)) {
+            Some(true) => *self.forms.if_usual(operand),
+            _ => self.translate_anew(operand),
         }
-        self.unsettled = self.translate_anew(operand);
-        &self.unsettled
     }
 
     #[cold]
-    fn translate_anew(&mut self, source: regalloc2::Operand) -> Translation {
+    fn translate_anew(&mut self, source: regalloc2::Operand) -> Form {
         let class = class(source.class());
         if let Some(preg) = source.as_fixed_nonallocatable() {
             self.wanted.reserved.insert(register(preg));
-            let form = Form::new(&self.machine, Operand::reserved(register(preg)), class);
-            return Translation { form, traits: 0 };
+            return Form::new(&self.machine, Operand::reserved(register(preg)), class);
         }
         self.wanted.has_values[source.class() as usize] = true;
-        let (constraint, traits) = match source.constraint() {
-            OperandConstraint::Any => (Constraint::Any, Translation::ANY),
-            OperandConstraint::Reg => (Constraint::Register, 0),
-            OperandConstraint::Stack => (Constraint::Stack, 0),
-            OperandConstraint::FixedReg(preg) => (self.fixed(preg), 0),
-            OperandConstraint::Reuse(input) => (Constraint::Tied(input as u16), Translation::TIED),
-            OperandConstraint::Limit(limit) => (self.limit(limit), 0),
+        let constraint = match source.constraint() {
+            OperandConstraint::Any => Constraint::Any,
+            OperandConstraint::Reg => Constraint::Register,
+            OperandConstraint::Stack => Constraint::Stack,
+            OperandConstraint::FixedReg(preg) => self.fixed(preg),
+            OperandConstraint::Reuse(input) => Constraint::Tied(input as u16),
+            OperandConstraint::Limit(limit) => self.limit(limit),
         };
         let operand = match source.kind() {
             OperandKind::Def => Operand::write(value(source.vreg()), constraint),
@@ -159,7 +152,7 @@ impl Target {
             OperandPos::Early => operand.early(),
             OperandPos::Late => operand.late(),
         };
-        let translation = Translation { form: Form::new(&self.machine, operand, class), traits };
+        let form = Form::new(&self.machine, operand, class);
         // An operand fixed outside allocation may carry a value or not, which its shape does not say.
         let allocatable = self.machine.allocatable();
         let is_settled = match source.constraint() {
@@ -167,10 +160,10 @@ impl Target {
             OperandConstraint::Limit(_) if !self.extras.has_limits => false,
             _ => allocatable.mask(class) != 0,
         };
-        if let Some(known) = self.known.get_mut(shape(source)).filter(|_| is_settled) {
-            *known = translation;
+        if is_settled && shape(source) < SHAPES {
+            (self.forms.table[shape(source)], self.forms.is_known[shape(source)]) = (form, true);
         }
-        translation
+        form
     }
 
     pub(super) fn fixed(&mut self, preg: PReg) -> Constraint {
