@@ -62,6 +62,7 @@ struct Phinch {
 
 impl Phinch {
     fn run(&mut self, function: &Function, verify: bool) -> Result<()> {
+        self.allocator.set_shares_maps(true);
         let allocation = self.allocator.allocate(function)?;
         if verify {
             self.verifier.verify(function, allocation)?;

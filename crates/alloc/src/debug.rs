@@ -5,12 +5,16 @@
 //!
 //! Each block is replayed from its entry. A labelled value is followed from one place that holds it
 //! to the next, for as long as it lives; those *stays* are then cut to the ranges asked for.
+//!
+//! ```text
+//! i0  load def v0 = r0
+//! i1  s0 <- r0; call clobbers(r0)      v0 stays in r0 for i1, and in s0 from i2 on
+//! ```
 
-use crate::draft::{Draft, SPARE_SLOTS, StandIn};
-use crate::liveness::Script;
-use crate::scan::Facts;
+use crate::draft::{Draft, StandIn};
+use crate::facts::Facts;
 use crate::sequence::Transfer;
-use crate::slots::Slots;
+use crate::slots::{Slots, Store};
 use crate::table::{SparseMap, Table};
 use crate::values::Values;
 use alloc::vec::Vec;
@@ -36,13 +40,14 @@ pub(crate) struct DebugLocations {
     last_stays: Table<Value, Option<u32>>,
     followed: SparseMap<Followed>,
     stays: Vec<Stay>,
+    /// What each register holds, and then each spare slot.
+    contents: Vec<Option<Value>>,
 }
 
 /// What debug locations are worked out from.
 #[derive(Clone, Copy)]
 pub(crate) struct Decisions<'a> {
     pub(crate) facts: Facts<'a>,
-    pub(crate) script: &'a Script,
     pub(crate) values: &'a Values,
     pub(crate) draft: &'a Draft,
     pub(crate) slots: &'a Slots,
@@ -56,8 +61,9 @@ impl DebugLocations {
         self.followed.reset(function.value_count());
         self.stays.clear();
         for &block in function.blocks().iter().filter(|&&block| flow.blocks[block].start != 0) {
-            let contents = [None; Register::COUNT + SPARE_SLOTS];
-            Replay { decisions, state: self, contents, now: function.first_instruction(block) }
+            self.contents.clear();
+            self.contents.resize(Register::COUNT + decisions.draft.spare_count(), None);
+            Replay { decisions, state: self, now: function.first_instruction(block) }
                 .block(block, &allocation.locations);
         }
         self.stays.sort_unstable_by_key(|stay| (stay.value, stay.start));
@@ -107,23 +113,21 @@ impl DebugLocations {
 struct Replay<'a> {
     decisions: Decisions<'a>,
     state: &'a mut DebugLocations,
-    /// What each register holds, and then each spare slot.
-    contents: [Option<Value>; Register::COUNT + SPARE_SLOTS],
     /// The first instruction that sees the changes being made.
     now: Instruction,
 }
 
 impl Replay<'_> {
     fn block(&mut self, block: Block, locations: &[Location]) {
-        let Decisions { facts: Facts { function, flow, .. }, script, draft, .. } = self.decisions;
+        let Decisions { facts: Facts { function, flow, script, .. }, draft, .. } = self.decisions;
         self.enter(block);
         let (reads, mut position) = (&script.reads, flow.blocks[block].start);
         let mut reads =
             reads[..reads.partition_point(|read| read.position > position)].iter().rev().peekable();
-        let mut moves = draft.moves[draft.blocks[block].moves.range()].iter().peekable();
+        let mut moves = draft.moves[draft.notes[block].moves.range()].iter().peekable();
         let last = function.terminator(block);
         // An edge's moves may run before its jump, and the replay does not follow them.
-        let has_edge_moves = draft.blocks[block].has_edge_moves;
+        let has_edge_moves = draft.notes[block].has_edge_moves;
         for instruction in function
             .instructions(block)
             .filter(|&instruction| instruction != last || !has_edge_moves)
@@ -154,7 +158,7 @@ impl Replay<'_> {
     }
 
     fn enter(&mut self, block: Block) {
-        let Decisions { facts: Facts { function, flow, liveness, .. }, values, draft, .. } =
+        let Decisions { facts: Facts { function, flow, liveness, .. }, values, draft, slots } =
             self.decisions;
         liveness
             .for_each_labelled(liveness.at_start_of(flow, block), |value| self.follow(value, true));
@@ -163,12 +167,23 @@ impl Replay<'_> {
             .iter()
             .filter(|&&phi| values[phi].is_used())
             .for_each(|&phi| self.follow(phi, true));
-        let entry = draft.held[draft.blocks[block].entry.range()].iter().copied();
-        for held in entry.chain(draft.parked_around(flow, block)) {
+        let entry = match flow.blocks[block].is_header {
+            true => draft.loops[flow.blocks[block].innermost].entry,
+            false => draft.notes[block].entry,
+        };
+        // A register that nothing reads may not have been filled.
+        let is_read = |it: &Register| draft.usages[block].read.contains(*it);
+        let entry = draft.held[entry.range()]
+            .iter()
+            .map(|&it| (it, it.location.as_register().filter(is_read).is_some()));
+        for (held, is_filled) in entry.chain(draft.parked_around(flow, block).map(|it| (it, true)))
+        {
             if let Some(followed) = self.state.followed.get_mut(held.value()) {
-                followed.is_at_home = !held.is_dirty();
+                let is_always_stored = slots.of(draft, held.value()).1 != Store::WhenEvicted;
+                followed.is_at_home = !held.is_dirty() || (!is_filled && is_always_stored);
             }
-            self.write(held.location, Some(held.value()));
+            self.replace(held.location, is_filled.then_some(held.value()));
+            self.relocate(held.value());
         }
     }
 
@@ -176,12 +191,12 @@ impl Replay<'_> {
     fn lose(&mut self, block: Block, instruction: Instruction, is_collecting: bool) {
         let Decisions { facts: Facts { function, flow, .. }, draft, .. } = self.decisions;
         for register in (*function.clobbers(instruction) | *function.machine().scratch()).iter() {
-            self.write(register.into(), None);
+            self.replace(register.into(), None);
         }
         if !is_collecting {
             return;
         }
-        let safepoints = &draft.safepoints[draft.blocks[block].safepoints.range()];
+        let safepoints = &draft.safepoints[draft.notes[block].safepoints.range()];
         let Ok(found) = safepoints.binary_search_by_key(&instruction, |&(at, _)| at) else {
             return;
         };
@@ -192,10 +207,10 @@ impl Replay<'_> {
                 .chain(draft.parked_around(flow, block))
         };
         for register in function.machine().registers().iter() {
-            let is_collected =
-                self.contents[register.index()].is_some_and(|value| function.is_collected(value));
+            let is_collected = self.state.contents[register.index()]
+                .is_some_and(|value| function.is_collected(value));
             if is_collected && listed().all(|held| held.location != register.into()) {
-                self.write(register.into(), None);
+                self.replace(register.into(), None);
             }
         }
     }
@@ -217,7 +232,7 @@ impl Replay<'_> {
             }
             return self.relocate(value);
         }
-        self.write(to, self.cell(from).map_or(Some(value), |cell| self.contents[cell]));
+        self.write(to, self.cell(from).map_or(Some(value), |cell| self.state.contents[cell]));
     }
 
     fn cell(&self, location: Location) -> Option<usize> {
@@ -228,8 +243,16 @@ impl Replay<'_> {
     }
 
     fn write(&mut self, location: Location, value: Option<Value>) {
+        if let Some(register) = location.as_register() {
+            let overlaps = self.decisions.facts.function.machine().overlaps(register);
+            overlaps.iter().for_each(|other| self.replace(other.into(), None));
+        }
+        self.replace(location, value);
+    }
+
+    fn replace(&mut self, location: Location, value: Option<Value>) {
         if let Some(cell) = self.cell(location) {
-            let old = core::mem::replace(&mut self.contents[cell], value);
+            let old = core::mem::replace(&mut self.state.contents[cell], value);
             old.into_iter().chain(value).for_each(|changed| self.relocate(changed));
         }
     }
@@ -247,7 +270,7 @@ impl Replay<'_> {
     fn relocate(&mut self, value: Value) {
         let Decisions { facts, draft, slots, .. } = self.decisions;
         let Some(&followed) = self.state.followed.get(value) else { return };
-        let holds = |register: &Register| self.contents[register.index()] == Some(value);
+        let holds = |register: &Register| self.state.contents[register.index()] == Some(value);
         let register = followed
             .location
             .as_register()

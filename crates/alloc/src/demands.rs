@@ -4,9 +4,12 @@
 //! *late*, from the clobbers to the end. Each demand needs one phase or both, and two demands can
 //! share a phase only if they read the same value.
 
-use crate::{Cause, Error};
+use crate::error::{Cause, Error};
 use alloc::vec::Vec;
-use phinch_lir::{Class, Constraint, Function, Instruction, Location, Register, Value};
+use core::cell::Cell;
+use phinch_lir::{
+    Class, Constraint, Function, Instruction, Kind, Location, Operand, Register, Value,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
@@ -49,6 +52,8 @@ pub(crate) struct Demand {
     pub(crate) result: Value,
     pub(crate) position: u32,
     pub(crate) result_position: u32,
+    /// For a member of a group: the position of the group's first operand.
+    pub(crate) group: Option<u32>,
     /// The registers that would do.
     pub(crate) allowed: u64,
     pub(crate) location: Location,
@@ -72,15 +77,15 @@ impl Demand {
 
     /// Writes its location into its one or two operands' places.
     #[inline]
-    pub(crate) fn answer(&self, locations: &mut [Location]) {
-        locations[self.position as usize] = self.location;
-        locations[self.result_position as usize] = self.location;
+    pub(crate) fn answer(&self, locations: &[Cell<Location>]) {
+        locations[self.position as usize].set(self.location);
+        locations[self.result_position as usize].set(self.location);
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Demands {
-    /// These need one of their `allowed` registers.
+    /// These need one of their `allowed` registers. At first they are in the order of their operands.
     pub(crate) registers: Vec<Demand>,
     /// These take one of their `allowed` registers or a slot.
     pub(crate) flexible: Vec<Demand>,
@@ -99,7 +104,7 @@ impl Demands {
         &mut self,
         function: &Function,
         instruction: Instruction,
-        locations: &mut [Location],
+        locations: &[Cell<Location>],
     ) -> Result<(), Error> {
         self.registers.clear();
         self.flexible.clear();
@@ -112,12 +117,12 @@ impl Demands {
             let constraint = operand.constraint();
             let Some(value) = operand.value() else {
                 if let Constraint::Reserved(register) = constraint {
-                    locations[position] = register.into();
+                    locations[position].set(register.into());
                 }
                 continue;
             };
             if operand.accepts_constant() && function.constant(value).is_some() {
-                locations[position] = Location::constant(value);
+                locations[position].set(Location::constant(value));
                 continue;
             }
             let tie = self.ties.get(position).copied().flatten();
@@ -137,6 +142,7 @@ impl Demands {
                 result: tie.and_then(|def| operands[def as usize].value()).unwrap_or(value),
                 position: position as u32,
                 result_position: tie.unwrap_or(position as u32),
+                group: None,
                 allowed: machine.allocatable().mask(class) & usable,
                 location: Location::NONE,
             };
@@ -172,10 +178,28 @@ impl Demands {
                 _ => self.registers.push(demand),
             }
         }
+        if function.has_groups() {
+            self.join_groups(function, instruction);
+        }
         if self.fixed_slots.len() > 1 {
             self.check_fixed_slots(function, instruction)
         } else {
             Ok(())
+        }
+    }
+
+    /// Leaves each member of a group the registers at its own distance from a possible start.
+    #[cold]
+    fn join_groups(&mut self, function: &Function, instruction: Instruction) {
+        for group in function.groups(instruction) {
+            let first = group.positions.start as u32;
+            let members = self.registers.partition_point(|demand| demand.position < first);
+            for (offset, member) in
+                (0..).zip(&mut self.registers[members..][..group.positions.len()])
+            {
+                member.group = Some(first);
+                member.allowed &= group.starts.unbounded_shl(offset);
+            }
         }
     }
 
@@ -221,6 +245,25 @@ impl Demands {
             }
         }
         Ok(())
+    }
+}
+
+/// A value that `operand` keeps alive through its instruction's safepoint without reading it there:
+/// the base of a derived pointer that is read late, or a reference tied to a result that is none.
+#[inline]
+pub(crate) fn also_rooted(
+    function: &Function,
+    operands: &[Operand],
+    operand: Operand,
+) -> Option<Value> {
+    match (operand.constraint(), function.kind(operand.value()?)) {
+        (Constraint::Tied(input), kind) if kind != Kind::Reference => {
+            let input = operands[usize::from(input)].value()?;
+            (function.kind(input) == Kind::Reference && function.is_collected(input))
+                .then_some(input)
+        }
+        (_, Kind::Derived(base)) if operand.is_use() && operand.is_late() => Some(base),
+        _ => None,
     }
 }
 

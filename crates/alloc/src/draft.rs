@@ -3,18 +3,17 @@
 //! A live value that is in no register is in its *home*: a slot of its own. Until the slots are
 //! shared out, each value's home is a stand-in slot numbered after the client's and the spare ones.
 
+use crate::facts::Facts;
 use crate::flow::{Flow, LoopId, Position};
 use crate::sequence::{Sink, Spare, Transfer};
-use crate::snapshot::{Group, Holder, Row};
+use crate::snapshot::{Bank, Holder, Row};
 use crate::table::{Span, SparseMap, Table, Tape};
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{Block, Class, Edge, Function, Instruction, Location, RegisterSet, Slot, Value};
-
-pub(crate) const SPARE_SLOTS: usize = 2 * CLASSES;
+use phinch_lir::{Block, Class, Edge, Instruction, Location, RegisterSet, Slot, Value};
 
 /// A value that is somewhere other than only in its home.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Held {
     pub(crate) holder: Holder,
     /// An allocatable register, but for the result of a terminator or a copy at a safepoint.
@@ -48,9 +47,19 @@ pub(crate) struct Ending {
     pub(crate) stranded: Span,
 }
 
+/// What a block does with the contents that the registers start with.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct BlockDraft {
-    /// Kept for a header, and for every block if there are debug labels.
+pub(crate) struct Usage {
+    /// Those that it reads. Emission adds those that it keeps for a later block to read.
+    pub(crate) read: RegisterSet,
+    /// Those that may still be there at its end.
+    pub(crate) kept: RegisterSet,
+}
+
+/// What only maps and debug locations need to know of a block.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Notes {
+    /// In `Draft::held`, if there are debug labels and it is no header: the registers at its start.
     pub(crate) entry: Span,
     pub(crate) moves: Span,
     pub(crate) safepoints: Span,
@@ -58,36 +67,19 @@ pub(crate) struct BlockDraft {
     pub(crate) has_edge_moves: bool,
 }
 
+/// Both are in `Draft::held`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LoopDraft {
+    /// The registers at the start of its header.
+    pub(crate) entry: Span,
+    /// The values that it does not use, and that keep their registers all through it.
+    pub(crate) parked: Span,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct DraftMove {
     pub(crate) before: Instruction,
     pub(crate) transfer: Transfer,
-}
-
-/// Where the moves of an edge go.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Place {
-    BlockStart,
-    BeforeJump,
-    NewBlock,
-}
-
-/// The parallel move of one edge.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Connection {
-    /// Its copies, but for those into the homes of phis, which follow from its `passes`.
-    pub(crate) transfers: Span,
-    pub(crate) passes: Span,
-    /// In `Draft::in_use`: the registers in use once it is done.
-    pub(crate) in_use: u32,
-    /// The index of the instruction that it comes before or, in a new block, of its edge.
-    pub(crate) at: u32,
-}
-
-impl Connection {
-    pub(crate) fn edge(&self) -> Edge {
-        Edge::new(self.at as usize)
-    }
 }
 
 /// An argument on its way to a phi that is used.
@@ -132,52 +124,88 @@ pub(crate) enum StandIn {
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
     first_spare: usize,
+    spares_per_class: usize,
     pub(crate) stand_ins: StandIns,
-    /// Which of the spare slots its moves use.
-    pub(crate) has_spares: [bool; SPARE_SLOTS],
-    pub(crate) blocks: Table<Block, BlockDraft>,
+    /// The spare slots that its moves use.
+    pub(crate) spares: Vec<(Class, Spare)>,
     pub(crate) endings: Table<Block, Ending>,
+    pub(crate) usages: Table<Block, Usage>,
+    /// Kept only if `has_notes`.
+    pub(crate) notes: Table<Block, Notes>,
+    pub(crate) has_notes: bool,
+    pub(crate) loops: Table<LoopId, LoopDraft>,
     pub(crate) rows: Tape<Row>,
-    /// By [`Place`]. Those in new blocks end up sorted by edge.
-    pub(crate) connections: [Tape<Connection>; 3],
+    /// For a block whose edges may need moves: the index in `in_use` of the registers in use as it
+    /// starts. The routes into it then have `transfers_by_route`.
+    pub(crate) joins: Table<Block, Option<u32>>,
     pub(crate) in_use: Tape<RegisterSet>,
+    /// An edge's copies, but for those into the homes of phis, which follow from its passes.
     pub(crate) transfers: Tape<Transfer>,
+    pub(crate) transfers_by_route: Vec<Span>,
     pub(crate) passes: Tape<Pass>,
+    /// Only for an edge that has arguments.
+    pub(crate) passes_by_edge: Table<Edge, Span>,
     pub(crate) held: Tape<Held>,
-    /// The values that each loop does not use, and that keep their registers all through it.
-    pub(crate) parked: Table<LoopId, Span>,
     pub(crate) moves: Tape<DraftMove>,
+    /// The stores that are a block's only reads of what a register starts with.
+    pub(crate) sole_stores: Tape<(Block, Held)>,
     /// Where the references are while the collector runs.
     pub(crate) safepoints: Vec<(Instruction, Span)>,
     pub(crate) homes: SparseMap<HomeUse>,
     /// The operands that were given a home, each with its block.
     pub(crate) in_homes: Vec<(u32, Block)>,
-    /// In order: where a value dies in one block, though it is live in a later one.
-    pub(crate) deaths: Tape<(Position, Value)>,
 }
 
 impl Draft {
     /// Loops nested higher than this park nothing, which bounds every walk out of a nest.
     pub(crate) const PARKING_HEIGHT: u32 = 8;
 
-    pub(crate) fn reset(&mut self, function: &Function, flow: &Flow) {
+    pub(crate) fn reset(&mut self, Facts { function, palette, flow, .. }: Facts<'_>) {
+        let blocks = function.block_count();
         self.first_spare = function.fixed_slot_count();
-        self.stand_ins = StandIns((self.first_spare + SPARE_SLOTS) as u32);
-        self.blocks.reset(function.block_count(), BlockDraft::default());
-        self.parked.reset(flow.loops.len(), Span::default());
+        self.spares_per_class = Spare::count(palette.has_overlaps);
+        self.stand_ins = StandIns((self.first_spare + self.spare_count()) as u32);
+        self.has_notes = (function.has_references() && function.has_safepoints())
+            || !function.debug_labels().is_empty();
+        self.notes.reset(if self.has_notes { blocks } else { 0 }, Notes::default());
+        self.loops.reset(flow.loops.len(), LoopDraft::default());
+        self.joins.reset(blocks, None);
         self.homes.reset(function.value_count());
-        self.endings.cover(function.block_count(), Ending::default());
+        self.endings.cover(blocks, Ending::default());
+        self.usages.cover(blocks, Usage::default());
+        self.passes_by_edge.cover(function.edge_count(), Span::default());
+        if self.transfers_by_route.len() < flow.route_count() {
+            self.transfers_by_route.resize(flow.route_count(), Span::default());
+        }
+        self.spares.clear();
         self.rows.clear();
-        self.connections.iter_mut().for_each(Tape::clear);
         self.in_use.clear();
-        self.has_spares = [false; SPARE_SLOTS];
         self.transfers.clear();
         self.passes.clear();
         self.held.clear();
         self.moves.clear();
+        self.sole_stores.clear();
         self.safepoints.clear();
         self.in_homes.clear();
-        self.deaths.clear();
+    }
+
+    pub(crate) fn spare_count(&self) -> usize {
+        self.spares_per_class * CLASSES
+    }
+
+    pub(crate) fn spare(&self, class: Class, purpose: Spare) -> Location {
+        Slot::new(self.first_spare + class.index() * self.spares_per_class + purpose.number())
+            .into()
+    }
+
+    pub(crate) fn in_use_at(&self, join: Block) -> RegisterSet {
+        self.joins[join].map_or(RegisterSet::EMPTY, |index| self.in_use[index as usize])
+    }
+
+    /// The passes of an edge into a block that has phis.
+    #[inline(always)]
+    pub(crate) fn passes_on(&self, edge: Edge) -> &[Pass] {
+        &self.passes[self.passes_by_edge[edge].range()]
     }
 
     #[inline]
@@ -189,8 +217,8 @@ impl Draft {
     pub(crate) fn stand_in(&self, slot: Slot) -> StandIn {
         match slot.index().checked_sub(self.first_spare) {
             None => StandIn::Fixed,
-            Some(spare @ ..SPARE_SLOTS) => StandIn::Spare(spare),
-            Some(home) => StandIn::Home(Value::new(home - SPARE_SLOTS)),
+            Some(spare) if spare < self.spare_count() => StandIn::Spare(spare),
+            Some(home) => StandIn::Home(Value::new(home - self.spare_count())),
         }
     }
 
@@ -224,7 +252,7 @@ impl Draft {
             {
                 return None;
             }
-            Some(self.parked[core::mem::replace(&mut id, found.parent)])
+            Some(self.loops[core::mem::replace(&mut id, found.parent)].parked)
         })
     }
 
@@ -268,10 +296,10 @@ impl Draft {
         let spans = self.parked_until(flow, within, destination);
         for held in spans.flat_map(|span| &self.held[span.range()]) {
             let Some(register) = held.location.as_register() else { continue };
-            let group = Group::of(register);
-            let index = (start..rows.len()).find(|&index| rows[index].group == group);
+            let bank = Bank::of(register);
+            let index = (start..rows.len()).find(|&index| rows[index].bank == bank);
             let index = index.unwrap_or_else(|| {
-                rows.push(Row::empty(group));
+                rows.push(Row::empty(bank));
                 rows.len() - 1
             });
             rows[index].insert(register, held.holder);
@@ -299,8 +327,7 @@ impl Sink for Before<'_> {
     }
 
     fn spare(&mut self, class: Class, purpose: Spare) -> Location {
-        let index = 2 * class.index() + purpose as usize;
-        self.draft.has_spares[index] = true;
-        Slot::new(self.draft.first_spare + index).into()
+        self.draft.spares.push((class, purpose));
+        self.draft.spare(class, purpose)
     }
 }

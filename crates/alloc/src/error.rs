@@ -7,6 +7,10 @@ use alloc::vec::Vec;
 use core::fmt;
 use phinch_lir::{Class, Function, Instruction, Site, Value};
 
+/// The most steps spent searching for one instruction's registers. A step tries one choice, and a
+/// search starts only where the first choices fail.
+pub const SEARCH_LIMIT: usize = 20_000;
+
 /// A function that has no allocation, or none that the allocator could find.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<(Site, Cause, String)>);
@@ -55,7 +59,7 @@ impl Error {
             Cause::SearchLimit => {
                 format!(
                     "no registers were found for the operands within {} search steps",
-                    crate::SEARCH_LIMIT
+                    SEARCH_LIMIT
                 )
             }
             Cause::NoRegister { class } => format!(

@@ -29,9 +29,11 @@ extern crate alloc;
 
 mod debug;
 mod demands;
+mod dominance;
 mod draft;
 mod emit;
 mod error;
+mod facts;
 mod flow;
 mod liveness;
 mod maps;
@@ -43,15 +45,12 @@ mod slots;
 mod snapshot;
 mod table;
 mod unreachable;
+mod uses;
 mod values;
 
-pub use error::{Cause, Error};
+pub use error::{Cause, Error, SEARCH_LIMIT};
 
 use phinch_lir::{Allocation, Function, Location};
-
-/// The most steps spent searching for one instruction's registers. A step places one operand, and
-/// a search starts only where the first choices fail.
-pub const SEARCH_LIMIT: usize = 20_000;
 
 /// Allocates functions one after another. It keeps its memory, so a warm one makes no heap
 /// allocation, and its answers do not depend on what it allocated before.
@@ -60,13 +59,14 @@ pub struct Allocator {
     palette: palette::Palette,
     flow: flow::Flow,
     values: values::Values,
-    uses: liveness::Uses,
-    script: liveness::Script,
+    uses: uses::Uses,
+    script: uses::Script,
     liveness: liveness::Liveness,
-    scan: scan::Buffers,
+    scanner: scan::Scanner,
     draft: draft::Draft,
     slots: slots::Slots,
     emit: emit::Buffers,
+    unreachable: unreachable::Unreachable,
     maps: maps::Maps,
     debug: debug::DebugLocations,
     allocation: Allocation,
@@ -76,6 +76,12 @@ impl Allocator {
     /// An allocator that has no memory yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Says whether a safepoint whose map equals its neighbour's may [share](Allocation::shared_maps)
+    /// its entries. That is off unless asked for, since it is then not enough to walk `map_entries`.
+    pub fn set_shares_maps(&mut self, shares_maps: bool) {
+        self.maps.is_sharing = shares_maps;
     }
 
     /// Finds an allocation for `function`.
@@ -99,7 +105,7 @@ impl Allocator {
             uses,
             script,
             liveness,
-            scan,
+            scanner,
             draft,
             slots,
             allocation,
@@ -107,38 +113,28 @@ impl Allocator {
         } = self;
         palette.compute(function.machine());
         flow.compute(function);
-        uses.compute(function, flow, values, script)?;
-        liveness.compute(function, flow, uses, values)?;
-        let facts = scan::Facts { function, palette, flow, uses, liveness };
-
         allocation.locations.resize(function.all_operands().len(), Location::NONE);
-        scan.sequencer.starved = None;
-        scan::scan(facts, script, values, scan, draft, &mut allocation.locations)?;
+        uses.compute((function, palette, flow), values, script, &mut allocation.locations)?;
+        liveness.compute(function, flow, uses, values, script)?;
+        let facts = facts::Facts { function, palette, flow, uses, script, liveness };
+
+        scanner.run(facts, values, draft, &mut allocation.locations)?;
         slots.compute(facts, values, draft);
-        let (sequencer, buffers) = (&mut scan.sequencer, &mut self.emit);
-        emit::Emitter { facts, values, draft, slots, sequencer, buffers, allocation }.run();
-        if let Some(class) = scan.sequencer.starved {
+        emit::Emitter { facts, values, draft, slots, buffers: &mut self.emit, allocation }.run();
+        if let Some(class) = scanner.take_starved().or(self.emit.sequencer.take_starved()) {
             return Err(Error::anywhere(function, Cause::NoRegister { class }));
         }
         if flow.order.len() + flow.passed < function.block_count() {
-            unreachable::place(
-                function,
-                flow,
-                &mut scan.demands,
-                &mut scan.search,
-                slots,
-                &mut allocation.locations,
-            )?;
+            self.unreachable.place(facts, slots, &mut allocation.locations)?;
         }
         let too_large = || Error::anywhere(function, Cause::SpillAreaTooLarge);
         slots.lay_out(function, allocation).ok_or_else(too_large)?;
 
         if !draft.safepoints.is_empty() {
-            self.maps.compute(facts, draft, slots, &mut allocation.map_entries);
+            self.maps.compute(facts, values, draft, slots, allocation);
         }
         if !function.debug_labels().is_empty() {
-            self.debug
-                .compute(debug::Decisions { facts, script, values, draft, slots }, allocation);
+            self.debug.compute(debug::Decisions { facts, values, draft, slots }, allocation);
         }
         Ok(())
     }

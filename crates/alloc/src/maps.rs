@@ -5,34 +5,27 @@
 //!
 //! A home is listed wherever it holds its value on every path. A home that is not listed is never
 //! read before the value is stored there again, so it cannot go stale.
+//!
+//! ```text
+//! v0 is in r0 and stored; v1 is in r1 and dirty; v2 is in its home; v3 is dead
+//!
+//! safepoint(v0 = r0, v0 = s0, v1 = r1, v2 = s1)
+//! ```
+//!
+//! The live references are carried from one safepoint to the next by their changes, so a map that
+//! is shared takes no time for its entries.
 
-use crate::draft::Draft;
-use crate::scan::Facts;
+use crate::demands::also_rooted;
+use crate::draft::{Draft, Held};
+use crate::facts::Facts;
+use crate::liveness::Live;
 use crate::slots::{Slots, Store};
-use crate::table::SparseMap;
+use crate::table::{Span, SparseMap, Table};
+use crate::values::Values;
 use alloc::vec::Vec;
 use phinch_lir::{
-    Block, Constraint, Function, Instruction, Kind, Location, MapEntry, Operand, Value,
+    Allocation, Block, Instruction, Kind, Location, MapEntry, Operand, SharedMap, Value,
 };
-
-/// A value that `operand` keeps alive through its instruction's safepoint without reading it there:
-/// the base of a derived pointer that is read late, or a reference tied to a result that is none.
-#[inline]
-pub(crate) fn also_rooted(
-    function: &Function,
-    operands: &[Operand],
-    operand: Operand,
-) -> Option<Value> {
-    match (operand.constraint(), function.kind(operand.value()?)) {
-        (Constraint::Tied(input), kind) if kind != Kind::Reference => {
-            let input = operands[usize::from(input)].value()?;
-            (function.kind(input) == Kind::Reference && function.is_collected(input))
-                .then_some(input)
-        }
-        (_, Kind::Derived(base)) if operand.is_use() && operand.is_late() => Some(base),
-        _ => None,
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Root {
@@ -47,31 +40,53 @@ struct Root {
 
 #[derive(Debug, Default)]
 pub(crate) struct Maps {
+    pub(crate) is_sharing: bool,
     live: SparseMap<Root>,
+    /// The values that have entered or left `live` since the end of the block.
+    touched: Vec<Value>,
+    /// If sharing: the safepoint whose map was the last to list each value.
+    listers: Table<Value, Option<Instruction>>,
+}
+
+/// The last map that was given entries.
+#[derive(Clone, Copy)]
+struct Owner {
+    safepoint: Instruction,
+    block: Block,
+    held: Span,
 }
 
 struct Walk<'a> {
     facts: Facts<'a>,
+    values: &'a Values,
     draft: &'a Draft,
     slots: &'a Slots,
-    live: &'a mut SparseMap<Root>,
-    entries: &'a mut Vec<MapEntry>,
-    has_derived: bool,
+    maps: &'a mut Maps,
+    allocation: &'a mut Allocation,
+    /// The set at the end of the last block.
+    base: Option<Live<'a>>,
+    owner: Option<Owner>,
+    /// The number of values that are in just one of `live` and the owner's map.
+    differences: usize,
 }
 
 impl Maps {
     pub(crate) fn compute(
         &mut self,
         facts: Facts<'_>,
+        values: &Values,
         draft: &Draft,
         slots: &Slots,
-        entries: &mut Vec<MapEntry>,
+        allocation: &mut Allocation,
     ) {
         self.live.reset(facts.function.value_count());
+        self.touched.clear();
+        self.listers.reset(if self.is_sharing { facts.function.value_count() } else { 0 }, None);
+        let (base, owner, differences) = (None, None, 0);
         let mut walk =
-            Walk { facts, draft, slots, live: &mut self.live, entries, has_derived: false };
+            Walk { facts, values, draft, slots, maps: self, allocation, base, owner, differences };
         for &block in facts.function.blocks() {
-            if !draft.blocks[block].safepoints.is_empty() {
+            if !draft.notes[block].safepoints.is_empty() {
                 walk.block(block);
             }
         }
@@ -82,14 +97,19 @@ impl Walk<'_> {
     /// Walks back from the end of `block` to its first safepoint.
     fn block(&mut self, block: Block) {
         let Facts { function, flow, liveness, .. } = self.facts;
-        let first_entry = self.entries.len();
-        self.live.clear();
-        liveness.for_each_collected(liveness.at_end_of(flow, block), |value| self.insert(value));
-        flow.leaving(&flow.blocks[block])
-            .iter()
-            .flat_map(|route| function.arguments(route.edge))
-            .for_each(|&argument| self.revive(argument));
-        let mut safepoints = &self.draft.safepoints[self.draft.blocks[block].safepoints.range()];
+        let (first_entry, first_shared) =
+            (self.allocation.map_entries.len(), self.allocation.shared_maps.len());
+        let (live, values) = (liveness.at_end_of(flow, block), self.values);
+        while let Some(value) = self.maps.touched.pop() {
+            self.set_live(value, live.contains(&values[value]));
+        }
+        liveness.for_each_collected_change(live, self.base.replace(live), |value| {
+            self.set_live(value, live.contains(&values[value]));
+        });
+        for route in flow.leaving(&flow.blocks[block]) {
+            function.arguments(route.edge).iter().for_each(|&argument| self.revive(argument));
+        }
+        let mut safepoints = &self.draft.safepoints[self.draft.notes[block].safepoints.range()];
         for instruction in function.instructions(block).rev() {
             let Some((&(safepoint, held), earlier)) = safepoints.split_last() else { break };
             let operands = function.operands(instruction);
@@ -102,22 +122,23 @@ impl Walk<'_> {
                     self.step_back_over(operand);
                 }
                 if let Some(rooted) = also_rooted(function, operands, operand) {
-                    self.insert(rooted);
+                    self.touch(rooted, true);
                 }
             }
-            self.list(block, safepoint, held.range());
+            self.add_map(Owner { safepoint, block, held });
             safepoints = earlier;
             if !safepoints.is_empty() {
                 operands.iter().for_each(|&operand| self.step_back_over(operand));
             }
         }
-        self.entries[first_entry..].reverse();
+        self.allocation.map_entries[first_entry..].reverse();
+        self.allocation.shared_maps[first_shared..].reverse();
     }
 
     #[inline]
     fn step_back_over(&mut self, operand: Operand) {
         match operand.value().filter(|&value| self.facts.function.is_collected(value)) {
-            Some(value) if operand.is_def() => drop(self.live.remove(value)),
+            Some(value) if operand.is_def() => self.touch(value, false),
             Some(value) => self.revive(value),
             None => {}
         }
@@ -126,56 +147,89 @@ impl Walk<'_> {
     #[inline]
     fn revive(&mut self, value: Value) {
         if self.facts.function.is_collected(value) {
-            self.insert(value);
+            self.touch(value, true);
             if let Kind::Derived(base) = self.facts.function.kind(value) {
-                self.insert(base);
+                self.touch(base, true);
             }
         }
     }
 
     #[inline]
-    fn insert(&mut self, value: Value) {
-        if self.live.position(value).is_none() {
-            let (slot, store) = self.slots.of(self.draft, value);
-            let is_always_stored = store != Store::WhenEvicted;
-            self.live.push(
-                value,
-                Root { slot, is_always_stored, dirty_at: None, listed: Location::NONE },
-            );
-            self.has_derived |= matches!(self.facts.function.kind(value), Kind::Derived(_));
+    fn touch(&mut self, value: Value, is_live: bool) {
+        if self.set_live(value, is_live) {
+            self.maps.touched.push(value);
         }
     }
 
-    /// Adds one map, backwards.
-    fn list(&mut self, block: Block, safepoint: Instruction, held: core::ops::Range<usize>) {
-        let first_entry = self.entries.len();
-        for held in self.draft.held[held]
-            .iter()
-            .copied()
-            .chain(self.draft.parked_around(self.facts.flow, block))
-        {
-            if let Some(root) = self.live.get_mut(held.value()) {
+    /// Says whether that is a change.
+    #[inline]
+    fn set_live(&mut self, value: Value, is_live: bool) -> bool {
+        if self.maps.live.position(value).is_some() == is_live {
+            return false;
+        }
+        if is_live {
+            let (slot, store) = self.slots.of(self.draft, value);
+            let is_always_stored = store != Store::WhenEvicted;
+            self.maps.live.push(value, Root { slot, is_always_stored, ..Root::default() });
+        } else {
+            self.maps.live.remove(value);
+        }
+        if let Some(owner) = self.owner {
+            let is_in_map = self.maps.listers[value] == Some(owner.safepoint);
+            self.differences =
+                if is_in_map == is_live { self.differences - 1 } else { self.differences + 1 };
+        }
+        true
+    }
+
+    fn add_map(&mut self, map: Owner) {
+        let (draft, flow) = (self.draft, self.facts.flow);
+        let outside_homes = |map: Owner| {
+            draft.held[map.held.range()].iter().copied().chain(draft.parked_around(flow, map.block))
+        };
+        if let Some(owner) = self.owner.filter(|_| self.differences == 0) {
+            let is_live = |held: &Held| self.maps.live.position(held.value()).is_some();
+            if outside_homes(owner).filter(is_live).eq(outside_homes(map).filter(is_live)) {
+                return self
+                    .allocation
+                    .shared_maps
+                    .push(SharedMap::new(map.safepoint, owner.safepoint));
+            }
+        }
+        self.list(map.safepoint, outside_homes(map));
+        if self.maps.is_sharing && !self.maps.live.entries().is_empty() {
+            let Maps { live, listers, .. } = self.maps;
+            live.entries().iter().for_each(|&(value, _)| listers[value] = Some(map.safepoint));
+            (self.owner, self.differences) = (Some(map), 0);
+        }
+    }
+
+    /// Adds one map's entries, backwards.
+    fn list(&mut self, safepoint: Instruction, outside_homes: impl Iterator<Item = Held>) {
+        let (live, entries) = (&mut self.maps.live, &mut self.allocation.map_entries);
+        let first_entry = entries.len();
+        for held in outside_homes {
+            if let Some(root) = live.get_mut(held.value()) {
                 root.listed = held.location;
                 if held.is_dirty() && !root.is_always_stored {
                     root.dirty_at = Some(safepoint);
                 }
-                self.entries.push(MapEntry::reference(safepoint, held.value(), held.location));
+                entries.push(MapEntry::reference(safepoint, held.value(), held.location));
             }
         }
-        for index in 0..self.live.entries().len() {
-            let (value, root) = self.live.entries()[index];
-            if root.dirty_at != Some(safepoint) {
-                self.live.at(index).listed = root.slot;
-                self.entries.push(MapEntry::reference(safepoint, value, root.slot));
-            }
+        for (value, root) in
+            live.entries_mut().iter_mut().filter(|(_, it)| it.dirty_at != Some(safepoint))
+        {
+            root.listed = root.slot;
+            entries.push(MapEntry::reference(safepoint, *value, root.slot));
         }
-        if self.has_derived {
-            for entry in &mut self.entries[first_entry..] {
+        if self.facts.function.has_derived_pointers() {
+            for entry in &mut entries[first_entry..] {
                 if let Kind::Derived(base) = self.facts.function.kind(entry.value) {
-                    entry.base = self.live.get(base).map_or(Location::NONE, |base| base.listed);
+                    entry.base = live.get(base).map_or(Location::NONE, |base| base.listed);
                 }
             }
         }
-        self.entries[first_entry..].reverse();
+        entries[first_entry..].reverse();
     }
 }

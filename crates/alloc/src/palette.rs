@@ -1,9 +1,9 @@
 //! The machine's order of preference, in a form that is quick to pick from.
 
-use crate::snapshot::Group;
+use crate::snapshot::Bank;
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
-use phinch_lir::{Class, Machine, Register, RegisterSet};
+use phinch_lir::{Class, Location, Machine, Register, RegisterSet};
 
 #[derive(Debug, Default)]
 pub(crate) struct Palette {
@@ -11,12 +11,16 @@ pub(crate) struct Palette {
     /// What a move sequence may overwrite when it holds nothing.
     pub(crate) temporaries: RegisterSet,
     /// Those that have allocatable registers.
-    pub(crate) groups: Vec<Group>,
+    pub(crate) banks: Vec<Bank>,
+    pub(crate) has_overlaps: bool,
+    /// The registers that overlap another.
+    overlapping: RegisterSet,
     /// What it was computed for.
     machine: Option<Machine>,
     /// By class: the order of preference cut into runs of rising numbers, so that the best of a
     /// mask is its lowest bit in the first run that it meets. Callee-saved registers come last.
     runs: [Vec<u64>; CLASSES],
+    first_runs: [u64; CLASSES],
 }
 
 impl Palette {
@@ -26,9 +30,11 @@ impl Palette {
         }
         self.machine = Some(machine.clone());
         self.allocatable = *machine.allocatable();
-        self.groups.clear();
-        self.groups.extend(Group::covering(self.allocatable));
+        self.banks.clear();
+        self.banks.extend(Bank::covering(self.allocatable));
         self.temporaries = *machine.allocatable() | *machine.scratch();
+        self.has_overlaps = machine.has_overlaps();
+        self.overlapping = self.shadow(*machine.registers());
         for class in machine.classes() {
             let runs = &mut self.runs[class.index()];
             runs.clear();
@@ -43,12 +49,35 @@ impl Palette {
                     }
                 }
             }
+            self.first_runs[class.index()] = runs.first().copied().unwrap_or(0);
         }
+    }
+
+    /// Whether any register of `class` overlaps another.
+    #[inline]
+    pub(crate) fn overlaps(&self, class: Class) -> bool {
+        self.overlapping.mask(class) != 0
+    }
+
+    /// The other registers that a write to all of these would destroy.
+    #[inline(always)]
+    pub(crate) fn shadow(&self, registers: RegisterSet) -> RegisterSet {
+        if self.has_overlaps { self.find_shadow(&registers) } else { RegisterSet::EMPTY }
+    }
+
+    #[cold]
+    fn find_shadow(&self, registers: &RegisterSet) -> RegisterSet {
+        let Some(machine) = &self.machine else { return RegisterSet::EMPTY };
+        registers.iter().fold(RegisterSet::EMPTY, |all, it| all | *machine.overlaps(it))
     }
 
     /// The most preferred register of `mask`, which is not empty.
     #[inline]
     pub(crate) fn best(&self, class: Class, mask: u64) -> Register {
+        let first = self.first_runs[class.index()] & mask;
+        if first != 0 {
+            return lowest(class, first);
+        }
         let run = self.runs[class.index()].iter().find(|&run| run & mask != 0);
         lowest(class, run.map_or(mask, |run| run & mask))
     }
@@ -73,4 +102,16 @@ pub(crate) fn registers(class: Class, mut mask: u64) -> impl Iterator<Item = Reg
 #[inline]
 pub(crate) fn narrow(mask: u64, wish: u64) -> u64 {
     core::hint::select_unpredictable(mask & wish != 0, mask & wish, mask)
+}
+
+#[inline]
+pub(crate) fn only(register: Register) -> RegisterSet {
+    RegisterSet::from_iter([register])
+}
+
+/// The class and mask of a location that is a register; an empty mask for any other.
+#[inline(always)]
+pub(crate) fn mask_of(location: Location) -> (Class, u64) {
+    let register = Register::from_index(location.index() as u8);
+    (register.class(), u64::from(location.as_register().is_some()) << register.number())
 }

@@ -7,10 +7,10 @@ use core::ops::{Index, IndexMut};
 use phinch_lir::{Register, RegisterSet, Value};
 
 const LANES: usize = 16;
-const GROUPS: usize = Register::COUNT / LANES;
+const BANKS: usize = Register::COUNT / LANES;
 
 /// The value in a register, and whether its home lacks it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Holder(u32);
 
 impl Holder {
@@ -39,9 +39,9 @@ impl Holder {
 
 /// Sixteen registers of one class, named by the index of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Group(u8);
+pub(crate) struct Bank(u8);
 
-impl Group {
+impl Bank {
     #[inline]
     pub(crate) fn of(register: Register) -> Self {
         Self((register.index() / LANES * LANES) as u8)
@@ -49,8 +49,8 @@ impl Group {
 
     /// Those that have any of `registers`.
     pub(crate) fn covering(registers: RegisterSet) -> impl Iterator<Item = Self> {
-        let all = (0..GROUPS).map(|index| Self((index * LANES) as u8));
-        all.filter(move |group| group.part_of(&registers) != 0)
+        let all = (0..BANKS).map(|index| Self((index * LANES) as u8));
+        all.filter(move |bank| bank.part_of(&registers) != 0)
     }
 
     #[inline(always)]
@@ -85,26 +85,26 @@ impl Group {
 
 /// The holder of every register. Which of them mean anything is kept apart.
 #[derive(Debug)]
-pub(crate) struct Holders([[Holder; LANES]; GROUPS]);
+pub(crate) struct Holders([[Holder; LANES]; BANKS]);
 
 impl Holders {
-    pub(crate) const NONE: Self = Self([[Holder(0); LANES]; GROUPS]);
+    pub(crate) const NONE: Self = Self([[Holder(0); LANES]; BANKS]);
 
     #[inline(always)]
-    pub(crate) fn save(&self, group: Group, lanes: u32) -> Row {
-        Row { holders: self.0[group.index()], lanes, group }
+    pub(crate) fn save(&self, bank: Bank, lanes: u32) -> Row {
+        Row { holders: self.0[bank.index()], lanes, bank }
     }
 
     #[inline(always)]
     pub(crate) fn restore(&mut self, row: &Row) {
-        self.0[row.group.index()] = row.holders;
+        self.0[row.bank.index()] = row.holders;
     }
 
     /// The lanes in which `row` has the same value. Those become dirty where it is; the others are
     /// left meaningless.
     #[inline(always)]
     fn absorb(&mut self, row: &Row) -> u32 {
-        let own = &mut self.0[row.group.index()];
+        let own = &mut self.0[row.bank.index()];
         let same = lanes_where(|lane| own[lane].value() == row.holders[lane].value());
         for (own, other) in own.iter_mut().zip(&row.holders) {
             own.0 |= other.0 & Holder::DIRTY;
@@ -115,28 +115,28 @@ impl Holders {
 
 /// The registers in which several edges bring the same value.
 pub(crate) struct Agreement {
-    lanes: [u32; GROUPS],
-    /// A bit for each group that every edge has a row of.
-    groups: u32,
+    lanes: [u32; BANKS],
+    /// A bit for each bank that every edge has a row of.
+    banks: u32,
 }
 
 impl Agreement {
-    pub(crate) const ALL: Self = Self { lanes: [u32::MAX; GROUPS], groups: u32::MAX };
+    pub(crate) const ALL: Self = Self { lanes: [u32::MAX; BANKS], banks: u32::MAX };
 
     /// Takes in one more edge. `holders` become dirty wherever it is.
     #[inline(always)]
     pub(crate) fn narrow(&mut self, holders: &mut Holders, rows: &[Row]) {
-        let mut groups = 0;
+        let mut banks = 0;
         for row in rows {
-            self.lanes[row.group.index()] &= holders.absorb(row);
-            groups |= 1 << row.group.index();
+            self.lanes[row.bank.index()] &= holders.absorb(row);
+            banks |= 1 << row.bank.index();
         }
-        self.groups &= groups;
+        self.banks &= banks;
     }
 
     #[inline(always)]
-    pub(crate) fn lanes(&self, group: Group) -> u32 {
-        self.lanes[group.index()] & (self.groups >> group.index() & 1).wrapping_neg()
+    pub(crate) fn lanes(&self, bank: Bank) -> u32 {
+        self.lanes[bank.index()] & (self.banks >> bank.index() & 1).wrapping_neg()
     }
 }
 
@@ -161,12 +161,12 @@ pub(crate) struct Row {
     holders: [Holder; LANES],
     /// A bit for each register that holds a value.
     pub(crate) lanes: u32,
-    pub(crate) group: Group,
+    pub(crate) bank: Bank,
 }
 
 impl Row {
-    pub(crate) fn empty(group: Group) -> Self {
-        Self { group, ..Self::default() }
+    pub(crate) fn empty(bank: Bank) -> Self {
+        Self { bank, ..Self::default() }
     }
 
     #[inline(always)]
@@ -174,43 +174,10 @@ impl Row {
         self.holders[lane as usize % LANES]
     }
 
-    /// `register` must be of its group.
+    /// `register` must be of its bank.
     pub(crate) fn insert(&mut self, register: Register, holder: Holder) {
         self.holders[register.index() % LANES] = holder;
         self.lanes |= 1 << (register.index() % LANES);
-    }
-
-    #[inline(always)]
-    pub(crate) fn index(&self) -> RowIndex {
-        let first = u32::from(self.group.0) | RowIndex::FOUND;
-        let answer = |lane: usize| {
-            let answer = self.holders[lane].0 & Holder::DIRTY | first | lane as u32;
-            answer & u32::from(self.lanes & 1 << lane != 0).wrapping_neg()
-        };
-        RowIndex {
-            values: self.holders.map(|holder| holder.0 & !Holder::DIRTY),
-            answers: core::array::from_fn(answer),
-        }
-    }
-}
-
-/// A row, laid out so that a few vector instructions find a value in it.
-pub(crate) struct RowIndex {
-    values: [u32; LANES],
-    /// By lane: its register, whether it is dirty, and `FOUND`; or 0 if it holds nothing.
-    answers: [u32; LANES],
-}
-
-impl RowIndex {
-    const FOUND: u32 = 1 << 8;
-
-    /// Whether a register holds `value`, which one, and whether it is dirty there.
-    #[inline(always)]
-    pub(crate) fn find(&self, value: Value) -> (bool, Register, bool) {
-        let matches = |lane: usize| u32::from(self.values[lane] == value.index() as u32);
-        let answer =
-            (0..LANES).fold(0, |all, it| all | matches(it).wrapping_neg() & self.answers[it]);
-        (answer != 0, Register::from_index(answer as u8), answer & Holder::DIRTY != 0)
     }
 }
 

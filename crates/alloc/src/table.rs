@@ -185,8 +185,8 @@ impl<T: Copy + Default> SparseMap<T> {
     }
 
     #[inline]
-    pub(crate) fn at(&mut self, position: usize) -> &mut T {
-        &mut self.entries[position].1
+    pub(crate) fn entries_mut(&mut self) -> &mut [(Value, T)] {
+        &mut self.entries
     }
 }
 
@@ -260,11 +260,12 @@ impl<T: Copy + Default> Tape<T> {
     #[inline(always)]
     pub(crate) fn push_if(&mut self, is_kept: bool, item: T) {
         // Handing the item to `grow` would put it on the stack, and the copy from there would stall.
-        if self.length >= self.items.len() {
+        let length = self.length;
+        while length >= self.items.len() {
             self.grow(1);
         }
-        self.items[self.length] = item;
-        self.length += usize::from(is_kept);
+        self.items[length] = item;
+        self.length = length + usize::from(is_kept);
     }
 
     #[inline]

@@ -1,13 +1,20 @@
 //! What the allocator knows about each value.
 
 use crate::flow::Position;
-use crate::liveness::{LOCAL, Member};
 use crate::table::{Table, View};
 use core::hint::select_unpredictable as select;
 use phinch_lir::{Register, Value};
 
 /// The position of a use that never comes.
 pub(crate) const NEVER: Position = (1 << 29) - 1;
+
+/// A value's number in the live sets.
+pub(crate) type Member = u32;
+/// The number of every value that only its own block uses. It is in no set.
+pub(crate) const LOCAL: Member = 0;
+/// The number of every constant. It is in all sets: only a constant's `end` tells when it is done with.
+pub(crate) const CONSTANT: Member = 1;
+
 const NO_LEADER: Value = Value::new(u32::MAX as usize);
 
 pub(crate) type Values = Table<Value, ValueState>;
@@ -24,28 +31,48 @@ pub(crate) enum Fate {
     Lingers,
 }
 
+/// A register of a value's class that the value would like, or none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Wish(u8);
+
+impl Wish {
+    pub(crate) const NONE: Self = Self(u8::MAX);
+
+    #[inline(always)]
+    pub(crate) fn of(register: Register) -> Self {
+        Self(register.number())
+    }
+
+    #[inline(always)]
+    pub(crate) fn mask(self) -> u64 {
+        u64::from(self != Self::NONE) << (self.0 % 64)
+    }
+}
+
 /// One record, half a cache line, because a pass that wants one field soon wants the others.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
 pub(crate) struct ValueState {
+    // Its life, which is settled before the scan.
     /// Where it is defined; 0 for a constant.
     pub(crate) start: Position,
+    /// Its first use of any kind.
+    pub(crate) first_use: Position,
     /// The last position at which it is live; 0 if nothing uses it.
     pub(crate) end: Position,
-    /// The next use along the block order that would like it in a register, through phis too.
-    pub(crate) next_use: Position,
-    /// For the backward pass: the use, of any kind, that it met last.
-    pub(crate) seen: Position,
-    /// Its number in the live sets.
     pub(crate) member: Member,
     leader: Value,
-    /// The register that holds it now.
+
+    // Its prospects and its place, at the point that the backward pass or the scan has reached.
+    /// The next use along the block order that would like it in a register, through phis too.
+    pub(crate) next_use: Position,
+    /// The register that holds it.
     pub(crate) register: Option<Register>,
-    /// Where it would like to be: at first the register of a fixed use, later the register that it
-    /// or one of its followers last had.
-    pub(crate) preferred: Option<Register>,
-    /// Whether `preferred` is where the header of an open loop expects it.
-    pub(crate) is_expected: bool,
+    /// The register likeliest to save a move: that of a fixed use, or the last that it or one of its
+    /// followers had.
+    pub(crate) preferred: Wish,
+    /// Where the header of an open loop expects it.
+    pub(crate) expected: Wish,
     /// The register that it is defined in, if a store can follow its definition.
     pub(crate) origin: Option<Register>,
     pub(crate) fate: Fate,
@@ -54,14 +81,14 @@ pub(crate) struct ValueState {
 impl ValueState {
     pub(crate) const FRESH: Self = Self {
         start: 0,
+        first_use: NEVER,
         end: 0,
-        next_use: NEVER,
-        seen: NEVER,
         member: LOCAL,
         leader: NO_LEADER,
+        next_use: NEVER,
         register: None,
-        preferred: None,
-        is_expected: false,
+        preferred: Wish::NONE,
+        expected: Wish::NONE,
         origin: None,
         fate: Fate::Lives,
     };
@@ -85,8 +112,16 @@ impl ValueState {
     }
 
     #[inline]
-    pub(crate) fn leader(&self) -> Option<Value> {
-        (self.leader != NO_LEADER).then_some(self.leader)
+    pub(crate) fn is_expected(&self) -> bool {
+        self.expected != Wish::NONE
+    }
+
+    /// Keeps a value that would die early until the end of the current instruction.
+    #[inline]
+    pub(crate) fn linger(&mut self) {
+        if self.fate == Fate::Dies {
+            self.fate = Fate::Lingers;
+        }
     }
 
     #[inline]

@@ -29,8 +29,13 @@ fn random_functions_are_in_ssa_form_and_survive_printing() {
 #[test]
 fn shapes_have_about_the_size_asked_for() {
     for (name, make) in shapes::ALL {
-        let count = make(4000).instruction_count();
-        assert!((3900..4100).contains(&count), "{name} has {count} instructions");
+        let function = make(4000);
+        let arguments = |edge| function.arguments(phinch_lir::Edge::new(edge)).len();
+        let size = match *name {
+            "zeroed-locals" => (0..function.edge_count()).map(arguments).sum(),
+            _ => function.instruction_count(),
+        };
+        assert!((3900..4100).contains(&size), "{name} has a size of {size}");
         for size in [0, 1, 200] {
             assert_eq!(dominance::undominated_uses(&make(size)), [], "{name}");
         }

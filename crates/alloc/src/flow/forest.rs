@@ -26,7 +26,9 @@ enum Visit {
 #[derive(Clone, Copy, Debug)]
 struct Node {
     visit: Visit,
-    entrances: u8,
+    entrances: u32,
+    /// The source of the edge that the search came in by, which is not in its list.
+    parent: Block,
     collapsed_into: Block,
     /// The head of its list in `links`: sources of back edges while it is open, then of the rest.
     sources: u32,
@@ -102,17 +104,17 @@ impl Flow {
         let unseen = Node {
             visit: Visit::Unseen,
             entrances: 0,
+            parent: entry,
             collapsed_into: NOT_COLLAPSED,
             sources: NO_LINK,
         };
         search.nodes.reset(function.block_count(), unseen);
         search.postorder.clear();
         search.links.clear();
-        for block in
-            (0..function.edge_count()).map(|edge| function.target(Edge::new(edge))).chain([entry])
-        {
-            search.nodes[block].entrances = search.nodes[block].entrances.saturating_add(1);
-        }
+        let mut nodes = search.nodes.view();
+        nodes[entry].entrances = 1;
+        (0..function.edge_count())
+            .for_each(|edge| nodes[function.target(Edge::new(edge))].entrances += 1);
         let (mut block, mut edges) = (entry, self.open(function, entry));
         loop {
             if let Some(first_edge) = next(&mut edges) {
@@ -122,6 +124,7 @@ impl Flow {
                 match self.forest.nodes[target].visit {
                     Visit::Unseen => {
                         self.forest.path.push((block, edges));
+                        self.forest.nodes[target].parent = block;
                         (block, edges) = (target, self.open(function, target));
                     }
                     Visit::Open => self.forest.file(block, target),
@@ -134,9 +137,8 @@ impl Flow {
             }
             self.forest.nodes[block].visit = Visit::Finished;
             self.forest.postorder.push(block);
-            let Some((parent, rest)) = self.forest.path.pop() else { break };
-            self.forest.file(parent, block);
-            (block, edges) = (parent, rest);
+            let Some(caller) = self.forest.path.pop() else { break };
+            (block, edges) = caller;
         }
         if !self.side_entries.is_empty() {
             self.side_entries.sort_unstable_by_key(|&(edge, _)| edge);
@@ -155,12 +157,11 @@ impl Flow {
         edges
     }
 
-    #[inline]
+    #[inline(always)]
     fn route(&mut self, function: &Function, source: Block, edge: Edge) -> Route {
         let next = function.target(edge);
-        let mut route = Route { target: next, edge, via: source };
-        if function.instructions(next).len() == 1
-            && self.forest.nodes[next].entrances == 1
+        let mut route = Route { target: next, edge, via: source, frequency: 0.0 };
+        if (function.instructions(next).len() == 1) & (self.forest.nodes[next].entrances == 1)
             && moves_can_precede(function, next)
             && function.parameters(next).is_empty()
             && !function.has_effects(function.terminator(next))
@@ -168,14 +169,14 @@ impl Flow {
             && function.frequency(next).is_none()
             && let Some(edge) = function.edges(next).next()
         {
-            route = Route { target: function.target(edge), edge, via: next };
+            route = Route { target: function.target(edge), edge, via: next, ..route };
             self.passed += 1;
         }
         self.routes[edge.index()] = route;
         route
     }
 
-    #[inline]
+    #[inline(always)]
     fn cross_to_finished(&mut self, source: Block, edge: Edge, target: Block) {
         let header = self.forest.outermost(target);
         self.forest.file(source, header);
@@ -196,6 +197,7 @@ impl Flow {
             }
             self.forest.nodes[member].collapsed_into = header;
             self.forest.take_sources(member);
+            self.forest.pending.push(self.forest.nodes[member].parent);
             let flow = &mut self.blocks[member];
             if flow.is_header {
                 let inner = &mut self.loops[flow.innermost];

@@ -6,6 +6,12 @@
 //!
 //! Clients split critical edges with blocks that only jump, often a third of all. Such a block is
 //! left out of the order: it becomes part of the [`Route`] from its predecessor to its successor.
+//!
+//! ```text
+//! b0 -> b1    b1 -> b2, b3    b2 -> (return)    b3 -> b1, and b3 does work
+//!
+//! order b0 b1 b3 b2, for b1 and b3 are a loop; b1 runs 8 times, b3 about 7, b2 about once
+//! ```
 
 mod forest;
 mod frequency;
@@ -68,7 +74,8 @@ pub(crate) struct BlockFlow {
     pub(crate) has_arguments: bool,
     pub(crate) frequency: f32,
     leaving: Span,
-    incoming: Span,
+    /// The numbers of the routes into it.
+    pub(crate) incoming: Span,
 }
 
 /// A way from one block of the order to another.
@@ -78,6 +85,7 @@ pub(crate) struct Route {
     /// The edge that enters the target, and the block that it leaves: the source, or the one passed.
     pub(crate) edge: Edge,
     pub(crate) via: Block,
+    pub(crate) frequency: f32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -111,7 +119,8 @@ pub(crate) struct Flow {
     routes: Vec<Route>,
     incoming: Vec<Incoming>,
     forest: forest::Search,
-    shares: Vec<f32>,
+    /// By instruction: how many before it have effects.
+    effects_before: Vec<u32>,
 }
 
 impl Flow {
@@ -131,6 +140,24 @@ impl Flow {
     #[inline]
     pub(crate) fn incoming(&self, block: Block) -> &[Incoming] {
         &self.incoming[self.blocks[block].incoming.range()]
+    }
+
+    /// The routes with these numbers.
+    #[inline]
+    pub(crate) fn numbered(&self, routes: Span) -> &[Incoming] {
+        &self.incoming[routes.range()]
+    }
+
+    pub(crate) fn route_count(&self) -> usize {
+        self.incoming.len()
+    }
+
+    /// The numbers of the routes into a header: those from outside its loop, and the back edges.
+    pub(crate) fn entrances_and_back_edges(&self, header: Block) -> (Span, Span) {
+        let is_entrance = |route: &Incoming| !self.is_back_edge(route.source, header);
+        let Span { start, end } = self.blocks[header].incoming;
+        let middle = start + self.incoming(header).partition_point(is_entrance) as u32;
+        (Span { start, end: middle }, Span { start: middle, end })
     }
 
     #[inline]

@@ -7,41 +7,33 @@
 //! forward paths; and whatever is live into a header is live all through its loop (Brandner and
 //! others, "Computing Liveness Sets for SSA-Form Programs"). The sets are a `matrix` where that is
 //! small, and `tries` otherwise.
+//!
+//! ```text
+//! b0: def v0, v1 -> b1           v0 and v1 are live at its end
+//! b1: use v0     -> b2, b3       both are live at its start, so both are all through the loop
+//! b2:            -> b1
+//! b3: use v1                     only v1 is live at its start, and it dies at this use
+//! ```
 
-mod barriers;
+mod live;
 mod matrix;
-mod script;
 mod sets;
 mod tries;
-mod uses;
-mod writer;
 
-pub(crate) use barriers::Barrier;
-pub(crate) use script::{Read, Script, Step};
-pub(crate) use uses::Uses;
+pub(crate) use live::Live;
 
+use crate::dominance::undominated;
+use crate::error::Error;
 use crate::flow::{Flow, Position};
-use crate::table::{Table, Tape};
-use crate::values::{ValueState, Values};
-use crate::{Cause, Error};
-use alloc::vec;
+use crate::table::{BATCH, Table, Tape};
+use crate::uses::{Read, Script, Uses};
+use crate::values::{CONSTANT, LOCAL, Member, ValueState, Values, ValuesView};
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::hint::select_unpredictable as select;
 use matrix::Matrix;
-use phinch_lir::{Block, Definition, Function, Kind, Site, Value};
+use phinch_lir::{Block, Function, Value};
 use tries::Tries;
-
-/// A value's number in the live sets.
-pub(crate) type Member = u32;
-/// The number of every value that only its own block uses. It is in no set.
-pub(crate) const LOCAL: Member = 0;
-/// The number of every constant. It is in all sets: only a constant's `end` tells when it is done with.
-const CONSTANT: Member = 1;
-
-/// The values that are live at one end of a block, as the matrix or the tries name them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Live(u32, u32);
 
 #[derive(Debug, Default)]
 pub(crate) struct Liveness {
@@ -55,6 +47,8 @@ pub(crate) struct Liveness {
     labelled: Member,
     is_labelled: Table<Value, bool>,
     exports: Vec<Value>,
+    /// In order: where a value dies in one block, though it is live in a later one.
+    pub(crate) deaths: Tape<(Position, Value)>,
 }
 
 impl Liveness {
@@ -64,6 +58,7 @@ impl Liveness {
         flow: &Flow,
         uses: &Uses,
         values: &mut Values,
+        script: &mut Script,
     ) -> Result<(), Error> {
         self.find_members(uses, values);
         self.is_matrix = Matrix::suits(function, flow, self.members.len());
@@ -81,61 +76,57 @@ impl Liveness {
         // Nothing may be live into the function.
         let (entering, all) =
             (self.at_start_of(flow, function.entry()), self.members.len() as Member);
-        self.for_each_below(entering, all, |value| stray = Some(value));
-        stray.map_or(Ok(()), |value| Err(undominated(function, value)))
+        self.for_each_below(entering, None, all, |value| stray = Some(value));
+        stray.map_or(Ok(()), |value| Err(undominated(function, value)))?;
+        let (mut deaths, reads) = (core::mem::take(&mut self.deaths), &mut script.reads);
+        if self.is_matrix {
+            let is_live = self.matrix.live_after();
+            find_deaths(uses, reads, values.view(), &mut deaths, |block, it| {
+                is_live(block, it.member)
+            });
+        } else {
+            find_deaths(uses, reads, values.view(), &mut deaths, |block, it| {
+                self.at_end_of(flow, block).contains(it)
+            });
+        }
+        self.deaths = deaths;
+        Ok(())
     }
 
     #[inline(always)]
-    pub(crate) fn at_start_of(&self, flow: &Flow, block: Block) -> Live {
+    pub(crate) fn at_start_of(&self, flow: &Flow, block: Block) -> Live<'_> {
         self.row(flow, block, false)
     }
 
     /// What successors need, not counting edge arguments.
     #[inline(always)]
-    pub(crate) fn at_end_of(&self, flow: &Flow, block: Block) -> Live {
+    pub(crate) fn at_end_of(&self, flow: &Flow, block: Block) -> Live<'_> {
         self.row(flow, block, true)
     }
 
     #[inline(always)]
-    fn row(&self, flow: &Flow, block: Block, is_end: bool) -> Live {
+    fn row(&self, flow: &Flow, block: Block, is_end: bool) -> Live<'_> {
         match self.is_matrix {
             true => self.matrix.row(block, is_end),
             false => self.tries.row(flow, block, is_end),
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn contains(&self, live: Live, value: &ValueState) -> bool {
-        match self.is_matrix {
-            true => self.matrix.contains(live, value.member),
-            false => self.tries.contains(live, value.member),
-        }
-    }
-
-    /// Whether a value is live at a point with this set, at or just before `position`.
-    #[inline(always)]
-    pub(crate) fn is_needed(&self, live: Live, position: Position, value: &ValueState) -> bool {
-        match self.is_matrix {
-            true => (value.end >= position) & self.matrix.contains(live, value.member),
-            false => value.end >= position && self.tries.contains(live, value.member),
-        }
-    }
-
-    /// Whether the two are known to have the same values.
+    /// Visits the references and derived pointers that are in only one of the sets. It may visit
+    /// them twice, and visit others.
     #[inline]
-    pub(crate) fn are_same(&self, left: Live, right: Live) -> bool {
-        if self.is_matrix { self.matrix.are_same(left, right) } else { left == right }
-    }
-
-    /// Visits the live references and derived pointers, some of them twice.
-    #[inline]
-    pub(crate) fn for_each_collected(&self, live: Live, visit: impl FnMut(Value)) {
-        self.for_each_below(live, self.collected, visit);
+    pub(crate) fn for_each_collected_change(
+        &self,
+        live: Live<'_>,
+        other: Option<Live<'_>>,
+        visit: impl FnMut(Value),
+    ) {
+        self.for_each_below(live, other, self.collected, visit);
     }
 
     /// Visits the live values that have debug labels, some of them twice, and the collected ones.
-    pub(crate) fn for_each_labelled(&self, live: Live, visit: impl FnMut(Value)) {
-        self.for_each_below(live, self.labelled, visit);
+    pub(crate) fn for_each_labelled(&self, live: Live<'_>, visit: impl FnMut(Value)) {
+        self.for_each_below(live, None, self.labelled, visit);
     }
 
     /// Only in a function that has debug labels.
@@ -144,19 +135,21 @@ impl Liveness {
     }
 
     #[inline]
-    fn for_each_below(&self, live: Live, limit: Member, mut visit: impl FnMut(Value)) {
-        let visit = |member| visit(self.members[member as usize]);
-        match self.is_matrix {
-            true => self.matrix.for_each_below(live, limit, visit),
-            false => self.tries.for_each_below(live, limit, visit),
-        }
+    fn for_each_below(
+        &self,
+        live: Live<'_>,
+        other: Option<Live<'_>>,
+        limit: Member,
+        mut visit: impl FnMut(Value),
+    ) {
+        live.for_each_difference(other, limit, |member| visit(self.members[member as usize]));
     }
 
     /// Numbers the values that some block imports.
     fn find_members(&mut self, uses: &Uses, values: &mut Values) {
         self.members.clear();
         self.collected = 0;
-        let (imports, mut count) = (uses.all_imports(), CONSTANT + 1);
+        let (imports, mut count) = (uses.imports(), CONSTANT + 1);
         let members = self.members.room(count as usize + imports.len().min(values.len() + 1));
         let mut values = values.view();
         for import in imports {
@@ -194,41 +187,26 @@ impl Liveness {
     }
 }
 
-/// Finds a use of `value` that can be reached without passing its definition.
-#[cold]
-fn undominated(function: &Function, value: Value) -> Error {
-    let needs = |used: Value| used == value || function.kind(used) == Kind::Derived(value);
-    let cause = Cause::NotDominated { value };
-    let mut visited = vec![false; function.block_count()];
-    let mut pending = vec![function.entry()];
-    'blocks: while let Some(block) = pending.pop() {
-        if core::mem::replace(&mut visited[block.index()], true)
-            || function.definition(value) == Definition::Parameter(block)
-        {
-            continue;
+/// Marks the last reads of those imports that no successor of their block needs.
+#[inline(never)]
+fn find_deaths(
+    uses: &Uses,
+    reads: &mut [Read],
+    values: ValuesView<'_>,
+    deaths: &mut Tape<(Position, Value)>,
+    is_live_after: impl Fn(Block, &ValueState) -> bool,
+) {
+    deaths.clear();
+    for batch in uses.imports().rchunks(BATCH) {
+        let (room, mut count) = (deaths.room(batch.len()), 0);
+        for import in batch.iter().rev() {
+            let state = &values[import.value];
+            let (has_later_use, is_live) =
+                (state.end > import.position, is_live_after(import.block, state));
+            reads[import.read as usize].die_if(!(has_later_use & is_live));
+            room[count] = (import.position, import.value);
+            count += usize::from(has_later_use & !is_live);
         }
-        if function.parameters(block).iter().any(|&parameter| needs(parameter)) {
-            return Error::new(function, Site::new(function, Some(block), None), cause);
-        }
-        for instruction in function.instructions(block) {
-            let mut is_defined = false;
-            for operand in function.operands(instruction) {
-                match operand.value() {
-                    Some(defined) if defined == value && operand.is_def() => is_defined = true,
-                    Some(used) if needs(used) => return Error::at(function, instruction, cause),
-                    _ => {}
-                }
-            }
-            if is_defined {
-                continue 'blocks;
-            }
-        }
-        for edge in function.edges(block) {
-            if function.arguments(edge).iter().any(|&argument| needs(argument)) {
-                return Error::at(function, function.terminator(block), cause);
-            }
-            pending.push(function.target(edge));
-        }
+        deaths.advance(count);
     }
-    Error::anywhere(function, cause)
 }

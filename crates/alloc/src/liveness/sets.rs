@@ -94,12 +94,15 @@ impl Sets {
         Set(self.merge(left.0, right.0, self.height))
     }
 
-    /// Visits the members below `limit`, in order.
+    /// Visits the members below `limit` that are in just one of the two, in order.
     #[inline]
-    pub(crate) fn for_each_below(&self, set: Set, limit: u32, visit: &mut impl FnMut(u32)) {
-        if set.0 != 0 {
-            self.walk(set.0, self.height, 0, limit, visit);
-        }
+    pub(crate) fn for_each_difference(
+        &self,
+        sets: [Set; 2],
+        limit: u32,
+        visit: &mut impl FnMut(u32),
+    ) {
+        self.walk(sets.map(|set| set.0), self.height, 0, limit, visit);
     }
 
     /// A node with these contents that may be changed.
@@ -158,22 +161,33 @@ impl Sets {
         }
     }
 
-    fn walk(&self, node: u32, height: u32, first: u32, limit: u32, visit: &mut impl FnMut(u32)) {
+    fn walk(
+        &self,
+        nodes: [u32; 2],
+        height: u32,
+        first: u32,
+        limit: u32,
+        visit: &mut impl FnMut(u32),
+    ) {
+        if nodes[0] == nodes[1] {
+            return;
+        }
+        let [left, right] = nodes.map(|node| &self.nodes[node as usize]);
         let stride =
             if height == 0 { u32::BITS } else { 1 << (LEAF_BITS + BRANCH_BITS * (height - 1)) };
-        for (index, &entry) in self.nodes[node as usize].iter().enumerate() {
+        for (index, (&left, &right)) in left.iter().zip(right).enumerate() {
             let first = first + stride * index as u32;
             if first >= limit {
                 return;
             }
             if height == 0 {
-                let mut bits = entry;
+                let mut bits = left ^ right;
                 while bits != 0 && first + bits.trailing_zeros() < limit {
                     visit(first + bits.trailing_zeros());
                     bits &= bits - 1;
                 }
-            } else if entry != 0 {
-                self.walk(entry, height - 1, first, limit, visit);
+            } else {
+                self.walk([left, right], height - 1, first, limit, visit);
             }
         }
     }
@@ -213,11 +227,11 @@ mod tests {
                 }
                 history.push((set, model));
             }
-            for (set, model) in history {
+            for [(set, model), (other, other_model)] in history.array_windows() {
                 let (limit, mut found) = (universe as u32 / 2, Vec::new());
-                sets.for_each_below(set, limit, &mut |member| found.push(member));
-                assert!(found.iter().eq(model.range(..limit)));
-                assert!(model.iter().all(|&member| sets.contains(set, member)));
+                sets.for_each_difference([*set, *other], limit, &mut |member| found.push(member));
+                assert!(found.iter().eq((model ^ other_model).range(..limit)));
+                assert!(model.iter().all(|&member| sets.contains(*set, member)));
             }
         }
     }

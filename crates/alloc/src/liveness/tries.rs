@@ -3,11 +3,12 @@
 //! An edge into the side of a loop counts as an edge to its header as well. A set is the union of
 //! two tries: what forward edges need, and what is live all through the loops around the block.
 
+use super::live::Live;
 use super::sets::{Set, Sets};
-use super::{CONSTANT, Live, Member, Uses};
 use crate::flow::{Flow, LoopId, Route};
 use crate::table::Table;
-use crate::values::Values;
+use crate::uses::Uses;
+use crate::values::{CONSTANT, Member, Values};
 use phinch_lir::{Block, Function, Value};
 
 #[derive(Debug, Default)]
@@ -31,14 +32,14 @@ impl Tries {
         self.sets.reset(CONSTANT as usize + 1 + exports.len());
         self.blocks.cover(function.block_count(), Default::default());
         let mut exports = exports.iter().map(|&value| &values[value]).peekable();
-        for &block in flow.order.iter().rev() {
+        for (rank, &block) in flow.order.iter().enumerate().rev() {
             let at_end = self.at_end(flow, block);
             let mut at_start = at_end;
             self.sets.seal();
             while let Some(state) = exports.next_if(|it| it.start >= flow.blocks[block].start) {
                 self.sets.remove(&mut at_start, state.member);
             }
-            for member in uses.imports(block).iter().map(|import| values[import.value].member) {
+            for member in uses.imports_at(rank).iter().map(|import| values[import.value].member) {
                 if member != CONSTANT {
                     self.sets.insert(&mut at_start, member);
                 }
@@ -69,24 +70,14 @@ impl Tries {
     }
 
     #[inline]
-    pub(super) fn row(&self, flow: &Flow, block: Block, is_end: bool) -> Live {
-        let around = self.loops[flow.blocks[block].innermost];
-        Live(self.blocks[block][usize::from(is_end)].0, around.0)
-    }
-
-    #[inline(never)]
-    pub(super) fn contains(&self, Live(ahead, around): Live, member: Member) -> bool {
-        member == CONSTANT
-            || self.sets.contains(Set(around), member)
-            || self.sets.contains(Set(ahead), member)
-    }
-
-    /// Visits the members below `limit`, some of them twice.
-    #[inline]
-    pub(super) fn for_each_below(&self, live: Live, limit: Member, mut visit: impl FnMut(Member)) {
-        for set in [live.0, live.1] {
-            self.sets.for_each_below(Set(set), limit, &mut visit);
-        }
+    pub(super) fn row(&self, flow: &Flow, block: Block, is_end: bool) -> Live<'_> {
+        let ahead = self.blocks[block][usize::from(is_end)];
+        // Outside loops the second part repeats the first, so that it differs little from a loop's.
+        let around = match flow.blocks[block].innermost {
+            LoopId::ROOT => ahead,
+            innermost => self.loops[innermost],
+        };
+        Live::Tries(&self.sets, [around, ahead])
     }
 
     /// A member that is live at a side entry but not into the outermost loop that it enters, so that
@@ -97,7 +88,7 @@ impl Tries {
         });
         let (needed, given) = entries.find(|(needed, given)| needed != given)?;
         let mut missing = None;
-        self.sets.for_each_below(needed, Member::MAX, &mut |member| {
+        self.sets.for_each_difference([needed, given], Member::MAX, &mut |member| {
             if !self.sets.contains(given, member) {
                 missing = Some(member);
             }

@@ -1,8 +1,9 @@
 //! Which register a value should have, and which value should give one up.
 
-use super::Scan;
-use crate::flow::Position;
-use crate::palette::{narrow, registers};
+use super::state::Scan;
+use crate::draft::Held;
+use crate::flow::{LoopId, Position};
+use crate::palette::{narrow, only, registers};
 use crate::values::{Fate, NEVER, ValueState};
 use core::hint::select_unpredictable as select;
 use phinch_lir::{Class, Register, Value};
@@ -11,15 +12,12 @@ use phinch_lir::{Class, Register, Value};
 pub(super) const LOOKAHEAD: usize = 8;
 /// A barrier that runs less often than this, against the current block, is not worth avoiding.
 const RARE: f32 = 0.05;
-
-#[inline]
-fn within(mask: u64, register: Option<Register>) -> Option<Register> {
-    register.filter(|register| mask & register.bit() != 0)
-}
+/// A load is not worth making ahead of a call that runs this often.
+const LIKELY: f32 = 0.25;
 
 impl Scan<'_> {
     /// A register among `allowed` for `value`, or none if `allowed` is empty. It is one of `vacant`
-    /// if possible, or else one whose holder the caller must displace.
+    /// if possible, or else one whose holders the caller must displace.
     #[inline(always)]
     pub(super) fn pick(
         &self,
@@ -37,67 +35,63 @@ impl Scan<'_> {
 
     #[inline(never)]
     pub(super) fn victim(&self, class: Class, allowed: u64) -> Option<Register> {
-        registers(class, allowed).max_by_key(|&register| self.distance(register))
+        let palette = self.facts.palette;
+        if !palette.overlaps(class) {
+            return registers(class, allowed)
+                .max_by_key(|&register| self.distance(self.registers.held(register)));
+        }
+        registers(class, allowed).max_by_key(|&register| {
+            let displaced =
+                (only(register) | palette.shadow(only(register))) & *self.registers.occupied();
+            let nearest = displaced.iter().map(|it| self.distance(self.registers.held(it))).min();
+            nearest.map_or(u32::MAX, |distance| distance / displaced.len() as u32)
+        })
     }
 
     /// The best of `vacant`, which is not empty. Some of them may be parked.
     #[inline(always)]
     pub(super) fn choose(&self, value: Value, class: Class, vacant: u64) -> Register {
-        let own = &self.values[value];
-        if own.leader().is_some() | (own.end > self.next_barrier) {
-            return self.choose_with_care(value, class, vacant);
-        }
-        let free = narrow(vacant, !self.parked.mask(class));
-        let wished = free & own.preferred.map_or(0, Register::bit);
-        self.first_unexpected(class, select(wished != 0, wished, free))
-    }
-
-    #[inline]
-    fn first_unexpected(&self, class: Class, mask: u64) -> Register {
-        self.palette.best(class, narrow(mask, !self.expected.mask(class)))
-    }
-
-    #[inline(never)]
-    fn choose_with_care(&self, value: Value, class: Class, vacant: u64) -> Register {
-        let own = &self.values[value];
-        let leader = &self.values[own.leader_or(value)];
-        let free = narrow(vacant, !self.parked.mask(class));
-        for state in [own, leader] {
-            if let (true, Some(register)) = (state.is_expected, within(free, state.preferred)) {
-                return register;
-            }
-        }
+        let own = self.value(value);
+        let leader = self.value(own.leader_or(value));
+        let mut best = narrow(vacant, !self.registers.parked.mask(class));
+        let expected = best & (own.expected.mask() | leader.expected.mask());
         // A leader that was defined first is a phi of a loop, and its end is behind us.
-        let reach = if leader.start < own.start { own.end } else { own.end.max(leader.end) };
-        let best = if self.next_barrier < reach {
-            narrow(self.lasting(class, vacant, reach, [own, leader]), free)
-        } else {
-            free
-        };
-        within(best, leader.preferred)
-            .or(within(best, own.preferred))
-            .unwrap_or_else(|| self.first_unexpected(class, best))
+        let reach = select(leader.start < own.start, own.end, own.end.max(leader.end));
+        if (self.at.next_barrier < reach) & (expected == 0) {
+            best = narrow(self.lasting(class, vacant, reach, own, leader), best);
+        }
+        // The back edge, and a barrier in this block, want some registers for other values.
+        let inputs =
+            select(self.at.next_barrier < self.at.exit, self.at.barriers[0].inputs.mask(class), 0);
+        let unwanted = !(self.at.expected.mask(class) | inputs);
+        let wishes = [expected, leader.preferred.mask(), own.preferred.mask(), unwanted];
+        self.facts.palette.best(class, wishes.into_iter().fold(best, narrow))
     }
 
     /// Those of `candidates` that the barriers before `reach` leave alone for longest.
+    #[inline(never)]
     fn lasting(
         &self,
         class: Class,
         mut candidates: u64,
         reach: Position,
-        [own, leader]: [&ValueState; 2],
+        own: &ValueState,
+        leader: &ValueState,
     ) -> u64 {
-        for barrier in self.barriers.iter().take(LOOKAHEAD) {
+        let (flow, rare) = (self.facts.flow, RARE * self.at.frequency);
+        for barrier in self.at.barriers.iter().take(LOOKAHEAD) {
             if barrier.position >= reach {
                 break;
             }
             // Block order alone does not say that any path of the value's passes the barrier.
-            let live = self.liveness.at_end_of(self.flow, barrier.block);
-            let is_met = (barrier.block == self.block)
-                | (self.flow.blocks[barrier.block].exit >= own.end)
-                | self.liveness.contains(live, own)
-                | self.liveness.contains(live, leader);
-            if is_met & (barrier.frequency >= RARE * self.frequency) {
+            let is_met = barrier.frequency >= rare
+                && (barrier.block == self.at.block
+                    || flow.blocks[barrier.block].exit >= own.end
+                    || {
+                        let live = self.facts.liveness.at_end_of(flow, barrier.block);
+                        live.contains(own) | live.contains(leader)
+                    });
+            if is_met {
                 let spared = candidates & !barrier.taken.mask(class);
                 if spared != 0 {
                     candidates = spared;
@@ -110,34 +104,45 @@ impl Scan<'_> {
         candidates
     }
 
-    /// Whether a call that runs about as often as this block takes `register` before `position`.
+    /// Whether a likely call takes `register` before `position`.
     pub(super) fn is_taken_before(&self, register: Register, position: Position) -> bool {
-        let ahead = self.barriers.iter().take(LOOKAHEAD);
+        let ahead = self.at.barriers.iter().take(LOOKAHEAD);
         ahead.take_while(|barrier| barrier.position < position).any(|barrier| {
             barrier.is_call
-                && barrier.frequency >= 0.5 * self.frequency
+                && barrier.frequency >= LIKELY * self.at.frequency
                 && barrier.taken.contains(register)
         })
     }
 
     /// How little it would hurt to take a register from its holder: the way to the next use, counted
-    /// double if no store is needed.
+    /// double if no store is needed here.
     #[inline]
-    pub(super) fn distance(&self, register: Register) -> u32 {
-        let held = self.holders[register];
-        if self.values[held.value()].fate == Fate::Dies {
+    pub(super) fn distance(&self, held: Held) -> u32 {
+        let (value, state) = (held.value(), self.value(held.value()));
+        if state.fate == Fate::Dies {
             return u32::MAX;
         }
-        let wanted = self.wanted_at(held.value()).saturating_sub(self.position);
-        if held.is_dirty() { wanted } else { 2 * wanted }
+        let wanted = self.wanted_at(value).saturating_sub(self.at.position);
+        let is_invariant = state.start < self.facts.flow.loops[self.at.current_loop].start;
+        wanted << u32::from(is_invariant | !held.is_dirty())
     }
 
     /// The next use, or the back edge if the loop's header expects the value in a register.
     #[inline]
     pub(super) fn wanted_at(&self, value: Value) -> Position {
-        let state = &self.values[value];
-        let back_edge =
-            if state.is_expected { self.flow.loops[self.current_loop].end + 1 } else { NEVER };
-        state.next_use.min(back_edge)
+        let (state, found) = (self.value(value), &self.facts.flow.loops[self.at.current_loop]);
+        if state.next_use < found.end {
+            return state.next_use;
+        }
+        if state.is_expected() {
+            return state.next_use.min(found.end + 1);
+        }
+        // What is left is to pass it to the header, which keeps its phi in memory.
+        let leader = self.value(state.leader_or(value));
+        let goes_home = (state.next_use == found.end)
+            & (leader.start == found.start)
+            & !leader.is_expected()
+            & (self.at.current_loop != LoopId::ROOT);
+        select(goes_home, NEVER, state.next_use)
     }
 }

@@ -1,179 +1,114 @@
-//! Decides which values are in which registers where control flow joins.
+//! Decides which values are in which registers where forward edges join.
 //!
-//! The forward edges vote, each with its frequency, for the values that they bring in registers; an
-//! argument votes for its phi. A value stays in a register if that costs fewer loads than it saves.
+//! A value stays in a register if that costs fewer loads than it saves, and in the register that
+//! costs the fewest moves.
+//!
+//! ```text
+//! 2 times in 3    r0: v1   r1: v2   r2: v3
+//! 1 time in 3     r0: v1   r1: v4   r2: v2
+//!
+//! v1 is settled. v2 gets r1, and v3 keeps r2; v4 goes home. Only the second edge has moves
+//! ```
 
-use super::{Buffers, Scan};
-use crate::flow::moves_can_precede;
+use super::arrivals::Arrivals;
+use super::ballot::{Ballot, Vote};
+use super::state::Scan;
 use crate::values::NEVER;
-use core::hint::select_unpredictable as select;
-use phinch_lir::{Location, Register, RegisterSet, Value};
+use alloc::vec::Vec;
+use phinch_lir::{Register, RegisterSet, Value};
 
 /// The share of the votes that keeps a value, and a phi, in a register.
 const VALUE_MAJORITY: f32 = 0.5;
 const PHI_MAJORITY: f32 = 0.3;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Vote {
-    /// The total frequency and the number of the edges that bring the value in a register.
-    pub(super) weight: f32,
-    pub(super) edges: u32,
-    /// The register that is ahead, and by how much (a weighted Boyer-Moore majority).
-    pub(super) register: Option<Register>,
-    lead: f32,
-    pub(super) is_dirty: bool,
-    pub(super) is_phi: bool,
-    /// At a header: how often the loop would otherwise load it.
-    pub(super) benefit: f32,
+#[derive(Debug, Default)]
+pub(super) struct Join {
+    /// The winners whose registers went to others.
+    unseated: Vec<(Value, Vote)>,
 }
 
-impl Vote {
-    /// A constant counts for being in a register, but for none in particular.
-    #[inline(always)]
-    fn cast(&mut self, counts: bool, register: Option<Register>, frequency: f32) {
-        let scaled = |is_counted: bool| frequency * f32::from(u8::from(is_counted));
-        self.weight += scaled(counts);
-        self.edges += u32::from(counts);
-        let sign = select(code(register) == code(self.register), 0, 1 << 31);
-        let lead = self.lead + f32::from_bits(scaled(register.is_some()).to_bits() | sign);
-        (self.register, self.lead) = (select(lead < 0.0, register, self.register), lead.abs());
+impl Join {
+    #[inline]
+    pub(super) fn run(
+        &mut self,
+        scan: &mut Scan<'_>,
+        arrivals: &mut Arrivals,
+        ballot: &mut Ballot,
+        usable: &RegisterSet,
+    ) {
+        let (block, flow) = (scan.at.block, scan.facts.flow);
+        let routes = flow.blocks[block].incoming;
+        scan.settle(flow.numbered(routes), usable);
+        let settled = *scan.registers.occupied();
+        arrivals.gather(scan, block, routes, &settled);
+        if arrivals.brought.len() == 0 && scan.facts.function.parameters(block).is_empty() {
+            return;
+        }
+        ballot.count(scan, arrivals);
+        self.seat_winners(scan, ballot, usable);
+        arrivals.connect(scan, block, &settled);
     }
-}
 
-#[inline(always)]
-fn code(register: Option<Register>) -> usize {
-    register.map_or(Register::COUNT, Register::index)
-}
-
-/// The totals that a vote is measured against.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Turnout {
-    pub(super) weight: f32,
-    pub(super) edges: u32,
-}
-
-impl Scan<'_> {
     #[inline(never)]
-    pub(super) fn join(&mut self) {
-        let (function, block) = (self.function, self.block);
-        let incoming = self.flow.incoming(block);
-        let mut usable = self.palette.allocatable;
-        for route in if self.uses.barriers.has_bare_clobbers { incoming } else { &[] } {
-            // This edge's moves will run before the jump's clobbers.
-            let jump = function.terminator(route.via);
-            if function.has_effects(jump) && moves_can_precede(function, route.via) {
-                usable = usable - *function.clobbers(jump);
+    fn seat_winners(&mut self, scan: &mut Scan<'_>, ballot: &Ballot, usable: &RegisterSet) {
+        for &(value, ref vote) in ballot.votes.entries() {
+            if !(ballot.is_unanimous(vote) || wins(scan, value, vote, ballot.share(vote))) {
+                continue;
+            }
+            match vote.register().filter(|&register| usable.contains(register)) {
+                Some(register)
+                    if scan.registers.blocked(register.class()) & register.bit() == 0
+                        || self.unseat(scan, ballot, register, vote) =>
+                {
+                    vote.seat(scan, register, value)
+                }
+                _ => self.unseated.push((value, *vote)),
             }
         }
-        if self.flow.blocks[block].is_header {
-            self.open_loop(usable);
-        } else {
-            let settled = self.settle(incoming, usable);
-            if !self.gather_arrivals(block, incoming, settled) {
-                return;
-            }
-            let turnout = self.hold_vote();
-            self.seat_winners(usable, turnout);
-            self.connect_arrivals(block, settled);
+        if self.unseated.len() > 1 {
+            let priority = |value, vote: &Vote| if vote.is_phi { 0 } else { scan.wanted_at(value) };
+            self.unseated.sort_unstable_by_key(|(value, vote)| (priority(*value, vote), *value));
         }
-        for &phi in function.parameters(block) {
-            let state = &self.values[phi];
-            if state.is_used() && state.register.is_none() {
-                self.draft.need_home(phi).is_born_there = true;
+        for (value, vote) in self.unseated.drain(..) {
+            let class = scan.facts.function.class(value);
+            let vacant = usable.mask(class) & scan.registers.vacant(class);
+            if vacant != 0 {
+                vote.seat(scan, scan.choose(value, class, vacant), value);
             }
         }
     }
 
-    /// Counts the arrivals' votes for their phis, and for the values that they bring.
-    #[inline]
-    pub(super) fn hold_vote(&mut self) -> Turnout {
-        let Buffers { votes, arrivals, brought, .. } = self.buffers;
-        let in_register = |location: Location| {
-            let register = Register::from_index(location.index() as u8);
-            let is_usable = self.palette.allocatable.contains(register);
-            select(location.as_register().is_some() & is_usable, Some(register), None)
+    /// Frees a register for `rival`, if the value that was seated there has less of a claim to it.
+    #[inline(never)]
+    fn unseat(
+        &mut self,
+        scan: &mut Scan<'_>,
+        ballot: &Ballot,
+        register: Register,
+        rival: &Vote,
+    ) -> bool {
+        if !scan.registers.occupied().contains(register) {
+            return false;
+        }
+        let value = scan.registers.holder(register);
+        let Some(vote) = ballot.votes.get(value).filter(|vote| vote.lead < rival.lead) else {
+            return false;
         };
-        votes.clear();
-        let Some(first) = arrivals.first() else { return Turnout::default() };
-        // Every arrival has the same phis, in the same order.
-        for pass in &self.draft.passes[first.passes.range()] {
-            votes.push(pass.phi, Vote { is_phi: true, is_dirty: true, ..Vote::default() });
-        }
-        let (phis, mut index) = (votes.entries().len(), 0);
-        for pass in &self.draft.passes[first.passes.start as usize..] {
-            let from = pass.argument.location;
-            let counts = in_register(from).is_some() | from.as_constant().is_some();
-            votes.at(index).cast(counts, in_register(from), pass.frequency);
-            index = select(index + 1 == phis, 0, index + 1);
-        }
-        for &(held, frequency) in brought.iter() {
-            let (vote, register) =
-                (votes.entry(held.value(), Vote::default()), in_register(held.location));
-            vote.is_dirty |= held.is_dirty();
-            vote.cast(register.is_some(), register, frequency);
-        }
-        let weight = arrivals.iter().fold(0.0, |total, arrival| total + arrival.route.frequency);
-        Turnout { weight, edges: arrivals.len() as u32 }
-    }
-
-    #[inline]
-    pub(super) fn seat(&mut self, register: Register, value: Value, vote: &Vote) {
+        scan.registers.release(value);
         if vote.is_phi {
-            self.define(register, value, true);
-        } else {
-            self.occupy(register, value, vote.is_dirty);
+            scan.registers.values[value].origin = None;
         }
+        self.unseated.push((value, *vote));
+        true
     }
+}
 
-    fn seat_winners(&mut self, usable: RegisterSet, turnout: Turnout) {
-        self.buffers.ranking.clear();
-        for index in 0..self.buffers.votes.entries().len() {
-            let (value, vote) = &self.buffers.votes.entries()[index];
-            if vote.edges != 0 && self.wins(*value, vote, turnout) {
-                let priority = if vote.is_phi { 0 } else { self.wanted_at(*value) };
-                self.buffers.ranking.push((priority, index as u32));
-            }
-        }
-        self.buffers.ranking.sort_unstable();
-        let mut unseated = 0;
-        for rank in 0..self.buffers.ranking.len() {
-            let entry = self.buffers.ranking[rank];
-            let (value, vote) = self.buffers.votes.entries()[entry.1 as usize];
-            match vote.register {
-                Some(it) if usable.contains(it) & !self.occupied.contains(it) => {
-                    self.seat(it, value, &vote);
-                }
-                _ => {
-                    self.buffers.ranking[unseated] = entry;
-                    unseated += 1;
-                }
-            }
-        }
-        for rank in 0..unseated {
-            let (value, vote) = self.buffers.votes.entries()[self.buffers.ranking[rank].1 as usize];
-            self.seat_elsewhere(value, &vote, usable);
-        }
+#[inline]
+fn wins(scan: &Scan<'_>, value: Value, vote: &Vote, share: f32) -> bool {
+    // The margin keeps rounding from deciding a tie.
+    if share + 1e-4 < if vote.is_phi { PHI_MAJORITY } else { VALUE_MAJORITY } {
+        return false;
     }
-
-    #[inline]
-    fn wins(&self, value: Value, vote: &Vote, turnout: Turnout) -> bool {
-        if vote.edges == turnout.edges {
-            return true;
-        }
-        let wanted = self.wanted_at(value);
-        let is_in_vain = wanted == NEVER
-            || vote.register.is_some_and(|register| self.is_taken_before(register, wanted));
-        !is_in_vain
-            && vote.weight
-                >= turnout.weight * if vote.is_phi { PHI_MAJORITY } else { VALUE_MAJORITY }
-    }
-
-    /// Seats a value whose register went to another, if there is a vacant one.
-    fn seat_elsewhere(&mut self, value: Value, vote: &Vote, usable: RegisterSet) {
-        let class = self.function.class(value);
-        let vacant = usable.mask(class) & !self.occupied.mask(class);
-        if vacant != 0 {
-            self.seat(self.choose(value, class, vacant), value, vote);
-        }
-    }
+    let wanted = scan.wanted_at(value);
+    wanted != NEVER && !vote.register().is_some_and(|it| scan.is_taken_before(it, wanted))
 }

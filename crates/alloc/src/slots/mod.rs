@@ -3,15 +3,22 @@
 //! Needs: the draft.
 //! Gives: for each value with a home, its slot and its [`Store`]; and the spill area's layout.
 //!
-//! Phis first form `groups` with their arguments, so that copies between their homes vanish. Then
-//! `stores` are placed. Last, groups whose spans of positions do not overlap share slots.
+//! Phis first form `families` with their arguments, so that copies between their homes vanish. Then
+//! `stores` and `presets` are placed. Last, families whose spans of positions do not overlap share slots.
+//!
+//! ```text
+//! b1: def v1; call -> b3(v1)      v1, v2 and v3 are one family, so the edges copy nothing
+//! b2: def v2; call -> b3(v2)
+//! b3(v3): use v3; def v4; call    v4 starts after that family ends, and has the same slot
+//! ```
 
-mod groups;
+mod families;
+mod presets;
 mod stores;
 
-use crate::draft::{Draft, Pass, SPARE_SLOTS};
+use crate::draft::{Draft, Pass};
+use crate::facts::Facts;
 use crate::flow::Position;
-use crate::scan::Facts;
 use crate::table::{Span, Table, Tape, growth};
 use crate::values::Values;
 use alloc::collections::BinaryHeap;
@@ -34,17 +41,19 @@ pub(crate) enum Store {
     Never,
 }
 
-/// An index into `Draft::homes`. A group has that of its first member.
+/// An index into `Draft::homes`. A family has that of its first member.
 type HomeId = usize;
 
 #[derive(Clone, Copy, Debug)]
 struct Home {
     slot: Location,
     store: Store,
-    group: HomeId,
-    /// For a group: where its last member ends, and whether any is ever stored.
+    family: HomeId,
+    /// For a family: where it first and last needs its slot, and whether any member is ever stored.
+    start: Position,
     end: Position,
     is_written: bool,
+    has_preset: bool,
 }
 
 /// A pass to a phi that has a home.
@@ -77,15 +86,18 @@ impl Affinity {
 #[derive(Debug, Default)]
 pub(crate) struct Slots {
     homes: Vec<Home>,
-    by_definition: Vec<(Position, u32)>,
+    /// The homes that are not the client's.
+    by_start: Vec<(Position, u32)>,
     affinities: Tape<Affinity>,
-    groups: groups::Groups,
+    families: families::Families,
     stores: stores::Stores,
+    /// Sorted by block.
+    pub(crate) presets: Vec<presets::Preset>,
+    horizons: Vec<Position>,
     first: usize,
     /// The final location for each of the draft's; stale for the home of a value that has none.
     finals: Vec<Location>,
     store_by_value: Table<Value, Store>,
-    has_stored_phis: bool,
     /// The class of each slot after the client's.
     classes: Vec<Class>,
     free: [Vec<Location>; CLASSES],
@@ -102,48 +114,57 @@ impl Slots {
         self.free.iter_mut().chain(&mut self.spares).for_each(Vec::clear);
         self.homes.clear();
         self.affinities.clear();
+        self.presets.clear();
         if !draft.homes.entries().is_empty() {
             self.settle_homes(facts, values, draft);
         }
-        let is_stored = |it: &Affinity| self.homes[it.phi()].store == Store::ByDefinition;
-        self.has_stored_phis = self.affinities.iter().any(is_stored);
         self.tabulate(facts.function, draft);
     }
 
     fn settle_homes(&mut self, facts: Facts<'_>, values: &Values, draft: &mut Draft) {
         self.stores.offer_homes(facts, values, draft);
-        self.by_definition.clear();
-        for (group, &(value, usage)) in draft.homes.entries().iter().enumerate() {
+        self.by_start.clear();
+        for (family, &(value, usage)) in draft.homes.entries().iter().enumerate() {
             let state = &values[value];
             self.homes.push(Home {
                 slot: usage.fixed.map_or(Location::NONE, Location::slot),
                 store: if usage.is_born_there { Store::ByDefinition } else { Store::WhenEvicted },
-                group,
+                family,
+                start: state.start,
                 end: state.end.max(state.start),
                 is_written: false,
+                has_preset: false,
             });
             if usage.fixed.is_none() {
-                self.by_definition.push((state.start, group as u32));
+                self.by_start.push((state.start, family as u32));
             }
         }
-        self.by_definition.sort_unstable();
+        self.by_start.sort_unstable();
         self.find_affinities(values, draft);
         if !self.affinities.is_empty() {
-            self.groups.form(
+            self.families.form(
                 facts,
                 values,
                 draft,
                 &self.affinities,
-                &self.by_definition,
+                &self.by_start,
                 &mut self.homes,
             );
         }
         self.stores.place(facts, values, draft, &self.affinities, &mut self.homes);
+        if facts.function.has_constants() && facts.flow.side_entries.is_empty() {
+            presets::find(facts, draft, &mut self.homes, &mut self.horizons, &mut self.presets);
+        }
+        if !self.presets.is_empty() {
+            self.by_start
+                .iter_mut()
+                .for_each(|(start, home)| *start = self.homes[*home as HomeId].start);
+            self.by_start.sort_unstable();
+        }
         self.share_slots(facts.function, draft);
     }
 
     fn tabulate(&mut self, function: &Function, draft: &Draft) {
-        let first_spare = Location::slot(Slot::new(self.first)).index();
         let length = draft.home(Value::new(function.value_count())).index();
         if self.finals.len() < length {
             let registers = (0..=u8::MAX).map(|index| Location::from(Register::from_index(index)));
@@ -155,10 +176,8 @@ impl Slots {
         for slot in (0..self.first).map(|index| Location::slot(Slot::new(index))) {
             self.finals[slot.index()] = slot;
         }
-        let per_class = SPARE_SLOTS / CLASSES;
-        for index in (0..SPARE_SLOTS).filter(|&index| draft.has_spares[index]) {
-            let class = Class::new(index / per_class).unwrap_or(Class::FIRST);
-            self.finals[first_spare + index] = self.spare(class, index % per_class);
+        for &(class, purpose) in &draft.spares {
+            self.finals[draft.spare(class, purpose).index()] = self.spare(class, purpose.number());
         }
         self.store_by_value.reset(function.value_count(), Store::Never);
         for (&(value, _), home) in draft.homes.entries().iter().zip(&self.homes) {
@@ -177,12 +196,6 @@ impl Slots {
     #[inline(always)]
     pub(crate) fn store(&self, value: Value) -> Store {
         self.store_by_value[value]
-    }
-
-    /// Whether any phi has a home that its edges write.
-    #[inline]
-    pub(crate) fn has_stored_phis(&self) -> bool {
-        self.has_stored_phis
     }
 
     /// The final location for one of the draft's.
@@ -266,16 +279,16 @@ impl Slots {
 
     fn share_slots(&mut self, function: &Function, draft: &Draft) {
         for index in 0..self.homes.len() {
-            let Home { group, store, .. } = self.homes[index];
-            self.homes[group].is_written |=
+            let Home { family, store, .. } = self.homes[index];
+            self.homes[family].is_written |=
                 store != Store::WhenEvicted || draft.homes.entries()[index].1.stores != 0;
         }
-        for rank in 0..self.by_definition.len() {
-            let (start, index) = self.by_definition[rank];
+        for rank in 0..self.by_start.len() {
+            let (start, index) = self.by_start[rank];
             let index = index as HomeId;
-            let Home { group, end, is_written, .. } = self.homes[index];
-            if group != index || !is_written {
-                self.homes[index].slot = self.homes[group].slot;
+            let Home { family, end, is_written, .. } = self.homes[index];
+            if family != index || !is_written {
+                self.homes[index].slot = self.homes[family].slot;
                 continue;
             }
             while let Some(&Reverse((_, slot))) =

@@ -3,12 +3,12 @@
 //! Any value can be stored where it is evicted, or once after its definition. A phi in a register
 //! has a third way: its edges write its home too. That is free where the argument is in the same
 //! slot already, so a variable that a loop seldom changes is stored only where it changes. Phis of
-//! one group and loop that feed each other form a *chain*, and choose this way together or not at all.
+//! one family and loop that feed each other form a *chain*, and choose this way together or not at all.
 
 use super::{Affinity, Home, HomeId, Partition, Store};
 use crate::draft::{Draft, HomeUse};
+use crate::facts::Facts;
 use crate::flow::BlockFlow;
-use crate::scan::Facts;
 use crate::table::{SparseMap, Tape};
 use crate::values::Values;
 use alloc::vec::Vec;
@@ -117,7 +117,7 @@ impl Stores {
         let shares_slot = |affinity: &Affinity| {
             affinity
                 .argument()
-                .filter(|&argument| homes[argument].group == homes[affinity.phi()].group)
+                .filter(|&argument| homes[argument].family == homes[affinity.phi()].family)
         };
         self.to_links.clear();
         for &affinity in affinities {
@@ -177,7 +177,7 @@ fn count_edge_stores(
         let is_written = (homes[phi].store == Store::ByDefinition)
             & (draft.homes.entries()[phi].1.is_born_there == of_phis_in_memory);
         if pass.argument.is_dirty() & is_written
-            && argument.is_some_and(|argument| homes[argument].group == homes[phi].group)
+            && argument.is_some_and(|argument| homes[argument].family == homes[phi].family)
         {
             draft.count_store(pass.argument.value(), pass.frequency);
         }

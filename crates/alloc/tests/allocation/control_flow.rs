@@ -393,3 +393,58 @@ fn a_call_that_clobbers_little_is_known_by_its_flag() {
     };
     assert_eq!([first_register(""), first_register("calls")], ["r2", "r1"]);
 }
+
+#[test]
+fn a_join_loads_nothing_that_is_lost_before_it_is_read() {
+    let body = "b0:
+          args def v0:int reg, def v1:int reg
+          branch -> b1, b2
+        b1:
+          call clobbers(r0 r1 r2)
+          jump -> b2
+        b2:
+          op use v0 reg, early def v2:int reg, early def v3:int reg
+          ret use v1 reg";
+    let answer = solve(&registers(3), body);
+    assert_eq!(answer.counts_along("b1 b2").loads, 2, "{answer}");
+}
+
+#[test]
+fn a_value_leaves_an_argument_register_before_the_argument_is_made() {
+    let body = "b0:
+          args def v0:int fixed(r0)
+          load def v1:int reg
+          call use v1 fixed(r0) clobbers(r0 r1)
+          ret use v0 reg";
+    let answer = solve(&registers(3), body);
+    assert_eq!(answer.allocation.counts().moves, 1, "{answer}");
+}
+
+#[test]
+fn a_counter_that_also_leaves_the_loop_follows_the_back_edge() {
+    let body = "b0:
+          args def v0:int fixed(r2)
+          branch -> b1(v0), b3(v0)
+        b1(v1:int):
+          increment use v1 reg, def v2:int reg
+          branch use v2 reg -> b3(v2), b2
+        b2:
+          work use v2 reg
+          jump -> b1(v2)
+        b3(v3:int):
+          ret use v3 fixed(r0)";
+    let answer = solve(&registers(3), body);
+    assert_eq!(answer.counts_along("b1 b2 b1"), Counts::default(), "{answer}");
+}
+
+#[test]
+fn zeroed_locals_that_reach_one_handler_are_stored_once() {
+    let moves = |size| {
+        let function = phinch_testkit::lir::shapes::zeroed_locals(size);
+        let allocation = crate::Phinch::default().checked(&function, 0);
+        allocation.moves.len() + allocation.edge_moves.len()
+    };
+    // Four times the arguments are twice the locals.
+    let (few, many) = (moves(2000), moves(8000));
+    assert!(10 * many < 22 * few, "{few} and {many}");
+}

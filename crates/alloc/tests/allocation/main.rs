@@ -3,6 +3,8 @@
 mod broken;
 mod constraints;
 mod control_flow;
+mod groups_and_overlaps;
+mod pressure;
 mod random;
 mod references;
 mod solvability;
@@ -94,13 +96,28 @@ impl Answer {
         values
     }
 
-    /// The code added to the blocks of a path such as `b0 b2 b3`, and to the edges between them.
-    fn counts_along(&self, path: &str) -> Counts {
-        let Self { function, allocation } = self;
+    /// The blocks of a path such as `b0 b2 b3`.
+    fn blocks(&self, path: &str) -> Vec<Block> {
+        let function = &self.function;
         let named = |name| {
             function.blocks().iter().find(|&&it| function.show_block(it).to_string() == name)
         };
-        let blocks: Vec<Block> = path.split(' ').map(|name| *named(name).unwrap()).collect();
+        path.split(' ').map(|name| *named(name).unwrap()).collect()
+    }
+
+    /// The loads, the stores and the operands in slots along a path.
+    fn accesses_along(&self, path: &str) -> usize {
+        let Self { function, allocation } = self;
+        let (blocks, counts) = (self.blocks(path), self.counts_along(path));
+        let visited = function.blocks().iter().filter(|it| blocks.contains(it));
+        let instructions = visited.flat_map(|&it| function.instructions(it));
+        let locations = instructions.flat_map(|it| allocation.operand_locations(function, it));
+        counts.loads + counts.stores + locations.filter(|it| it.as_slot().is_some()).count()
+    }
+
+    /// The code added to the blocks of a path, and to the edges between them.
+    fn counts_along(&self, path: &str) -> Counts {
+        let (Self { function, allocation }, blocks) = (self, self.blocks(path));
         let is_taken = |edge| {
             let joins = |pair: &[Block]| {
                 function.edges(pair[0]).any(|it| it == edge) && function.target(edge) == pair[1]

@@ -6,6 +6,7 @@ use phinch_lir::{Constraint, Instruction, Location, Value};
 use phinch_testkit::lir::trial::{self, Caught, Subject};
 use phinch_testkit::lir::{Damage, dominance, random_function, shapes, simulate, to_text};
 use phinch_testkit::seeds;
+use std::collections::BTreeSet;
 
 #[test]
 fn answers_are_right_and_damaged_ones_are_rejected() {
@@ -120,6 +121,7 @@ fn hard_shapes_allocate_on_a_small_stack() {
     for &(name, make) in shapes::ALL {
         let work = move || {
             let mut phinch = Phinch::default();
+            phinch.allocator.set_shares_maps(true);
             for size in [0, 40, 400, 8000] {
                 let function = make(size);
                 let allocation = phinch.allocate(&function).unwrap();
@@ -130,4 +132,32 @@ fn hard_shapes_allocate_on_a_small_stack() {
         let thread = std::thread::Builder::new().name(name.into()).stack_size(128 << 10);
         thread.spawn(work).unwrap().join().unwrap();
     }
+}
+
+#[test]
+fn sharing_maps_changes_only_how_they_are_stored() {
+    let (mut phinch, mut plain, mut shared) = (Phinch::default(), Allocator::new(), 0);
+    phinch.allocator.set_shares_maps(true);
+    for seed in seeds(1500) {
+        let function = random_function(seed);
+        let answers = [&phinch.checked(&function, seed), plain.allocate(&function).unwrap()];
+        assert!(answers[1].shared_maps.is_empty());
+        for at in (0..function.instruction_count()).map(Instruction::new) {
+            let [left, right] = answers.map(|answer| {
+                let entries = answer.map(at).iter();
+                entries.map(|it| (it.value, it.location, it.base)).collect::<BTreeSet<_>>()
+            });
+            assert_eq!(left, right, "at {at:?}\n{}", to_text(&function, Some(answers[0])));
+        }
+        shared += answers[0].shared_maps.len();
+    }
+    assert!(shared > 0);
+}
+
+#[test]
+fn equal_maps_are_stored_once() {
+    let (mut phinch, function) = (Phinch::default(), shapes::references_across_polls(3000));
+    phinch.allocator.set_shares_maps(true);
+    let entries = phinch.checked(&function, 0).map_entries.len();
+    assert!((1000..3000).contains(&entries), "{entries}");
 }

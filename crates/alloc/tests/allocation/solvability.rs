@@ -234,3 +234,44 @@ fn one_register_too_few_is_a_conflict_and_not_a_long_search() {
         assert_eq!(named.map(|it| it.len()), Some(count + 1));
     }
 }
+
+/// An instruction that fills `count` registers in both phases, made from a known assignment. Most of
+/// its operands are kept to a few registers besides their own.
+fn planted_instruction(random: &mut Rng, count: usize) -> Function {
+    let (mut subsets, mut inputs, mut operands) = (String::new(), Vec::new(), Vec::new());
+    for register in 0..count {
+        let mut constraint = |random: &mut Rng| {
+            if random.u32(..3) == 0 {
+                return "reg".to_string();
+            }
+            let others = (0..random.usize(1..4)).map(|_| random.usize(..count));
+            let members: std::collections::BTreeSet<_> = others.chain([register]).collect();
+            let (name, members) = (subsets.len(), members.iter().map(|it| format!(" r{it}")));
+            subsets += &format!("subset set{name}:{}\n", members.collect::<String>());
+            format!("in(set{name})")
+        };
+        let (input, result) = (2 * register, 2 * register + 1);
+        match random.u32(..4) {
+            0 => operands.push(format!("early def v{result}:int {}", constraint(random))),
+            1 => operands.push(format!("late use v{input} {}", constraint(random))),
+            _ => {
+                operands.push(format!("use v{input} {}", constraint(random)));
+                operands.push(format!("def v{result}:int {}", constraint(random)));
+            }
+        }
+        inputs.push(format!("def v{input}:int any"));
+    }
+    random.shuffle(&mut operands);
+    let body = format!("b0:\nargs {}\nop {}\nret", inputs.join(", "), operands.join(", "));
+    function(&format!("{}\n{subsets}", registers(count)), &body)
+}
+
+#[test]
+fn an_instruction_that_needs_every_register_is_solved() {
+    let mut phinch = Phinch::default();
+    for seed in seeds(300) {
+        let mut random = Rng::with_seed(seed).fork();
+        let count = random.usize(8..=64);
+        phinch.checked(&planted_instruction(&mut random, count), seed);
+    }
+}

@@ -25,6 +25,8 @@ pub const ALL: &[Shape] = &[
     ("early-exits", early_exits),
     ("irreducible-nest", irreducible_nest),
     ("two-way-chain", two_way_chain),
+    ("zeroed-locals", zeroed_locals),
+    ("references-across-polls", references_across_polls),
 ];
 
 /// The registers of x86-64 under the System V ABI.
@@ -248,6 +250,41 @@ fn irreducible_nest(n: usize) -> Function {
         code.start(exit, 0);
     }
     code.finish_with(sum, &invariants)
+}
+
+/// Locals that start at zero and are set one by one, with a way out to one handler after each. The
+/// edges have about `n` arguments in all, which is what its size counts.
+pub fn zeroed_locals(n: usize) -> Function {
+    let mut code = Code::new("zeroed_locals");
+    let (argument, [handler]) = (code.load(), code.blocks());
+    let mut locals = vec![code.builder.constant(Kind::Plain(Class::FIRST), 0); n.isqrt().max(1)];
+    for (index, next) in code.many_blocks(locals.len()).into_iter().enumerate() {
+        locals[index] = code.call([argument, argument]);
+        code.branch(locals[index], &[(handler, &locals), (next, &[])]);
+        code.start(next, 0);
+    }
+    code.jump(handler, &locals);
+    let phis = code.start(handler, locals.len());
+    code.finish(&phis)
+}
+
+/// n/3 references live across n/3 polls, four to a block.
+pub fn references_across_polls(n: usize) -> Function {
+    let mut code = Code::new("references_across_polls");
+    let references: Vec<_> = (0..n / 3).map(|_| code.builder.value(Kind::Reference)).collect();
+    for &reference in &references {
+        code.builder.push("load", [Operand::write(reference, Constraint::Register)]);
+    }
+    for block in code.many_blocks(n / 12) {
+        (0..4).for_each(|_| _ = code.builder.push("poll", []).safepoint());
+        code.jump(block, &[]);
+        code.start(block, 0);
+    }
+    for &reference in &references {
+        code.builder.push("store", [Operand::read(reference, Constraint::Register)]);
+    }
+    let result = code.load();
+    code.finish(&[result])
 }
 
 /// A builder with a handful of x86-like instructions.

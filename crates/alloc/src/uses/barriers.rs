@@ -2,9 +2,11 @@
 
 use crate::flow::{BlockFlow, Flow, LoopId, Position};
 use crate::table::Table;
-use crate::values::{NEVER, ValuesView};
+use crate::values::{NEVER, ValuesView, Wish};
 use alloc::vec::Vec;
-use phinch_lir::{Block, Class, Constraint, Function, Instruction, Operand, RegisterSet, Value};
+use phinch_lir::{
+    Block, Class, Constraint, Function, Instruction, Operand, Register, RegisterSet, Value,
+};
 
 /// An instruction that takes particular registers from the values that live across it.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +16,8 @@ pub(crate) struct Barrier {
     pub(crate) frequency: f32,
     /// Whether the client says that it is a call, or it clobbers a good part of the first class.
     pub(crate) is_call: bool,
+    /// The registers that it wants its inputs in.
+    pub(crate) inputs: RegisterSet,
     /// Its clobbers and fixed registers.
     pub(crate) taken: RegisterSet,
 }
@@ -60,6 +64,7 @@ impl Barriers {
             block: function.entry(),
             frequency: 0.0,
             is_call: false,
+            inputs: RegisterSet::EMPTY,
             taken: RegisterSet::EMPTY,
         });
         let registers = function.machine().preference(Class::FIRST).len() as u32;
@@ -80,24 +85,29 @@ impl Barriers {
         let mut taken = *function.clobbers(instruction) & *function.machine().allocatable();
         let is_call = function.is_call(instruction)
             || taken.mask(Class::FIRST).count_ones() >= self.call_size;
+        let mut inputs = RegisterSet::EMPTY;
         for &operand in operands.iter().rev() {
             let Some(value) = operand.value() else { continue };
             match operand.constraint() {
-                Constraint::Fixed(register) => {
-                    taken.insert(register);
-                    if operand.is_use() {
-                        values[value].preferred = Some(register);
-                    }
+                Constraint::Fixed(register) if operand.is_use() => {
+                    inputs.insert(register);
+                    values[value].preferred = Wish::of(register);
                 }
+                Constraint::Fixed(register) => taken.insert(register),
                 Constraint::Register => {}
                 _ => self.add_rare(operands, operand, value, &mut taken),
             }
         }
+        if function.has_groups() {
+            hint_groups(function, instruction, inputs, values);
+        }
         self.has_bare_clobbers |= operands.is_empty();
+        let taken = function.machine().with_overlaps(taken | inputs);
         if taken.is_empty() {
             return;
         }
-        self.list.push(Barrier { position, block, frequency: flow.frequency, is_call, taken });
+        let frequency = flow.frequency;
+        self.list.push(Barrier { position, block, frequency, is_call, inputs, taken });
         if flow.innermost != LoopId::ROOT {
             let total = &mut self.loops[flow.innermost];
             if is_call {
@@ -156,5 +166,28 @@ impl Barriers {
             Tenant::Nobody => Tenant::Reader(value),
             same => same,
         };
+    }
+}
+
+/// Draws the values that a group reads to consecutive registers: the last that it may have, which
+/// other values turn to least.
+#[cold]
+fn hint_groups(
+    function: &Function,
+    instruction: Instruction,
+    mut taken: RegisterSet,
+    values: &mut ValuesView<'_>,
+) {
+    for group in function.groups(instruction) {
+        let (members, busy) =
+            (&function.operands(instruction)[group.positions], taken.mask(group.class));
+        let clear = |starts, offset| starts & !busy.unbounded_shr(offset);
+        let starts = (0..members.len() as u32).fold(group.starts, clear);
+        let Some(first) = starts.checked_ilog2().filter(|_| members[0].is_use()) else { continue };
+        for (number, value) in (first as u8..).zip(members.iter().filter_map(|it| it.value())) {
+            let register = Register::new(group.class, number);
+            values[value].preferred = Wish::of(register);
+            taken.insert(register);
+        }
     }
 }

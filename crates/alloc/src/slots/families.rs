@@ -1,18 +1,18 @@
-//! Puts phis and their arguments in groups that can each have one slot.
+//! Puts phis and their arguments in families that can each have one slot.
 //!
 //! Values are taken in order of definition, and in SSA two values interfere only if the earlier is
-//! live where the later is defined. So a value can join a group if no member is live just then. It
-//! tries the group of its closest partner, then the last few used in its *web*: all that passes
+//! live where the later is defined. So a value can join a family if no member is live just then. It
+//! tries the family of its closest partner, then the last few used in its *web*: all that passes
 //! connect it to.
 
 use super::{Affinity, Home, HomeId, Partition};
 use crate::draft::Draft;
+use crate::facts::Facts;
 use crate::flow::Position;
-use crate::scan::Facts;
 use crate::values::Values;
 use alloc::vec::Vec;
 
-/// A group with more members than this that may be live takes no more, which bounds each check.
+/// A family with more members than this that may be live takes no more, which bounds each check.
 const OPEN_MEMBERS: usize = 24;
 const NONE: u32 = u32::MAX;
 
@@ -20,33 +20,33 @@ const NONE: u32 = u32::MAX;
 struct Member {
     /// The earlier value that it is most often passed to or from, and how often.
     partner: (u32, f32),
-    /// For the root of a web: its last groups.
+    /// For the root of a web: its last families.
     recent: [u32; 3],
-    /// The members of a group that may still be live form a list, which starts at the group.
+    /// The members of a family that may still be live form a list, which starts at the family.
     first_open: u32,
     next_open: u32,
     last_death: Position,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Groups {
+pub(super) struct Families {
     members: Vec<Member>,
     webs: Partition,
 }
 
-impl Groups {
+impl Families {
     pub(super) fn form(
         &mut self,
         facts: Facts<'_>,
         values: &Values,
         draft: &Draft,
         affinities: &[Affinity],
-        by_definition: &[(Position, u32)],
+        by_start: &[(Position, u32)],
         homes: &mut [Home],
     ) {
         self.find_webs(values, draft, affinities);
-        let mut deaths = draft.deaths.iter().peekable();
-        for &(start, index) in by_definition {
+        let mut deaths = facts.liveness.deaths.iter().peekable();
+        for &(start, index) in by_start {
             while let Some(&(position, value)) = deaths.next_if(|&&(position, _)| position <= start)
             {
                 if let Some(dead) = draft.homes.position(value) {
@@ -57,21 +57,21 @@ impl Groups {
             let web = self.webs.find(home);
             let partner = homes
                 .get(self.members[home].partner.0 as usize)
-                .map_or(NONE, |partner| partner.group as u32);
-            let recent = self.members[web].recent.into_iter().filter(|&group| group != partner);
-            let group = [partner].into_iter().chain(recent).find(|&group| {
-                group != NONE && self.has_room(facts, values, draft, group as HomeId, home)
+                .map_or(NONE, |partner| partner.family as u32);
+            let recent = self.members[web].recent.into_iter().filter(|&family| family != partner);
+            let family = [partner].into_iter().chain(recent).find(|&family| {
+                family != NONE && self.has_room(facts, values, draft, family as HomeId, home)
             });
-            if let Some(group) = group.map(|group| group as HomeId) {
-                homes[group].end = homes[group].end.max(homes[home].end);
-                homes[home].group = group;
+            if let Some(family) = family.map(|family| family as HomeId) {
+                homes[family].end = homes[family].end.max(homes[home].end);
+                homes[home].family = family;
                 self.members[home].next_open =
-                    core::mem::replace(&mut self.members[group].first_open, index);
+                    core::mem::replace(&mut self.members[family].first_open, index);
             }
-            let (group, recent) = (group.unwrap_or(index), &mut self.members[web].recent);
-            if recent[0] != group {
+            let (family, recent) = (family.unwrap_or(index), &mut self.members[web].recent);
+            if recent[0] != family {
                 *recent =
-                    [group, recent[0], if recent[1] == group { recent[2] } else { recent[1] }];
+                    [family, recent[0], if recent[1] == family { recent[2] } else { recent[1] }];
             }
         }
     }
@@ -100,13 +100,13 @@ impl Groups {
         }
     }
 
-    /// Whether no member of `group` is live where the value of `home` is defined.
+    /// Whether no member of `family` is live where the value of `home` is defined.
     fn has_room(
         &mut self,
         facts: Facts<'_>,
         values: &Values,
         draft: &Draft,
-        group: HomeId,
+        family: HomeId,
         home: HomeId,
     ) -> bool {
         let (value, usage) = draft.homes.entries()[home];
@@ -116,7 +116,8 @@ impl Groups {
         let start = values[value].start;
         // A result that is written straight to its home must spare the instruction's inputs too.
         let over_by = if usage.is_born_there { start - 1 } else { start };
-        let (mut previous, mut member) = (None::<HomeId>, self.members[group].first_open as HomeId);
+        let (mut previous, mut member) =
+            (None::<HomeId>, self.members[family].first_open as HomeId);
         for _ in 0..OPEN_MEMBERS {
             let Some(&Member { next_open, last_death, .. }) = self.members.get(member) else {
                 return true;
@@ -125,10 +126,10 @@ impl Groups {
             if state.end < start && state.start < start {
                 match previous {
                     Some(previous) => self.members[previous].next_open = next_open,
-                    None => self.members[group].first_open = next_open,
+                    None => self.members[family].first_open = next_open,
                 }
             } else {
-                let was_live = state.start >= block_start || facts.liveness.contains(live, state);
+                let was_live = state.start >= block_start || live.contains(state);
                 let is_over = state.end <= over_by || (block_start..=over_by).contains(&last_death);
                 if state.start == start || (was_live && !is_over) {
                     return false;

@@ -1,0 +1,33 @@
+//! Gives each value its leader: what it ends up as, through phis and tied operands.
+
+use crate::flow::Position;
+use crate::table::Tape;
+use crate::values::ValuesView;
+use core::hint::select_unpredictable as select;
+use phinch_lir::Value;
+
+/// A wish that `follower` share the register of what it becomes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Hint {
+    pub(super) follower: Value,
+    pub(super) target: Value,
+    pub(super) at: Position,
+    /// A tie lapses if the follower lives on.
+    pub(super) is_tie: bool,
+    /// A header settles its own registers, so a chain of followers ends there.
+    pub(super) ends_chain: bool,
+}
+
+/// The hints run backwards, so a target has its own leader by then.
+#[inline(never)]
+pub(super) fn follow_hints(hints: &mut Tape<Hint>, mut values: ValuesView<'_>) {
+    for &Hint { follower, target, at, is_tie, ends_chain } in hints.iter() {
+        let leader = select(ends_chain, target, values[target].leader_or(target));
+        // A leader that is defined earlier is a loop's phi, and every trip gains by following it.
+        let is_in_loop = |leader: Value| values[leader].start < at;
+        let is_better = !is_in_loop(values[follower].leader_or(leader)) | is_in_loop(leader);
+        let state = &mut values[follower];
+        state.follow_if(is_better & (!is_tie | (state.end <= at)) & (leader != follower), leader);
+    }
+    hints.clear();
+}
