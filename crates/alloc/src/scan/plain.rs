@@ -14,6 +14,7 @@ use crate::flow::LoopId;
 use crate::palette::{lowest, narrow, only};
 use crate::uses::{Read, Step};
 use crate::values::{NEVER, Wish};
+use core::hint::select_unpredictable as select;
 use core::ops::Range;
 use phinch_lir::{Class, Constraint, Instruction, Location, Operand, Register, Value};
 
@@ -139,8 +140,9 @@ impl Scan<'_> {
     fn free_result(&mut self, value: Value) -> Option<Register> {
         let class = self.facts.function.class(value);
         let last = self.value(self.value(value).leader_or(value));
-        let wanted = last.preferred.mask() & self.registers.occupied().mask(class);
-        if (wanted != 0) & (last.end == self.at.next_barrier) & (last.end < self.at.exit) {
+        let input = select(last.end == self.at.next_barrier, last.preferred.mask(), 0);
+        let wanted = input & self.registers.occupied().mask(class);
+        if wanted != 0 && last.end < self.at.exit {
             self.move_out_early(lowest(class, wanted));
         }
         match self.facts.palette.allocatable.mask(class) & !self.registers.occupied().mask(class) {

@@ -105,8 +105,11 @@ impl<'a> Writer<'a> {
             let operand = operands[index];
             owner = owner.min(marks[index]);
             let (is_def, position) = (operand.is_def(), owner.index().wrapping_add(to_position));
-            let is_second_result = select(is_def, last_result, NEVER) == position;
-            if owner.has_effects() || is_second_result || is_def != operand.is_late() {
+            // A second result is not plain, nor is one that may be in memory. Any simpler test of
+            // that compiles to a branch on `is_def`.
+            let rival = select(operand.constraint() == Constraint::Any, position, last_result);
+            let is_odd_result = select(is_def, rival, NEVER) == position;
+            if owner.has_effects() || is_odd_result || is_def != operand.is_late() {
                 break;
             }
             let value = match (operand.value(), operand.constraint()) {
@@ -114,7 +117,7 @@ impl<'a> Writer<'a> {
                 (Some(value), constraint @ (Constraint::Register | Constraint::Any)) => {
                     let is_constant = CONSTANTS && function.constant(value).is_some();
                     let is_flexible = (constraint == Constraint::Any) | operand.accepts_constant();
-                    if is_flexible & (is_def | is_constant) {
+                    if is_constant && is_flexible {
                         break;
                     }
                     value
