@@ -1,4 +1,4 @@
-//! No modules of the allocator, the code generator or the loader import each other in a circle.
+//! No modules of the allocator, the verifier, the code generator or the loader import each other in a circle.
 //!
 //! A module and its children count as one where they share a type, as the files of one pass do. So
 //! the rule is held between the modules of each folder, whatever lies below them.
@@ -84,7 +84,7 @@ fn tangled(sources: &BTreeMap<Module, String>) -> Vec<String> {
 
 #[test]
 fn no_modules_import_each_other() {
-    for name in ["alloc", "codegen", "jit"] {
+    for name in ["alloc", "verify", "codegen", "jit"] {
         let mut sources = BTreeMap::new();
         read(
             &Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../{name}/src")),

@@ -10,7 +10,7 @@
 //! ```
 
 use super::layout::edge;
-use super::requests::Stub;
+use super::requests::{Invalidated, Stub};
 use super::{Emitter, Encode, Held, Label, Mark};
 use crate::code::Symbol;
 use crate::instruction::{Callee, Catch, PlannedLanding, SiteId};
@@ -25,16 +25,6 @@ pub(super) struct Unplaced {
     area: CallArea,
     handler: Option<Label>,
     invalidated: Option<Label>,
-}
-
-/// The stub that a call returns to once its function is invalidated.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Invalidated {
-    /// The records of the call itself, and of the request to leave.
-    call: Option<u32>,
-    leave: u32,
-    area: CallArea,
-    handler: Option<Label>,
 }
 
 impl<P: Encode> Emitter<'_, P> {

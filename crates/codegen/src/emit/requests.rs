@@ -3,7 +3,6 @@
 //! A request is one call to the service. What is wanted, and where every value is, stands in the
 //! tables under that call's address, so the code saves and passes nothing.
 
-use super::landings::Invalidated;
 use super::{Emitter, Encode, Label};
 use crate::code::Symbol;
 use crate::instruction::{NewObject, SiteId, WayOut};
@@ -20,6 +19,16 @@ pub(super) enum Stub<P: Encode> {
     Deoptimize { record: u32, undo: Option<P::Undo> },
     Request { record: u32, back: Label, invalidated: Option<Label> },
     Invalidated(Invalidated),
+}
+
+/// The stub that a call returns to once its function is invalidated.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Invalidated {
+    /// The records of the call itself, and of the request to leave.
+    pub(super) call: Option<u32>,
+    pub(super) leave: u32,
+    pub(super) area: CallArea,
+    pub(super) handler: Option<Label>,
 }
 
 /// A stub that waits for the end of the function.
