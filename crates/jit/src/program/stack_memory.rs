@@ -12,10 +12,12 @@ const MADV_GUARD_INSTALL: i32 = 102;
 const MOST_PROTECTED: usize = 8192;
 static PROTECTED: AtomicUsize = AtomicUsize::new(0);
 
+/// Two words, since there may be very many.
 pub(super) struct StackMemory {
     start: *mut libc::c_void,
-    bytes: usize,
-    guard_bytes: u32,
+    /// With the guard, which is the first.
+    pages: u32,
+    page_bits: u8,
     is_protected: bool,
 }
 
@@ -23,8 +25,9 @@ impl StackMemory {
     pub(super) fn new(stack_bytes: usize) -> io::Result<Self> {
         // SAFETY: `sysconf` has no preconditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let bytes = stack_bytes.checked_next_multiple_of(page).and_then(|it| it.checked_add(page));
-        let bytes = bytes.ok_or(io::ErrorKind::OutOfMemory)?;
+        let pages = u32::try_from(stack_bytes.div_ceil(page) + 1);
+        let pages = pages.map_err(|_| io::ErrorKind::OutOfMemory)?;
+        let (bytes, page_bits) = (pages as usize * page, page.ilog2() as u8);
         // `MAP_STACK` also keeps huge pages away, each of which would fill many stacks.
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -37,7 +40,7 @@ impl StackMemory {
             let one_more = |count| (count < MOST_PROTECTED).then_some(count + 1);
             let is_protected = libc::madvise(start, page, MADV_GUARD_INSTALL) != 0
                 && PROTECTED.fetch_update(Relaxed, Relaxed, one_more).is_ok();
-            let memory = Self { start, bytes, guard_bytes: page as u32, is_protected };
+            let memory = Self { start, pages, page_bits, is_protected };
             if is_protected && libc::mprotect(start, page, libc::PROT_NONE) != 0 {
                 return Err(io::Error::last_os_error());
             }
@@ -47,7 +50,11 @@ impl StackMemory {
 
     pub(super) fn bounds(&self) -> Range<usize> {
         let start = self.start.expose_provenance();
-        start + self.guard_bytes as usize..start + self.bytes
+        start + (1 << self.page_bits)..start + self.bytes()
+    }
+
+    fn bytes(&self) -> usize {
+        (self.pages as usize) << self.page_bits
     }
 }
 
@@ -56,8 +63,8 @@ impl Drop for StackMemory {
         // SAFETY: nothing runs on it any more. Cutting a hole makes a mapping, which the system may
         // refuse; then at least the memory is given back.
         unsafe {
-            if libc::munmap(self.start, self.bytes) != 0 {
-                libc::madvise(self.start, self.bytes, libc::MADV_DONTNEED);
+            if libc::munmap(self.start, self.bytes()) != 0 {
+                libc::madvise(self.start, self.bytes(), libc::MADV_DONTNEED);
             }
         }
         PROTECTED.fetch_sub(self.is_protected.into(), Relaxed);

@@ -1,6 +1,6 @@
 use super::*;
 use phinch::hir::{Context, ControlFlow, Op};
-use phinch::jit::Compiler;
+use phinch::jit::{Compiler, Options};
 
 const TUTORIAL: &str = include_str!("../../docs/tutorial.md");
 
@@ -29,7 +29,8 @@ fn a_trip_of_sum_is_what_the_tutorial_shows() {
     let sum = world.env.function_named("sum").unwrap();
     let is_mixed = vec![false; world.functions[sum.index()].code.len()];
     let mut func = translate::translate(&mut Context::new(), &world, sum, &is_mixed).unwrap();
-    Compiler::default().prepare(&world.env, &mut func).unwrap();
+    let layout = Heap::new(world.env.types(), &HeapOptions::new()).layout().clone();
+    Compiler::new(&Options::new().object_model(layout)).prepare(&world.env, &mut func).unwrap();
     let (flow, printer) = (ControlFlow::new(&func), func.display(&world.env));
     let blocks = func.blocks().iter().filter(|&&block| flow.loop_depth(block) > 0);
     let is_free = |op: Op| op.is_virtual() || matches!(op, Op::Refine(_));

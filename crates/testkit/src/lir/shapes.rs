@@ -268,14 +268,16 @@ pub fn zeroed_locals(n: usize) -> Function {
     code.finish(&phis)
 }
 
-/// n/3 references live across n/3 polls, four to a block.
+/// Many references live across as many polls, four to a block.
 pub fn references_across_polls(n: usize) -> Function {
     let mut code = Code::new("references_across_polls");
-    let references: Vec<_> = (0..n / 3).map(|_| code.builder.value(Kind::Reference)).collect();
+    // Each block stands for four loads, four polls, four stores and its jump.
+    let blocks = n / 13;
+    let references: Vec<_> = (0..4 * blocks).map(|_| code.builder.value(Kind::Reference)).collect();
     for &reference in &references {
         code.builder.push("load", [Operand::write(reference, Constraint::Register)]);
     }
-    for block in code.many_blocks(n / 12) {
+    for block in code.many_blocks(blocks) {
         (0..4).for_each(|_| _ = code.builder.push("poll", []).safepoint());
         code.jump(block, &[]);
         code.start(block, 0);
