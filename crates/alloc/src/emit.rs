@@ -74,7 +74,7 @@ impl Emitter<'_> {
         self.stores_after_definitions();
         self.presets();
         self.moves_within_blocks();
-        if self.draft.in_use.len() != 0 || self.draft.has_notes {
+        if !self.draft.in_use.is_empty() || self.draft.has_notes {
             self.edges();
         }
         self.sort_moves();

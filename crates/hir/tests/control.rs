@@ -236,7 +236,7 @@ fn the_builder_writes_each_form() {
     let mut context = Context::new();
     let mut b = context.build(&module, own);
     let n = b.param(0);
-    let frame = b.frame(Exit::Deoptimize(1), &[n]);
+    let frame = b.frame(Exit::Deoptimize(1), [n]);
     b.poll_with_frame(frame);
     let address = b.function_address(own);
     let x = b.call_with_frame((signature, address), (7,), frame)[0];

@@ -14,21 +14,17 @@ fn main() {}
 
 #[cfg(target_os = "linux")]
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    use phinch_hir::{Datum, FuncId, Module, Stop};
+    use phinch_hir::{Datum, FuncId, Module};
     use phinch_jit::{Coroutine, HelperContext, Options, Program, Runtime, compile};
     use std::hint::black_box;
 
     struct Adds(u64);
-    impl Runtime for Adds {
-        fn call(&mut self, _: &Program, _: FuncId, given: &[Datum]) -> Result<Vec<Datum>, Stop> {
-            Ok(vec![Datum::I64((given[0].bits() + given[1].bits() * self.0) as i64)])
-        }
-    }
+    impl Runtime for Adds {}
     extern "C" fn helper(mut context: HelperContext<'_, Adds>, left: u64, right: u64) -> u64 {
         left + right * context.runtime().0
     }
 
-    let usage = "usage: crossings entry|bare|call|helper|runtime|coroutine COUNT";
+    let usage = "usage: crossings entry|bare|helper|coroutine COUNT";
     let way = std::env::args().nth(1).ok_or(usage)?;
     let count: u64 = std::env::args().nth(2).ok_or(usage)?.parse()?;
     let mut module: Module = "
@@ -74,17 +70,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 (black_box(&bare).call)(&bare, [sum[0], 1].as_ptr(), sum.as_mut_ptr());
             }
         },
-        "call" => {
-            for _ in 0..count {
-                let arguments = [Datum::I64(sum[0] as i64), Datum::I64(1)];
-                sum[0] = program.call(&mut runtime, add, &arguments)?[0].bits();
-            }
-        }
-        "helper" | "runtime" => {
-            if way == "helper" {
-                // SAFETY: the helper has the signature, and the runtime is its own.
-                unsafe { program.install_helper(&module, outside, helper as *const ()) }?;
-            }
+        "helper" => {
+            // SAFETY: the helper has the signature, and the runtime is its own.
+            unsafe { program.install_helper(&module, outside, helper as *const ()) }?;
             sum[0] = program.call(&mut runtime, leave, &[Datum::I64(count as i64)])?[0].bits();
         }
         "coroutine" => {

@@ -127,6 +127,10 @@ pub(crate) enum Failure {
 pub(crate) const RETURNED: usize = 0;
 pub(crate) const FAILED: usize = 1;
 
+/// What `enter` would return, and the function's result.
+#[repr(C)]
+pub(crate) struct Returned(pub(crate) usize, pub(crate) u64);
+
 /// Where a function's stub leads. The stub passes the link's own address along.
 ///
 /// Other threads read it while it changes. So each trampoline has a word of its own for the function

@@ -41,7 +41,7 @@ impl Join {
         scan.settle(flow.numbered(routes), usable);
         let settled = *scan.registers.occupied();
         arrivals.gather(scan, block, routes, &settled);
-        if arrivals.brought.len() == 0 && scan.facts.function.parameters(block).is_empty() {
+        if arrivals.brought.is_empty() && scan.facts.function.parameters(block).is_empty() {
             return;
         }
         ballot.count(scan, arrivals);

@@ -21,17 +21,21 @@ impl Matching {
     /// Kuhn's augmenting path. Each level visits a new register, so it is at most 64 deep.
     fn augment(&mut self, owner: (u8, u64), wished: u64, visited: &mut u64) -> bool {
         let free = crate::palette::narrow(owner.1 & !self.taken, wished);
-        let mut number = free.trailing_zeros() as usize;
-        while free == 0 {
-            if owner.1 & !*visited == 0 {
-                return false;
+        let number = if free != 0 {
+            free.trailing_zeros() as usize
+        } else {
+            loop {
+                let unvisited = owner.1 & !*visited;
+                if unvisited == 0 {
+                    return false;
+                }
+                let number = unvisited.trailing_zeros() as usize;
+                *visited |= 1 << number;
+                if self.augment(self.owners[number], wished, visited) {
+                    break number;
+                }
             }
-            number = (owner.1 & !*visited).trailing_zeros() as usize;
-            *visited |= 1 << number;
-            if self.augment(self.owners[number], wished, visited) {
-                break;
-            }
-        }
+        };
         self.owners[number] = owner;
         self.taken |= 1 << number;
         true

@@ -1,7 +1,7 @@
 //! AArch64: the trampolines between compiled code and Rust, the registers of an interrupted thread,
 //! and what makes new instructions visible.
 
-use crate::state::{Activation, ExitFrame, FAILED, Link, RETURNED, Registers, State};
+use crate::state::{Activation, ExitFrame, FAILED, Link, RETURNED, Registers, Returned, State};
 use phinch_codegen::Target;
 use phinch_codegen::loader::Frame;
 use std::arch::{asm, naked_asm};
@@ -118,6 +118,20 @@ macro_rules! copy_words {
     };
 }
 
+/// Assembly that starts `enter`, and keeps Rust's registers.
+macro_rules! arrive {
+    () => {
+        concat!(
+            ".cfi_startproc; .cfi_remember_state\n",
+            "stp x29, x30, [sp, -160]!; .cfi_def_cfa_offset 160\n",
+            transfer!("stp" "sp" kept),
+            describe!(x29 0 x30 1 x19 2 x20 3 x21 4 x22 5 x23 6 x24 7 x25 8 x26 9 x27 10 x28 11
+                d8 12 d9 13 d10 14 d11 15 d12 16 d13 17 d14 18 d15 19),
+            "mov x29, sp; .cfi_def_cfa_register x29",
+        )
+    };
+}
+
 /// Calls what `link` leads to with these registers and `words` words on the stack, and writes its
 /// results back to both. Returns [`RETURNED`] or [`FAILED`].
 ///
@@ -134,12 +148,8 @@ pub(crate) unsafe extern "C-unwind" fn enter(
     state: *const State,
 ) -> usize {
     naked_asm!(
-        ".cfi_startproc; .cfi_remember_state",
-        "stp x29, x30, [sp, -160]!; .cfi_def_cfa_offset 160",
-        transfer!("stp" "sp" kept),
-        describe!(x29 0 x30 1 x19 2 x20 3 x21 4 x22 5 x23 6 x24 7 x25 8 x26 9 x27 10 x28 11
-            d8 12 d9 13 d10 14 d11 15 d12 16 d13 17 d14 18 d15 19),
-        "mov x29, sp; .cfi_def_cfa_register x29; str x29, [x0, {entry_frame}]",
+        arrive!(),
+        "str x29, [x0, {entry_frame}]",
         "mov x17, x1; mov x19, x2; mov x21, x4; mov x28, x5; cbz x21, 2f",
         "mov x20, x3; sub x9, x29, x21, lsl 3; and sp, x9, -16; mov x22, sp",
         copy_words!("sp", "x20", "x21"),
@@ -155,6 +165,32 @@ pub(crate) unsafe extern "C-unwind" fn enter(
         "ldp x29, x30, [sp], 160; .cfi_restore_state; ret; .cfi_endproc",
         entry_frame = const offset_of!(Activation, entry_frame),
         returned = const RETURNED,
+    )
+}
+
+/// As [`enter`], for a function that takes at most these words in general registers, and returns at
+/// most one there. The frame is the same.
+///
+/// # Safety
+/// As for `enter`.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C-unwind" fn enter_with_words(
+    first: u64,
+    second: u64,
+    third: u64,
+    fourth: u64,
+    state: *const State,
+    link: *const Link,
+) -> Returned {
+    naked_asm!(
+        arrive!(),
+        "ldr x9, [x4, {activation}]; str x29, [x9, {entry_frame}]; mov x28, x4; mov x17, x5",
+        "ldr x16, [x17]; isb; blr x16; mov x1, x0; mov x0, {returned}",
+        transfer!("ldp" "sp" kept),
+        "ldp x29, x30, [sp], 160; .cfi_restore_state; ret; .cfi_endproc",
+        returned = const RETURNED,
+        activation = const offset_of!(State, activation),
+        entry_frame = const offset_of!(Activation, entry_frame),
     )
 }
 

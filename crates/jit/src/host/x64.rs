@@ -1,6 +1,6 @@
 //! x86-64: the trampolines between compiled code and Rust, and the registers of an interrupted thread.
 
-use crate::state::{Activation, ExitFrame, FAILED, Link, RETURNED, Registers, State};
+use crate::state::{Activation, ExitFrame, FAILED, Link, RETURNED, Registers, Returned, State};
 use phinch_codegen::Target;
 use phinch_codegen::loader::Frame;
 use std::arch::naked_asm;
@@ -77,6 +77,19 @@ macro_rules! copy_words {
     };
 }
 
+/// Assembly that starts `enter`, and keeps Rust's registers.
+macro_rules! arrive {
+    () => {
+        concat!(
+            ".cfi_startproc; push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16\n",
+            "mov rbp, rsp; .cfi_def_cfa_register rbp\n",
+            "push rbx; push r12; push r13; push r14; push r15\n",
+            ".cfi_offset rbx, -24; .cfi_offset r12, -32; .cfi_offset r13, -40\n",
+            ".cfi_offset r14, -48; .cfi_offset r15, -56\n",
+        )
+    };
+}
+
 /// Assembly that ends `enter`, given its frame in `rbp`.
 macro_rules! leave {
     () => {
@@ -102,11 +115,7 @@ pub(crate) unsafe extern "C-unwind" fn enter(
     state: *const State,
 ) -> usize {
     naked_asm!(
-        ".cfi_startproc; push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16",
-        "mov rbp, rsp; .cfi_def_cfa_register rbp",
-        "push rbx; push r12; push r13; push r14; push r15",
-        ".cfi_offset rbx, -24; .cfi_offset r12, -32; .cfi_offset r13, -40",
-        ".cfi_offset r14, -48; .cfi_offset r15, -56",
+        arrive!(),
         // The count of words waits in the frame, which that also aligns.
         "push r8; mov [rdi + {entry_frame}], rbp; mov r11, rsi; mov rbx, rdx; mov r15, r9",
         "test r8, r8; jnz 4f; 2:",
@@ -122,6 +131,31 @@ pub(crate) unsafe extern "C-unwind" fn enter(
         "jmp 2b; 5:",
         copy_words!("r12", "r13", "rax", "rcx"),
         "xor eax, eax; jmp 3b; .cfi_endproc",
+        entry_frame = const offset_of!(Activation, entry_frame),
+    )
+}
+
+/// As [`enter`], for a function that takes at most these words in general registers, and returns at
+/// most one there. The frame is the same.
+///
+/// # Safety
+/// As for `enter`.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C-unwind" fn enter_with_words(
+    first: u64,
+    second: u64,
+    third: u64,
+    fourth: u64,
+    state: *const State,
+    link: *const Link,
+) -> Returned {
+    naked_asm!(
+        arrive!(),
+        "push r8; mov r15, r8; mov r11, r9; mov rax, [r8 + {activation}]",
+        "mov [rax + {entry_frame}], rbp; call [r11]; mov rdx, rax; xor eax, eax",
+        leave!(),
+        ".cfi_def_cfa rsp, 8; ret; .cfi_endproc",
+        activation = const offset_of!(State, activation),
         entry_frame = const offset_of!(Activation, entry_frame),
     )
 }

@@ -10,7 +10,7 @@ use super::serve::{Call, dispatch};
 use super::{Program, limit};
 use crate::call_error::CallError;
 use crate::host;
-use crate::state::{Activation, Failure, Link, RETURNED, Registers};
+use crate::state::{Activation, Failure, Link, RETURNED, Registers, State};
 use phinch_codegen::loader::Place;
 use phinch_hir::{Datum, FuncId, Stop, TrapCode};
 use std::cell::Cell;
@@ -31,6 +31,21 @@ pub enum Outcome {
     Returned(Vec<Datum>),
     /// By a failed guard, or an invalidation.
     Left(Left),
+}
+
+impl Buffers {
+    /// The words on the stack, and a way in for [`Program::run`].
+    ///
+    /// # Safety
+    /// The result goes only there, with what that asks for.
+    #[inline(always)]
+    pub(super) unsafe fn to(self, link: *const Link) -> (usize, impl FnOnce(&State) -> usize) {
+        let Self { registers, stack, stack_words } = self;
+        // SAFETY: `run` sets up the state.
+        (stack_words, move |state: &State| unsafe {
+            host::enter(state.activation.get(), link, registers, stack, stack_words, state)
+        })
+    }
 }
 
 /// How far a thread is into its calls, to [go back](Program::rewind) to after a `longjmp`.
@@ -114,8 +129,7 @@ impl Program {
             self.run::<R, true>(
                 runtime,
                 function,
-                self.store.mapping.link_of(function),
-                buffers,
+                buffers.to(self.store.mapping.link_of(function)),
                 left,
             )
         }?;
@@ -127,14 +141,14 @@ impl Program {
     /// must [`rewind`](Self::rewind).
     ///
     /// # Safety
-    /// The link is the function's, and the buffers hold arguments that fit its signature.
+    /// `enter` is one of the host's, for this function, with arguments that fit its signature and take
+    /// so many words of the stack.
     #[inline(always)]
     pub(super) unsafe fn run<R: Runtime + ?Sized, const UNWINDS: bool>(
         &self,
         runtime: *mut R,
         function: FuncId,
-        link: *const Link,
-        Buffers { registers, stack, stack_words }: Buffers,
+        (stack_words, enter): (usize, impl FnOnce(&State) -> usize),
         left: Option<&Cell<Option<Left>>>,
     ) -> Result<(), CallError> {
         let state = self.state();
@@ -148,21 +162,18 @@ impl Program {
         let activation = (&raw const call).cast::<Activation>();
         // SAFETY: a state's activation is that of a call in progress, or its stack's base.
         let outer_frame = unsafe { (*outer).entry_frame.get() };
-        let stack_limit = limit::find(activation.addr(), outer_limit..outer_frame, self.room.get());
+        let stack_limit = limit::find(activation.addr(), outer_limit..outer_frame, &self.room);
         if activation.addr() < stack_limit + 8 * stack_words || self.store.mapping.is_damaged() {
             return Err(self.refusal(function));
         }
         state.activation.set(activation);
         state.stack_limit.set(stack_limit);
         let ending = || Ending { program: self, outer, stack_limit: outer_limit };
-        // SAFETY: the state is set up, and the caller vouches for the rest.
-        let enter =
-            || unsafe { host::enter(activation, link, registers, stack, stack_words, state) };
         let outcome = if UNWINDS {
             let _ending = ending();
-            enter()
+            enter(state)
         } else {
-            let outcome = enter();
+            let outcome = enter(state);
             drop(ending());
             outcome
         };

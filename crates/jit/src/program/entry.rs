@@ -5,7 +5,7 @@ use super::call::{Buffers, Mark};
 use super::runtime::Runtime;
 use crate::call_error::CallError;
 use crate::host;
-use crate::state::{Link, Registers};
+use crate::state::{Link, Registers, Returned, State};
 use crate::store::Store;
 use crate::store::registry::Declaration;
 use phinch_codegen::Error;
@@ -19,16 +19,20 @@ use std::{fmt, ptr};
 const REGISTER_WORDS: usize = size_of::<Registers>() / 8;
 /// The most words of arguments and results that an entry passes on the stack.
 const STACK_WORDS: usize = 32;
+const FEW_WORDS: usize = 4;
 
 /// A function that is ready to be called with plain words: nothing is checked, allocated or locked.
 ///
 /// It leads to the function's present code, on any thread of the code that it was made for. A word
-/// holds a value's [bits](phinch_hir::Datum::bits).
+/// holds a value's [bits](phinch_hir::Datum::bits). It is fastest with at most four parameters and one
+/// result, none of them floats.
 #[derive(Clone)]
 pub struct Entry {
     function: FuncId,
     link: *const Link,
     stack_words: usize,
+    /// Whether [`host::enter_with_words`] can call it.
+    has_few_words: bool,
     /// Where each value goes, in a buffer that has the registers and then the stack.
     arguments: Box<[u8]>,
     /// Each with a mask of its bits, since the convention leaves the rest of a word undefined.
@@ -63,10 +67,14 @@ impl Program {
             Place::Constant(_) => unreachable!("no value travels as a constant"),
         };
         let mask = |repr: Repr| u64::MAX >> (64 - 8 * u32::from(repr.bytes()));
+        let has_few_words = signature.params().len() <= FEW_WORDS
+            && signature.results().len() <= 1
+            && !layout.arguments().chain(layout.results()).any(|it| it.0.is_float());
         Ok(Entry {
             function,
             link: self.store.mapping.link_of(function),
             stack_words,
+            has_few_words,
             arguments: layout.arguments().map(|(_, place)| index(place)).collect(),
             results: layout.results().map(|(repr, place)| (index(place), mask(repr))).collect(),
             _kept: (self.store.clone(), declared),
@@ -108,6 +116,40 @@ impl Entry {
         arguments: *const [u64],
         results: *mut [u64],
     ) -> Result<(), CallError> {
+        // SAFETY: the caller makes the same promises, and there is a mask for each result.
+        unsafe {
+            if !self.has_few_words {
+                return self.run_with_buffer::<R, UNWINDS>(program, runtime, arguments, results);
+            }
+            let word = |index| {
+                if index < arguments.len() { *arguments.cast::<u64>().add(index) } else { 0 }
+            };
+            let ([first, second, third, fourth], mut result) =
+                ([word(0), word(1), word(2), word(3)], 0);
+            let enter = |state: &State| {
+                let outcome;
+                Returned(outcome, result) =
+                    host::enter_with_words(first, second, third, fourth, state, self.link);
+                outcome
+            };
+            program.run::<R, UNWINDS>(runtime, self.function, (0, enter), None)?;
+            if !results.is_empty() {
+                results.cast::<u64>().write(result & self.results.get_unchecked(0).1);
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `call`.
+    #[inline(never)]
+    unsafe fn run_with_buffer<R: Runtime + ?Sized, const UNWINDS: bool>(
+        &self,
+        program: &Program,
+        runtime: *mut R,
+        arguments: *const [u64],
+        results: *mut [u64],
+    ) -> Result<(), CallError> {
         let mut buffer = MaybeUninit::<[u64; REGISTER_WORDS + STACK_WORDS]>::uninit();
         let words = buffer.as_mut_ptr().cast::<u64>();
         // SAFETY: there is a place for each word, within the buffer, and the call fills in those of
@@ -119,7 +161,7 @@ impl Entry {
             }
             let (stack, stack_words) = (words.add(REGISTER_WORDS), self.stack_words);
             let buffers = Buffers { registers: words.cast(), stack, stack_words };
-            program.run::<R, UNWINDS>(runtime, self.function, self.link, buffers, None)?;
+            program.run::<R, UNWINDS>(runtime, self.function, buffers.to(self.link), None)?;
             for index in 0..results.len() {
                 let (place, mask) = *self.results.get_unchecked(index);
                 results.cast::<u64>().add(index).write(words.add(place.into()).read() & mask);

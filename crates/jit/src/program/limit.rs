@@ -13,13 +13,13 @@ const LEAST_RESERVE: usize = 16 << 10;
 const MOST: usize = 1 << 30;
 /// The default on a stack whose size nobody has told, such as that of another library's coroutine.
 const UNKNOWN: usize = 32 << 10;
-/// Stands for a budget that was never set.
+/// Stands for a thread's budget that was never set.
 const DEFAULT: usize = MOST + 1;
 /// The least that a coroutine has.
 pub(super) const SMALLEST_STACK: usize = 2 * LEAST_RESERVE;
 
 thread_local! {
-    /// This thread's stack, once the system has told of it: its start, its floor and its end.
+    /// This thread's stack, once the system has told of it: its start, its default limit and its end.
     static BOUNDS: Cell<[usize; 3]> = const { Cell::new([0; 3]) };
 }
 
@@ -36,7 +36,7 @@ impl Room {
     pub(super) const OF_THREAD: Self = Self { floor: 0, budget: DEFAULT };
 
     pub(super) fn of_coroutine(bounds: Range<usize>) -> Self {
-        Self { floor: floor(&bounds), ..Self::OF_THREAD }
+        Self { floor: floor(&bounds), budget: MOST }
     }
 
     pub(super) fn with_budget(self, bytes: usize) -> Self {
@@ -51,19 +51,21 @@ fn floor(bounds: &Range<usize>) -> usize {
 /// The limit for a call that starts at `here`. It shares that of an outer call on the same stack,
 /// whose `outer` range goes from its limit to its entry, and is empty if there is none.
 #[inline(always)]
-pub(super) fn find(here: usize, outer: Range<usize>, room: Room) -> usize {
+pub(super) fn find(here: usize, outer: Range<usize>, room: &Cell<Room>) -> usize {
     if outer.end != 0 {
         return if outer.contains(&here) { outer.start } else { search(here, outer, room) };
     }
     let [_, floor, end] = BOUNDS.get();
-    match room.floor == 0 && (floor..end).contains(&here) {
-        true => floor.max(here.saturating_sub(room.budget)),
-        false => search(here, outer, room),
+    if room.get().budget == DEFAULT && (floor..end).contains(&here) {
+        floor
+    } else {
+        search(here, outer, room)
     }
 }
 
 #[cold]
-fn search(here: usize, outer: Range<usize>, Room { floor: own_floor, budget }: Room) -> usize {
+fn search(here: usize, outer: Range<usize>, room: &Cell<Room>) -> usize {
+    let Room { floor: own_floor, budget } = room.get();
     if own_floor != 0 {
         return if outer.end != 0 {
             outer.start
@@ -90,7 +92,7 @@ fn bounds() -> Range<usize> {
     if BOUNDS.get() == [0; 3]
         && let Some((start, end)) = thread_stack().or_else(first_stack)
     {
-        BOUNDS.set([start, floor(&(start..end)), end]);
+        BOUNDS.set([start, floor(&(start..end)).max(end.saturating_sub(MOST)), end]);
     }
     let [start, _, end] = BOUNDS.get();
     start..end

@@ -41,6 +41,20 @@ fn an_entry_passes_words_in_registers_and_on_the_stack() {
 }
 
 #[test]
+fn an_entry_with_few_words_returns_and_traps() {
+    let source = "func @f(%a: i32, %b: i32, %c: i32, %d: i32) -> i32 {\nentry:\n%x = sub %a, %b
+        %x = mul %x, %c\n%x = div %x, %d\nreturn %x\n}";
+    for (_, program) in both(source) {
+        let (entry, mut result) = (program.entry(FuncId::new(0)).unwrap(), [0]);
+        // SAFETY: the words fit the signature.
+        let mut call =
+            |last| unsafe { entry.call(&program, &mut (), &[1, 7, 10, last], &mut result) };
+        assert_eq!(call(0).unwrap_err().trap(), Some(TrapCode::DivisionByZero));
+        assert_eq!((call(4), result), (Ok(()), [Datum::I32(-15).bits()]));
+    }
+}
+
+#[test]
 fn a_helper_has_the_runtime_collects_calls_back_and_fails() {
     struct Counter(i64);
     impl Runtime for Counter {}

@@ -76,7 +76,7 @@ impl Universe {
             phis_of(block).for_each(|phi| builder.parameter(phi));
             let (mut instruction, mut is_empty) = (builder.instruction(), true);
             while let Some((&piece, _)) = pieces.next_if(|it| it.1 == block) {
-                if !std::mem::take(&mut is_empty) && !(self.combines && choices.flip()) {
+                if !(std::mem::take(&mut is_empty) || self.combines && choices.flip()) {
                     instruction = builder.instruction();
                 }
                 match piece {
