@@ -118,7 +118,7 @@ fn the_checker_has_a_rule_for_each_misuse() {
         ("guard %c else resume @leaf_of(%v)", &[MisplacedVirtual]),
         ("%s = virtual_box i32 1 / guard %c else resume @leaf_of(%s)", &[]),
         ("guard %c else deoptimize 1(%f, %n)", &[MisplacedVirtual]),
-        ("%x = call @leaf_of(%f, %f)", &[MisplacedVirtual]),
+        ("%g = frame deoptimize 2() / call @take(%f, %g)", &[MisplacedVirtual]),
         ("%x = virtual_new Pair, 0, 8, [0: %f]", &[MisplacedVirtual]),
         ("%x = virtual_new Small, 0, 0, []", &[ResultType]),
         ("%x = virtual_new Pair, 0, 8, [u8 0: 1.5]", &[OperandType]),

@@ -156,7 +156,7 @@ fn sharing_maps_changes_only_how_they_are_stored() {
 
 #[test]
 fn equal_maps_are_stored_once() {
-    let (mut phinch, function) = (Phinch::default(), shapes::references_across_polls(3000));
+    let (mut phinch, function) = (Phinch::default(), shapes::references_across_polls(3250));
     phinch.allocator.set_shares_maps(true);
     let entries = phinch.checked(&function, 0).map_entries.len();
     assert!((1000..3000).contains(&entries), "{entries}");
