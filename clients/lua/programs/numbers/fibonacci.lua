@@ -1,0 +1,6 @@
+-- Recursive calls.
+local function fibonacci(n)
+  if n < 2 then return n end
+  return fibonacci(n - 1) + fibonacci(n - 2)
+end
+print(fibonacci(35))
