@@ -174,7 +174,7 @@ impl Function {
     }
 
     /// The targets of the block's last instruction. A switch may repeat one.
-    #[inline]
+    #[inline(always)]
     pub fn successors(&self, block: Block) -> &[Block] {
         match self.body(block).last().map(|&last| &self.insts[last].op) {
             Some(Op::Jump(target)) => std::slice::from_ref(target),
