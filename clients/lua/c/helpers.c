@@ -35,10 +35,10 @@ bool phinch_set(lua_State *L, Table *table, int key_tag, lua_Integer key_bits, i
   if (isempty(slot)) {
     bool is_error = ttisnil(&key) || (ttisfloat(&key) && luai_numisnan(fltvalue(&key)));
     if (is_error || fasttm(L, table->metatable, TM_NEWINDEX)) return false;
-    invalidateTMcache(table);
   }
   L->top.p = L->ci->top.p;
   luaH_finishset(L, table, &key, slot, &value);
+  invalidateTMcache(table);
   luaC_barrierback(L, obj2gco(table), &value);
   return true;
 }

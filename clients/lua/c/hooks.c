@@ -8,6 +8,8 @@
 /* Compiled calls take the machine's stack, which Lua's own do not. Past this much, the deeper half of
    the compiled frames leave theirs to the interpreter. */
 #define STACK_BYTES (512 * 1024)
+/* More than any compiled frame takes. Phinch's own trap must never fire, since it would drop Lua's C frames. */
+#define STACK_MARGIN (64 * 1024)
 #define STACK_POINTER ((uintptr_t)__builtin_frame_address(0))
 
 int phinch_uncompiled(lua_State *L, CallInfo *ci) {
@@ -48,19 +50,16 @@ struct phinch_Link *phinch_link(lua_State *L) {
 /* The gate leads here. All of Lua runs below one call of Phinch's program, in a native function, from
    where compiled code can be called like C. */
 void phinch_host(Pfunc f, lua_State *L, void *ud) {
-  G(L)->link.stack_limit = STACK_POINTER - STACK_BYTES;
+  const uintptr_t wanted = STACK_POINTER - STACK_BYTES, least = phinch_stack_floor(G(L)->link.jit) + STACK_MARGIN;
+  G(L)->link.stack_limit = wanted > least ? wanted : least;
   f(L, ud);
 }
 
 static void phinch_protected(lua_State *L, Pfunc f, void *ud) {
   const struct phinch_Link *link = &G(L)->link;
-  if (!link->gate || link->stack_limit) {
-    f(L, ud);
-  } else if (!link->gate->call(link->gate, (uint64_t[]){(uintptr_t)f, (uintptr_t)L, (uintptr_t)ud}, NULL)) {
-    /* The only trap is for a thread with less stack than the manual asks for. */
-    setsvalue2s(L, L->top.p++, G(L)->memerrmsg);
-    luaD_throw(L, LUA_ERRMEM);
-  }
+  const uint64_t arguments[] = {(uintptr_t)f, (uintptr_t)L, (uintptr_t)ud};
+  /* The gate refuses only if the stack is nearly full, and then all is interpreted. */
+  if (!link->gate || link->stack_limit || !link->gate->call(link->gate, arguments, NULL)) f(L, ud);
 }
 
 /* The interpreter is at the start of a hot function, or of one of its loops. */

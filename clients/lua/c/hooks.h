@@ -55,6 +55,7 @@ static int phinch_enter(lua_State *L, struct CallInfo *ci);
 /* In `jit.rs`. */
 phinch_Code phinch_visit(void *jit, struct CallInfo *ci);
 void phinch_record(void *jit, struct CallInfo *ci, const uint32_t *pc);
+uintptr_t phinch_stack_floor(void *jit);
 void phinch_forget(void *jit, void *unit);
 
 /* Errors and yields jump over compiled frames, which hold nothing that is not on Lua's stack. */

@@ -18,9 +18,6 @@ use phinch::jit::{BareEntry, Compiler, Options, Program, Runtime};
 use std::error::Error;
 use std::ptr::{self, NonNull};
 
-/// A longer function is left to the interpreter.
-const MOST_INSTRUCTIONS: u32 = 20_000;
-
 pub(crate) type Gate = BareEntry<'static, Exits>;
 
 unsafe extern "C" {
@@ -250,11 +247,10 @@ unsafe extern "C" fn phinch_visit(jit: &mut Jit, frame: &Frame) -> u64 {
     unsafe {
         let proto = proto_of(frame);
         if proto.unit.is_null() {
-            if proto.code_count > MOST_INSTRUCTIONS {
+            let Some(outline) = Outline::new(proto) else {
                 proto.ticks = i32::MAX;
                 return 0;
-            }
-            let outline = Outline::new(proto);
+            };
             let (feedback, entrances) =
                 (Feedback::new(&outline), vec![Entrance::default(); outline.code.len()]);
             let unit = Unit { outline, feedback, entrances, installed: Vec::new(), failures: 0 };
@@ -263,6 +259,11 @@ unsafe extern "C" fn phinch_visit(jit: &mut Jit, frame: &Frame) -> u64 {
         let (unit, start) = (&mut *proto.unit, frame.position.offset_from_unsigned(proto.code));
         jit.visit(proto, unit, start)
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn phinch_stack_floor(jit: &Jit) -> usize {
+    jit.program.stack_floor().expect("it is called from below the gate")
 }
 
 #[unsafe(no_mangle)]

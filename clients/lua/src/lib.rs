@@ -33,9 +33,11 @@ use std::ffi::c_int;
 /// The usual number of calls and trips after which a function is hot.
 pub const THRESHOLD: u32 = 1000;
 
-/// One Lua, with its standard libraries. Its thread needs 1 MiB of stack to spare.
+/// One Lua, with its standard libraries.
 pub struct Lua {
     state: *mut api::State,
+    /// Why there is no JIT, though one was wanted.
+    refusal: Option<String>,
     #[cfg(feature = "jit")]
     jit: Option<std::ptr::NonNull<jit::Jit>>,
 }
@@ -50,7 +52,7 @@ pub struct Statistics {
     pub entries: u64,
     /// Those that made a function's code be discarded.
     pub failed_guards: u64,
-    /// Why a function could not be compiled. The interpreter runs it all the same.
+    /// Why something could not be compiled. The interpreter runs it all the same.
     pub last_error: Option<String>,
 }
 
@@ -81,14 +83,17 @@ impl Lua {
         }
         let mut this = Self {
             state,
+            refusal: None,
             #[cfg(feature = "jit")]
             jit: None,
         };
         #[cfg(feature = "jit")]
         if let Some(threshold) = threshold {
             // SAFETY: the state is new, and `drop` closes it first.
-            this.jit =
-                Some(unsafe { jit::Jit::attach(state, threshold) }.map_err(|it| it.to_string())?);
+            match unsafe { jit::Jit::attach(state, threshold) } {
+                Ok(jit) => this.jit = Some(jit),
+                Err(error) => this.refusal = Some(error.to_string()),
+            }
         }
         Ok(this)
     }
@@ -122,7 +127,7 @@ impl Lua {
             // SAFETY: it lives as long as this does.
             return unsafe { jit.as_ref() }.statistics();
         }
-        Statistics::default()
+        Statistics { last_error: self.refusal.clone(), ..Statistics::default() }
     }
 }
 

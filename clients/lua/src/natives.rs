@@ -39,8 +39,8 @@ natives! {
     collect = phinch_collect(PTR, PTR) -> [];
     close_later = phinch_close_later(PTR, PTR) -> [];
 
-    get = phinch_get(PTR, I32, I64, I32, I64) -> [PTR] no_collect read_only;
-    length = phinch_length(PTR, PTR) -> [I64] no_collect read_only;
+    get = phinch_get(PTR, I32, I64, I32, I64) -> [PTR] no_collect;
+    length = phinch_length(PTR, PTR) -> [I64] no_collect;
     set = phinch_set(PTR, PTR, I32, I64, I32, I64) -> [BOOL] no_collect;
     next = phinch_next(PTR, PTR, I32, I64, PTR) -> [BOOL] no_collect;
     set_metatable = phinch_set_metatable(PTR, PTR, PTR) -> [] no_collect;
@@ -59,7 +59,7 @@ natives! {
 
 /// Parts of memory that never overlap, so that a store to one leaves the optimiser what it knows of the rest.
 pub(crate) struct Regions {
-    /// The running function's registers. Its own upvalues are never among them.
+    /// The running function's registers, but for those that are captured, which count as upvalues.
     pub(crate) registers: Region,
     /// Threads and frames.
     pub(crate) control: Region,

@@ -6,6 +6,7 @@
 
 use crate::Phinch;
 use crate::objects::Slot;
+use mmtk::util::options::PlanSelector;
 use mmtk::util::{Address, VMMutatorThread, VMThread};
 use mmtk::{MMTK, MMTKBuilder, memory_manager};
 use phinch::jit::{Program, SharedCode, Stopped};
@@ -59,6 +60,10 @@ pub fn start(options: &[(&str, &str)]) -> Result<(), String> {
     let mut builder = MMTKBuilder::new();
     if let Some((name, value)) = options.iter().find(|it| !builder.set_option(it.0, it.1)) {
         return Err(format!("MMTk refuses {name}={value}"));
+    }
+    // The barrier reads their table of old objects, and only their nursery can be cut up unseen.
+    if !matches!(*builder.options.plan, PlanSelector::GenCopy | PlanSelector::GenImmix) {
+        return Err("the plan must be GenCopy or GenImmix".into());
     }
     let mut is_new = false;
     HEAP.get_or_init(|| {

@@ -5,7 +5,7 @@ use super::frame::SLOT;
 use crate::bytecode::{Count, Ending, Operand, Register};
 use crate::layout::*;
 use crate::registers::Registers;
-use phinch::hir::{Block, Repr, Type, Value, Width};
+use phinch::hir::{Access, Block, Repr, Type, Value, Width};
 
 impl Translator<'_> {
     pub(super) fn set_top(&mut self, top: Value) {
@@ -66,7 +66,7 @@ impl Translator<'_> {
         self.run(callee, proto);
         self.b.jump(done);
         self.b.switch_to(done);
-        self.after_call(Registers::row(function, results.or(Some(0))));
+        self.after_call(Registers::row(function, None));
     }
 
     /// Runs a frame that has just been made.
@@ -206,7 +206,7 @@ impl Translator<'_> {
         self.b.switch_to(again);
         let (offset, nil) = (self.b.mul(index, SLOT), self.read(Operand::constant(NIL, 0)));
         let slot = self.b.add(self.base, offset);
-        self.store_slot(slot, self.place(0), nil);
+        self.store_slot(slot, Access::at(0), nil);
         let next = self.b.add(index, 1);
         self.b.set(index, next);
         let goes_on = self.b.lt(next, end);

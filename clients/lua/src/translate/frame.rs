@@ -6,11 +6,12 @@
 use super::Translator;
 use crate::bytecode::{Operand, Position, Register};
 use crate::layout::*;
-use crate::outline::Outline;
 use crate::registers::Registers;
 use phinch::hir::{Access, Builder, Conversion, Region, Repr, Type, Value, Variable, Width};
 
 pub(super) const SLOT: i64 = size_of::<Slot>() as i64;
+/// Every guard names each dirty register, and the processor could not hold more anyway.
+const MOST_DIRTY: usize = 20;
 
 /// A value's parts. The last two are the same bits, and whichever is not used is never computed.
 #[derive(Clone, Copy)]
@@ -46,14 +47,14 @@ pub(super) struct Cache {
 }
 
 impl Cache {
+    /// The dirty registers that are too many. The lowest are the oldest.
+    pub(super) fn excess(self) -> Registers {
+        self.dirty.take(self.dirty.count().saturating_sub(MOST_DIRTY)).collect()
+    }
+
     pub(super) fn merge(self, other: Self) -> Self {
         Self { dirty: self.dirty | other.dirty, floats: self.floats | other.floats }
     }
-}
-
-/// The registers that are never dirty, because they can be seen even where they are not kept.
-pub(super) fn written_through(outline: &Outline) -> Registers {
-    if outline.is_stripped { Registers::row(0, None) } else { outline.captured }
 }
 
 impl Translator<'_> {
@@ -110,7 +111,9 @@ impl Translator<'_> {
 
     /// Counts from the function's own slot, so register 0 is at 1.
     pub(super) fn place(&self, slot: usize) -> Access {
-        self.in_region(slot as i32 * SLOT as i32, self.regions.registers)
+        let is_captured = slot > 0 && self.job.outline.captured.contains(slot - 1);
+        let region = if is_captured { self.regions.upvalues } else { self.regions.registers };
+        self.in_region(slot as i32 * SLOT as i32, region)
     }
 
     pub(super) fn address(&mut self, register: Register) -> Value {
@@ -126,6 +129,10 @@ impl Translator<'_> {
 
     pub(super) fn read(&mut self, operand: Operand) -> Tagged {
         match operand {
+            Operand::Register(register) if self.job.outline.in_memory.contains(register) => {
+                let value = self.load_slot(self.base, self.place(register + 1));
+                Parts { is_float: self.cache.floats.contains(register), ..value }
+            }
             Operand::Register(register) => {
                 let Variables { tag, bits, float, .. } = self.variables[register];
                 let [tag, bits, float] = [tag, bits, float].map(|it| self.b.get(it));
@@ -171,8 +178,11 @@ impl Translator<'_> {
 
     pub(super) fn write(&mut self, register: Register, value: Tagged) {
         self.assign(register, value);
-        self.cache.dirty.set(register, true);
-        self.store_registers(self.cache.dirty & written_through(self.job.outline));
+        if self.job.outline.in_memory.contains(register) {
+            self.store_slot(self.base, self.place(register + 1), value);
+        } else {
+            self.cache.dirty.set(register, true);
+        }
     }
 
     pub(super) fn write_number(&mut self, register: Register, number: Value) {
@@ -196,17 +206,12 @@ impl Translator<'_> {
 
     /// Makes the stack what the interpreter's would be before the present instruction.
     pub(super) fn flush(&mut self) {
-        let kept = self.job.outline.kept[self.position];
-        self.store_registers(self.cache.dirty & kept);
-        // The collector may free what the others hold, and a join could make them dirty again.
-        for register in self.all_registers() - kept {
-            self.b.set(self.variables[register].tag, i64::from(NIL));
-        }
+        self.store_registers(self.cache.dirty & self.job.outline.kept[self.position]);
         self.cache.dirty = Registers::NONE;
     }
 
     pub(super) fn reload(&mut self, registers: Registers) {
-        for register in registers & self.all_registers() {
+        for register in registers - self.job.outline.in_memory {
             let value = self.load_slot(self.base, self.place(register + 1));
             self.assign(register, value);
         }
@@ -216,14 +221,14 @@ impl Translator<'_> {
     /// Follows a call that may have run Lua code, and has written those registers.
     pub(super) fn after_call(&mut self, written: Registers) {
         self.leave_if_trapped();
+        self.reload_written(written);
+    }
+
+    pub(super) fn reload_written(&mut self, written: Registers) {
         let outline = self.job.outline;
         let successors = outline.code[self.position].successors();
         let kept = successors.fold(Registers::NONE, |all, position| all | outline.kept[position]);
-        self.reload((written | outline.captured) & kept);
-    }
-
-    fn all_registers(&self) -> Registers {
-        Registers::row(0, Some(self.variables.len()))
+        self.reload(written & kept);
     }
 
     pub(super) fn is_trapped(&mut self) -> Value {

@@ -98,7 +98,7 @@ impl Translator<'_> {
         self.publish();
         let copies = Registers::row(function + 4, Some(3));
         copies.for_each(|to| self.copy(to, Operand::Register(to - 4)));
-        self.store_registers(copies);
+        self.store_registers(self.cache.dirty);
         self.call_published(function + 4, Some(2), Some(results));
     }
 

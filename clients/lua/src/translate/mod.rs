@@ -153,6 +153,8 @@ impl Translator<'_> {
         self.assume_header_tags();
         loop {
             let instruction = self.job.outline.code[self.position];
+            self.cache.dirty = self.cache.dirty & self.job.outline.kept[self.position];
+            self.store_registers(self.cache.excess());
             let cache = self.cache;
             self.instruction(instruction.op);
             if let Some(fallback) = self.fallback.take() {
@@ -369,10 +371,9 @@ impl Translator<'_> {
             // A header is translated before its last edge, so it must reckon with all that the loop writes.
             let written = outline.loop_end[position].map(|_| outline.written_in_loop(position));
             let dirty = written.unwrap_or(Registers::NONE) & outline.kept[position];
-            (
-                self.b.block(),
-                Cache { dirty: dirty - frame::written_through(outline), ..Cache::default() },
-            )
+            let mut cache = Cache { dirty: dirty - outline.in_memory, ..Cache::default() };
+            cache.dirty = cache.dirty - cache.excess();
+            (self.b.block(), cache)
         })
     }
 

@@ -374,8 +374,8 @@ impl Translator<'_> {
         self.seldom(is_due, |this| {
             let last = this.address(to);
             this.b.call(this.natives.collect, &[this.thread, last]);
-            this.after_call(Registers::NONE);
+            this.leave_if_trapped();
         });
-        self.reload(Registers::one(to));
+        self.reload_written(Registers::row(to, None));
     }
 }

@@ -111,6 +111,43 @@ fn a_replaced_library_function_is_called() {
 }
 
 #[test]
+fn a_local_that_is_never_read_keeps_its_object() {
+    let source = "local freed, early = {}, 0
+        local function new(id) return setmetatable({}, {__gc = function() freed[id] = true end}) end
+        local function f(id)
+          local unread, other = new(id), tostring(id)
+          if id < 0 then unread = 1 end
+          if id % 10 == 0 then collectgarbage() end
+          if freed[id] then early = early + 1 end
+        end
+        for id = 1, 300 do f(id) end
+        return early";
+    gives(source, "0");
+}
+
+#[test]
+fn an_upvalue_can_be_joined_to_its_own_function_s_local() {
+    let source = "local outer = 0
+        local function f(n)
+          local own = 0
+          debug.upvaluejoin(debug.getinfo(1, 'f').func, 2, function() return own end, 1)
+          for _ = 1, n do outer = outer + 1 own = own + 1 end
+          return own
+        end
+        return f(500)";
+    gives(source, "1000");
+}
+
+#[test]
+fn a_small_stack_is_enough() {
+    let source = "local function f(n) return n == 0 and 0 or 1 + f(n - 1) end return select(2, pcall(f, 50000))";
+    for bytes in [64 << 10, 200 << 10, 400 << 10] {
+        let thread = std::thread::Builder::new().stack_size(bytes).spawn(|| agreed(source, &[0, 16]).0);
+        assert_eq!(thread.unwrap().join().unwrap().unwrap(), "50000");
+    }
+}
+
+#[test]
 fn functions_come_and_go() {
     let source = "local sum = 0
         for i = 1, 600 do

@@ -14,6 +14,15 @@ function note(...)
   return ...
 end
 
+-- Notes what a debugger sees of the caller's named locals.
+function locals()
+  for index = 1, 255 do
+    local name, value = debug.getlocal(2, index)
+    if not name or name == "(temporary)" then return end
+    if not name:find("%(") then note(name, value) end
+  end
+end
+
 function account() return notes .. " " .. hash end
 
 Base = { z = 5, w = 2.5 }

@@ -395,6 +395,14 @@ impl Program {
         self.room.update(|room| room.with_budget(bytes));
     }
 
+    /// The address below which compiled code would trap, while a call is in progress. A runtime whose
+    /// own frames a trap must not drop stops above it.
+    pub fn stack_floor(&self) -> Option<usize> {
+        // SAFETY: a state outlives its program's use of it, and names its stack's base or a call.
+        let state = unsafe { self.state.get().as_ref() }.filter(|it| unsafe { !(*it.activation.get()).is_base() });
+        state.map(|state| state.stack_limit.get())
+    }
+
     /// Names this program's code, present and future, in `/tmp/perf-PID.map`, where profilers look.
     ///
     /// The first use in a process empties the file. The child of a `fork` starts its own file when
