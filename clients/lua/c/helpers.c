@@ -102,6 +102,42 @@ double phinch_modulo(double left, double right) {
   return luaV_modf(NULL, left, right);
 }
 
+/* The next three give up if the stack would have to grow. */
+
+bool phinch_prepare_varargs(lua_State *L, CallInfo *ci) {
+  const Proto *p = ci_func(ci)->p;
+  if (L->stack_last.p - L->top.p <= p->maxstacksize + 1) return false;
+  luaT_adjustvarargs(L, p->numparams, ci, p);
+  return true;
+}
+
+bool phinch_varargs(lua_State *L, StkId to, int count) {
+  L->top.p = L->ci->top.p;
+  if (L->stack_last.p - L->top.p <= L->ci->u.l.nextraargs) return false;
+  luaT_getvarargs(L, L->ci, to, count);
+  return true;
+}
+
+/* How far a function's frame has moved up, past its extra arguments. */
+static int shift_of(const CallInfo *ci) {
+  const Proto *p = ci_func(ci)->p;
+  return p->is_vararg ? ci->u.l.nextraargs + p->numparams + 1 : 0;
+}
+
+/* For a callee in Lua, whose arguments end at the top. */
+bool phinch_replace_frame(lua_State *L, StkId function) {
+  if (!ttisLclosure(s2v(function)) || L->stack_last.p - L->top.p <= clLvalue(s2v(function))->p->maxstacksize) return false;
+  luaD_pretailcall(L, L->ci, function, cast_int(L->top.p - function), shift_of(L->ci));
+  return true;
+}
+
+/* The results end at the top. */
+void phinch_return(lua_State *L, StkId first) {
+  CallInfo *ci = L->ci;
+  moveresults(L, ci->func.p - shift_of(ci), cast_int(L->top.p - first), ci->nresults);
+  L->ci = ci->previous;
+}
+
 /* The next four make an object in the register `to`, which is the last that is in use. */
 
 void phinch_new_table(lua_State *L, StkId to, unsigned elements, unsigned nodes) {

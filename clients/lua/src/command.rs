@@ -45,14 +45,13 @@ pub fn command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn run(name: &str, options: Options<'_>) -> Result<bool, String> {
-    let threshold =
-        match env::var("PHINCH_LUA_THRESHOLD").unwrap_or_default().trim() {
-            "" => Some(THRESHOLD),
-            "never" => None,
-            text => Some(text.parse().map_err(|_| {
-                format!("PHINCH_LUA_THRESHOLD is `{text}`, not a number or `never`")
-            })?),
-        };
+    let threshold = match env::var("PHINCH_LUA_THRESHOLD").unwrap_or_default().trim() {
+        "" => Some(THRESHOLD),
+        "never" => None,
+        text => Some(text.parse().map_err(|_| {
+            format!("PHINCH_LUA_THRESHOLD is `{text}`, not a number below 2^32 or `never`")
+        })?),
+    };
     let lua = Lua::bare(threshold)?;
     let mut session =
         Session { state: lua.state, prefix: format!("{name}: "), options, succeeds: false };

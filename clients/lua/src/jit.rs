@@ -114,8 +114,9 @@ impl Jit {
         if entrance.code != 0 {
             return entrance.code;
         }
-        // Recording an instruction costs a few hundredths of compiling it.
-        let patience = self.link().threshold as u32 / 8 + unit.failures;
+        // A loop waits longer, since the code for its function's start would cover it too.
+        let patience =
+            self.link().threshold as u32 / if start == 0 { 128 } else { 16 } + unit.failures;
         entrance.visits += 1;
         proto.is_recording = entrance.visits <= patience;
         if proto.is_recording {

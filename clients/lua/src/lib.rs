@@ -30,8 +30,9 @@ mod translate;
 pub use command::command;
 use std::ffi::c_int;
 
-/// The usual number of calls and trips after which a function is hot.
-pub const THRESHOLD: u32 = 1000;
+/// The usual number of calls and trips after which a function is hot. By then, compiling it would have
+/// saved about what it costs.
+pub const THRESHOLD: u32 = 8000;
 
 /// One Lua, with its standard libraries.
 pub struct Lua {

@@ -46,6 +46,10 @@ natives! {
     set_metatable = phinch_set_metatable(PTR, PTR, PTR) -> [] no_collect;
     barrier = phinch_barrier(PTR, PTR, I64) -> [] no_collect;
     close_upvalues = phinch_close_upvalues(PTR, PTR) -> [] no_collect;
+    prepare_varargs = phinch_prepare_varargs(PTR, PTR) -> [BOOL] no_collect;
+    varargs = phinch_varargs(PTR, PTR, I32) -> [BOOL] no_collect;
+    replace_frame = phinch_replace_frame(PTR, PTR) -> [BOOL] no_collect;
+    return_row = phinch_return(PTR, PTR) -> [] no_collect;
     new_table = phinch_new_table(PTR, PTR, I32, I32) -> [] no_collect;
     new_closure = phinch_new_closure(PTR, PTR, PTR) -> [] no_collect;
     concatenate = phinch_concatenate(PTR, PTR, I32) -> [BOOL] no_collect;

@@ -88,7 +88,7 @@ impl Translator<'_> {
 
     fn proto_of(&mut self, frame: Value) -> Value {
         let slot = self.load(Type::PTR, frame, self.control(at!(Frame.function)));
-        let closure = self.load(Type::PTR, slot, self.place(0));
+        let closure = self.load(Type::PTR, slot, Access::at(0));
         self.load(Type::PTR, closure, self.structure(at!(Closure.proto)))
     }
 
@@ -133,7 +133,9 @@ impl Translator<'_> {
             return self.ret(function, Some(count), ending);
         }
         let is_simple = is_simple && self.site.operands[0].has(LUA_FUNCTION);
-        let Some(count) = arguments.filter(|_| is_simple) else { return self.interpret() };
+        let Some(count) = arguments.filter(|_| is_simple) else {
+            return self.replace_frame(function, arguments, ending);
+        };
         let fallback = *self.fallback.get_or_insert_with(|| self.b.cold_block());
         let (proto, top) = self.callee(function, count, self.base, fallback);
         self.move_down(function, count + 1);
@@ -145,6 +147,35 @@ impl Translator<'_> {
         let top = self.address(count);
         self.set_top(top);
         self.call_on(proto);
+    }
+
+    /// Puts a row of registers on the stack, with the top after them, and gives its address.
+    fn publish_row(&mut self, first: Register, count: Count) -> Value {
+        self.publish();
+        if let Some(count) = count {
+            let top = self.address(first + count);
+            self.set_top(top);
+        }
+        self.address(first)
+    }
+
+    fn replace_frame(&mut self, function: Register, arguments: Count, ending: Ending) {
+        if ending.closes {
+            self.close(0);
+        }
+        let slot = self.publish_row(function, arguments.map(|count| count + 1));
+        let is_done = self.b.call(self.natives.replace_frame, &[self.thread, slot])[0];
+        self.fall_back_unless(is_done);
+        let proto = self.proto_of(self.frame);
+        self.call_on(proto);
+    }
+
+    pub(super) fn varargs(&mut self, to: Register, count: Count) {
+        let (slot, wanted) = (self.address(to), count.map_or(-1, |it| it as i64));
+        let is_done = self.b.call_with(self.natives.varargs, (self.thread, slot, wanted))[0];
+        self.fall_back_unless(is_done);
+        self.cache.dirty = self.cache.dirty - Registers::row(to, count);
+        self.reload_written(Registers::row(to, count));
     }
 
     /// Goes on with the function that has taken this one's frame.
@@ -180,10 +211,14 @@ impl Translator<'_> {
     }
 
     pub(super) fn ret(&mut self, first: Register, count: Count, ending: Ending) {
-        let Some(count) = count.filter(|_| !ending.is_vararg) else { return self.interpret() };
         if ending.closes {
             self.close(0);
         }
+        let Some(count) = count.filter(|_| !ending.is_vararg) else {
+            let slot = self.publish_row(first, count);
+            self.b.call(self.natives.return_row, &[self.thread, slot]);
+            return self.b.ret([RETURNED]);
+        };
         self.move_down(first, count);
         let wanted =
             self.load(Type::I64, self.frame, self.control(at!(Frame.results)).narrow(Width::I16));

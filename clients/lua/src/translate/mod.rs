@@ -135,8 +135,8 @@ impl Translator<'_> {
         let hooks = self.load(Type::I32, self.thread, self.control(at!(Thread.hooks)));
         self.b.store(self.frame, at!(Frame.trap), hooks);
         if matches!(self.job.outline.code[self.position].op, Op::PrepareVarargs) {
-            self.b.call_with(self.natives.step, (self.thread, self.frame));
-            self.leave_if_trapped();
+            let is_done = self.b.call(self.natives.prepare_varargs, &[self.thread, self.frame])[0];
+            self.go_on_if(is_done, self.leave);
             self.position += 1;
         }
         self.base = self.load(Type::PTR, self.frame, self.control(at!(Frame.function)));
@@ -246,7 +246,8 @@ impl Translator<'_> {
             Op::IteratorCall { function, results } => self.iterator_call(function, results),
             Op::IteratorLoop { function } => self.iterator_loop(function),
             Op::Close { first } => self.close(first),
-            Op::SetList { .. } | Op::CloseLater { .. } | Op::Varargs { .. } => self.interpret(),
+            Op::Varargs { to, count } => self.varargs(to, count),
+            Op::SetList { .. } | Op::CloseLater { .. } => self.interpret(),
             Op::PrepareVarargs | Op::Extra => unreachable!("nothing leads to {op:?}"),
         }
     }

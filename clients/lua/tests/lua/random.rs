@@ -247,7 +247,9 @@ impl Writer {
                     "if $c then return math.abs($n) end",
                     "if round == 31 then error($t) end",
                     "if coroutine.isyieldable() then coroutine.yield($a) end",
-                    "collectgarbage('step')", "local unread, also = $f($i, $n), $o", "locals()",
+                    "collectgarbage('step')",
+                    "local unread, also = $f($i, $n), $o",
+                    "locals()",
                     "note((function(...) return select('#', ...), ... end)($a, $i))",
                 ]);
                 self.fill(pattern, 2)

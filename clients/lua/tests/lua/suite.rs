@@ -31,7 +31,7 @@ fn passes(threshold: &str) {
         errors.lines().find(|line| line.contains(" compiled, ")).unwrap().trim_start_matches('.');
     println!("threshold `{threshold}`: {counts}");
     let counts: Vec<u64> = counts.split(' ').filter_map(|word| word.parse().ok()).collect();
-    assert!(counts[0] > 30 && counts[1] > 10_000 && counts[2] > 0, "{counts:?}");
+    assert!(counts[0] > 10 && counts[1] > 10_000 && counts[2] > 0, "{counts:?}");
 }
 
 #[test]
