@@ -222,6 +222,20 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Whether checked arithmetic on `i32`s works on this value. Its upper half is then zero both before
+    /// that and once it is undone, so a state may read it wide.
+    fn is_narrow_term(&self, at: Instruction, value: Option<phinch_lir::Value>) -> bool {
+        let Subject { func, lowered, .. } = *self.subject;
+        let is_narrow = self.contract.source.is_some_and(|inst| {
+            matches!(func.op(inst), phinch_hir::Op::Guard(_))
+                && func.results(inst).iter().any(|&it| func.repr(it) == phinch_hir::Repr::I32)
+        });
+        let operands = lowered.operands(at);
+        is_narrow && operands.iter().any(|it| {
+            matches!(it.constraint(), phinch_lir::Constraint::Tied(index) if operands[usize::from(index)].value() == value)
+        })
+    }
+
     fn compare_request(
         &self,
         at: Instruction,
@@ -243,6 +257,9 @@ impl Walk<'_> {
                 let value = lowered.operands(at)[position as usize].value();
                 let place = match value.and_then(|it| lowered.constant(it)) {
                     Some(bits) => Ok(Place::Constant(bits)),
+                    None if self.is_narrow_term(at, value) => {
+                        self.place(locations[position as usize], 4, now)
+                    }
                     None => self.place(locations[position as usize], bytes, now),
                 };
                 place.map_err(|finding| checked = Err(finding)).unwrap_or(Place::Constant(0))

@@ -95,6 +95,18 @@ fn random_programs_pass_on_every_target() {
 }
 
 #[test]
+fn a_state_may_read_wide_the_term_of_a_sum_that_is_undone() {
+    let source = "func @f(%a: i32) -> i32 {
+        entry:
+          %n = xor %a, 1
+          %wide = zext i64 %n
+          %sum = checked_add %n, 1 else deoptimize 0(%wide)
+          return %sum
+        }";
+    assert_passes(&prepared(source.parse().unwrap(), true), 0, "undone");
+}
+
+#[test]
 fn large_frames_objects_and_jumps_pass_on_every_target() {
     let filler = "store [%p + 40000], %n\n".repeat(12_000);
     let source = format!(

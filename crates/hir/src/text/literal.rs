@@ -1,6 +1,6 @@
 //! Literals, and the rule for when one needs its type written.
 
-use super::lexer::{Cursor, Parsed};
+use super::lexer::{Cursor, Parsed, Token};
 use crate::entity::{Inst, Value};
 use crate::ir::{Condition, Environment, Exit, Function, Op};
 use crate::types::{Repr, Type};
@@ -18,6 +18,10 @@ impl<'s> Literal<'s> {
     pub(super) fn parse(cursor: &mut Cursor<'s>) -> Parsed<Self> {
         let start = cursor.start;
         let negative = cursor.eat_symbol('-');
+        if cursor.token == Token::Symbol('%') {
+            return cursor
+                .expected("a literal, since a value takes no type or sign and is no offset");
+        }
         let word = cursor.word("a value or a literal", |word| is_literal(word).then_some(word))?;
         Ok(Self { negative, word, start, end: cursor.previous_end })
     }

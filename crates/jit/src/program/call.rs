@@ -169,14 +169,9 @@ impl Program {
         state.activation.set(activation);
         state.stack_limit.set(stack_limit);
         let ending = || Ending { program: self, outer, stack_limit: outer_limit };
-        let outcome = if UNWINDS {
-            let _ending = ending();
-            enter(state)
-        } else {
-            let outcome = enter(state);
-            drop(ending());
-            outcome
-        };
+        let guard = UNWINDS.then(ending);
+        let outcome = enter(state);
+        drop(guard.unwrap_or_else(ending));
         if outcome != RETURNED {
             return Err(self.abandoned(function, &call.activation));
         }

@@ -399,7 +399,8 @@ impl Program {
     /// own frames a trap must not drop stops above it.
     pub fn stack_floor(&self) -> Option<usize> {
         // SAFETY: a state outlives its program's use of it, and names its stack's base or a call.
-        let state = unsafe { self.state.get().as_ref() }.filter(|it| unsafe { !(*it.activation.get()).is_base() });
+        let state = unsafe { self.state.get().as_ref() }
+            .filter(|it| unsafe { !(*it.activation.get()).is_base() });
         state.map(|state| state.stack_limit.get())
     }
 
