@@ -4,7 +4,7 @@ use crate::aarch64::{self, Aarch64};
 #[cfg(feature = "check-code")]
 use crate::audit::{Audited, Auditor, CodeFault, Finished};
 use crate::code::Code;
-use crate::convention::Convention;
+use crate::convention::{Convention, ForeignConventions};
 use crate::emit::{self, Encode};
 use crate::error::Error;
 use crate::input::{Input, Setting};
@@ -23,25 +23,37 @@ use phinch_lir as lir;
 pub(crate) struct Support {
     pub(crate) convention: &'static Convention,
     pub(crate) isa: &'static Isa,
+    pub(crate) foreign: Option<&'static ForeignConventions>,
     backend: fn() -> Box<dyn Backend>,
 }
 
 #[inline]
 pub(crate) fn support(target: Target) -> Support {
-    let x64 = |convention| Support { convention, isa: &x64::ISA, backend: Passes::<X64>::boxed };
-    let aarch64 =
-        |convention| Support { convention, isa: &aarch64::ISA, backend: Passes::<Aarch64>::boxed };
+    let x64 = |convention, foreign| Support {
+        convention,
+        isa: &x64::ISA,
+        foreign,
+        backend: Passes::<X64>::boxed,
+    };
+    let aarch64 = |convention, foreign| Support {
+        convention,
+        isa: &aarch64::ISA,
+        foreign,
+        backend: Passes::<Aarch64>::boxed,
+    };
     match target {
-        Target::X64Linux | Target::X64Apple => x64(&x64::SYSTEM_V),
-        Target::X64Windows => x64(&x64::WIN64),
-        Target::Aarch64Linux => aarch64(&aarch64::AAPCS64),
-        Target::Aarch64Apple => aarch64(&aarch64::APPLE),
+        Target::X64Linux => x64(&x64::SYSTEM_V, Some(&x64::FOREIGN)),
+        Target::X64Apple => x64(&x64::SYSTEM_V, None),
+        Target::X64Windows => x64(&x64::WIN64, None),
+        Target::Aarch64Linux => aarch64(&aarch64::AAPCS64, Some(&aarch64::FOREIGN)),
+        Target::Aarch64Apple => aarch64(&aarch64::APPLE, None),
     }
 }
 
 pub(crate) fn new(options: &Options) -> (Setting, Box<dyn Backend>) {
-    let Support { convention, isa, backend } = support(options.target);
-    (Setting::new(options, convention, (isa.host_is_modern)()), backend())
+    let Support { convention, isa, foreign, backend } = support(options.target);
+    let is_modern = isa.can_be_modern && options.modern.unwrap_or_else(isa.host_is_modern);
+    (Setting::new(options, convention, foreign, is_modern), backend())
 }
 
 /// Lowering and emission for some processor.

@@ -1,6 +1,7 @@
 //! One compiled function, not yet at any address.
 
 use crate::convention::reprs;
+use crate::foreign;
 use crate::frame::Frame;
 use crate::state::StateField;
 use crate::tables::{Built, Landing, Origin, Site, Tables};
@@ -28,6 +29,7 @@ pub struct Code {
     pub(crate) metadata: Metadata,
     /// DWARF's call frame instructions, if they were asked for.
     pub(crate) unwind_program: Option<Box<[u8]>>,
+    pub(crate) foreign: Option<Box<foreign::Tables>>,
 }
 
 impl Code {
@@ -45,6 +47,32 @@ impl Code {
     /// `Program::install_trusted` allows.
     pub fn needs_trust(&self) -> bool {
         self.needs.trust
+    }
+
+    /// What its runtime must know, if it was compiled for a [foreign](crate::Options::foreign) one.
+    pub fn foreign(&self) -> Option<&foreign::Tables> {
+        self.foreign.as_deref()
+    }
+
+    /// Every origin, after its offset, from whichever tables it has.
+    #[cfg(feature = "disassemble")]
+    pub(crate) fn origins(&self) -> Vec<(u32, Origin)> {
+        let Some(tables) = self.foreign() else { return self.metadata.tables.origins().collect() };
+        let origin = |position, trap| Origin {
+            inlined: None,
+            inst: None,
+            position,
+            trap,
+            built: Built::Whole,
+        };
+        let traps = tables.traps.iter().map(|it| (it.offset, origin(it.position, Some(it.code))));
+        let calls = tables
+            .calls
+            .iter()
+            .map(|it| (it.return_offset.wrapping_sub(1), origin(it.position, None)));
+        let mut origins: Vec<_> = traps.chain(calls).collect();
+        origins.sort_by_key(|it| it.0);
+        origins
     }
 
     /// The size of its reference maps, frame states and trap table.
@@ -197,7 +225,8 @@ pub(crate) struct Needs {
 /// A place in the code that names an address outside it. See [`link`](crate::loader::link).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
-    /// On x86-64, that of a 32-bit field. On AArch64, that of a `b`, a `bl` or an `adrp`.
+    /// On x86-64, that of a 32-bit field. On AArch64, that of a `b`, a `bl` or an `adrp`. On both, that
+    /// of a [`Symbol::Word`] itself.
     pub(crate) offset: u32,
     pub(crate) symbol: Symbol,
     /// On x86-64: how many bytes of the instruction follow the field.
@@ -229,6 +258,10 @@ pub enum Symbol {
     Callee(FuncId),
     /// The one address that stands for the function for as long as the program lives.
     Address(FuncId),
+    /// The same address, as eight bytes among the constants. Only foreign code has this, or the next.
+    Word(FuncId),
+    /// A word outside the code that holds that address, such as an entry of a global offset table.
+    TableEntry(FuncId),
 }
 
 /// Functions, each with how its parameters and results are held.

@@ -5,6 +5,7 @@ use crate::code::{Code, Needs};
 use crate::convention::{FLOAT, INTEGER};
 use crate::error::Error;
 use crate::expand;
+use crate::foreign::Extras;
 use crate::input::{Input, Setting};
 use crate::model;
 use crate::options::Options;
@@ -57,10 +58,12 @@ impl Compiler {
     /// A compiler that holds no memory yet.
     pub fn new(options: &Options) -> Self {
         let (setting, backend) = backend::new(options);
+        let mut optimizer = Optimizer::with_registers(registers(&setting.machine));
+        optimizer.set_resists_speculation(options.resist_speculation);
         Self {
             options: options.clone(),
             context: Context::new(),
-            optimizer: Optimizer::with_registers(registers(&setting.machine)),
+            optimizer,
             optimized: None,
             survey: Survey::default(),
             builder: lir::Builder::new(&setting.machine, ""),
@@ -126,6 +129,21 @@ impl Compiler {
         self.compile_observed(env, func, &mut |_, _| {})
     }
 
+    /// As [`compile`](Self::compile), with what a [foreign](Options::foreign) runtime asks of this
+    /// function.
+    pub fn compile_foreign(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        extras: Extras<'_>,
+    ) -> Result<Code, Error> {
+        if self.options.foreign.is_none() {
+            let reason = "`compile_foreign` needs `Options::foreign`";
+            return Err(Error::refused(env.function_name(func.id()), None, reason));
+        }
+        self.compile_with(env, func, &extras, &mut |_, _| {})
+    }
+
     /// As [`compile`](Self::compile), and shows `after` what the object model makes of the function,
     /// if that is anything else.
     #[doc(hidden)]
@@ -133,6 +151,16 @@ impl Compiler {
         &mut self,
         env: &Environment,
         func: &Function,
+        after: &mut dyn FnMut(&'static str, &Function),
+    ) -> Result<Code, Error> {
+        self.compile_with(env, func, &Extras::new(), after)
+    }
+
+    fn compile_with(
+        &mut self,
+        env: &Environment,
+        func: &Function,
+        extras: &Extras<'_>,
         after: &mut dyn FnMut(&'static str, &Function),
     ) -> Result<Code, Error> {
         let mut clock = Instant::now();
@@ -147,12 +175,12 @@ impl Compiler {
         let func = simplified.as_ref().unwrap_or(func);
         let model = &*self.options.model;
         let Some(expanded) = expand::run(&mut self.context, env, func, &self.survey, model)? else {
-            return self.generate(env, func, clock);
+            return self.generate(env, func, extras, clock);
         };
         let simplified = self.survey(env, &expanded.func);
         let func = simplified.as_ref().unwrap_or(&expanded.func);
         after("object_model", func);
-        let mut code = self.generate(env, func, clock);
+        let mut code = self.generate(env, func, extras, clock);
         if let Err(Error::Refused { inst: Some(inst), .. })
         | Ok(Code { needs: Needs { runtime: Some((_, Some(inst))), .. }, .. }) = &mut code
         {
@@ -177,11 +205,12 @@ impl Compiler {
         &mut self,
         env: &Environment,
         func: &Function,
+        extras: &Extras<'_>,
         mut clock: Instant,
     ) -> Result<Code, Error> {
         let flow = self.context.control_flow();
         let (survey, options, setting) = (&self.survey, &self.options, &self.setting);
-        let input = Input { env, func, flow, survey, options, setting };
+        let input = Input { env, func, flow, survey, options, setting, extras };
         self.backend.lower(input, &mut self.builder)?;
         let lowered = self.builder.finish().map_err(|error| match error.defect() {
             lir::Defect::TooLarge { what, limit } => {
@@ -202,7 +231,7 @@ impl Compiler {
         lap(&mut clock, &mut self.times.emit);
         #[cfg(feature = "check-code")]
         if let (true, Ok(code)) = (self.options.check_code, &code) {
-            self.check_code(func, code, &self.backend.pieces()).map_err(Error::internal)?;
+            self.check_code(func, extras, code, &self.backend.pieces()).map_err(Error::internal)?;
             lap(&mut clock, &mut self.times.verify);
         }
         code
@@ -213,12 +242,14 @@ impl Compiler {
     pub(crate) fn check_code(
         &mut self,
         func: &Function,
+        extras: &Extras<'_>,
         code: &Code,
         starts: &[(u32, crate::trace::Piece)],
     ) -> Result<(), crate::audit::CodeFault> {
         let lowered = self.builder.finish().expect("it has been compiled");
-        let (allocation, convention) = (self.allocator.allocation(), self.setting.convention);
-        let chains = self.options.frame_pointers || convention.chains_frames;
+        let (allocation, convention) =
+            (self.allocator.allocation(), self.setting.frame_convention(extras));
+        let chains = self.options.chains_frames() || convention.chains_frames;
         let isa = backend::support(code.target).isa;
         self.backend.check(crate::audit::Finished {
             func,
@@ -229,6 +260,8 @@ impl Compiler {
             convention,
             isa,
             chains,
+            setting: &self.setting,
+            extras,
         })
     }
 

@@ -70,6 +70,9 @@ pub(crate) enum Pair {
     GeneralUnlessDoubles,
     /// In memory, whose address is a hidden first argument, and is also returned.
     InMemory,
+    /// Cranelift's way, with any number of results: by class while there are registers, and the rest
+    /// in memory whose address the caller passes in this register.
+    Overflowing(u8),
 }
 
 /// What is different about a call of a variadic function.
@@ -106,6 +109,20 @@ pub struct Convention {
     pub(crate) saved_float_bytes: u32,
     /// Whether every function that calls must chain its frame.
     pub(crate) chains_frames: bool,
+}
+
+/// Cranelift's conventions for a processor.
+#[derive(Debug)]
+pub(crate) struct ForeignConventions {
+    /// `system_v`, without and with a third register for results.
+    pub(crate) plain: [Convention; 2],
+    pub(crate) tail: Convention,
+    pub(crate) preserve_all: Convention,
+    pub(crate) pinned: u8,
+    /// Where an unwinder puts its two words.
+    pub(crate) payloads: [u8; 2],
+    /// Where a `landing_call` gives which landing was taken, and those words. No value travels in these.
+    pub(crate) landed: [u8; 3],
 }
 
 impl Convention {
@@ -181,6 +198,11 @@ impl Convention {
         machine.finish().expect("a processor's table is well-formed")
     }
 
+    /// The registers that a call keeps.
+    pub(crate) fn kept(&self) -> u64 {
+        self.callee_saved.iter().fold(0, |set, index| set | 1 << index)
+    }
+
     /// The members of a set, in the order that they are saved.
     #[inline]
     pub(crate) fn in_saving_order(&self, set: u64) -> impl DoubleEndedIterator<Item = u8> + use<> {
@@ -228,12 +250,20 @@ impl<'a> CallLayout<'a> {
     }
 
     /// The register that passes the address of the first result, where results travel in memory.
-    /// The callee writes them there, and returns the address.
+    /// The callee writes them there, and under a target's own convention returns the address.
     #[inline]
     pub fn result_pointer(self) -> Option<u8> {
-        let is_in_memory =
-            self.convention.pair == Pair::InMemory && self.signature.results().len() > 1;
-        is_in_memory.then(|| self.convention.arguments[0][0])
+        let (convention, results) = (self.convention, self.signature.results());
+        match convention.pair {
+            _ if results.len() < 2 => None,
+            Pair::InMemory => Some(convention.arguments[0][0]),
+            Pair::Overflowing(register) => {
+                let floats = reprs(results).filter(|repr| repr.is_float()).count();
+                let [general, float] = convention.results.map(<[u8]>::len);
+                (results.len() - floats > general || floats > float).then_some(register)
+            }
+            Pair::ByClass | Pair::GeneralUnlessDoubles => None,
+        }
     }
 
     /// The bytes that the caller sets aside at its stack pointer: a multiple of 8.
@@ -282,7 +312,7 @@ impl<'a> CallLayout<'a> {
             is_all_general: false,
             before_stack: self.signature.fixed_params().filter(|_| variadic == Variadic::OnStack),
         };
-        if self.result_pointer().is_some() {
+        if self.result_pointer() == Some(arguments[0][0]) {
             free.take(Repr::Ptr);
         }
         free
@@ -291,11 +321,12 @@ impl<'a> CallLayout<'a> {
     #[inline]
     fn for_results(self) -> Free {
         let results = self.signature.results();
+        let is_in_memory = self.convention.pair == Pair::InMemory && results.len() > 1;
         let is_all_general = self.convention.pair == Pair::GeneralUnlessDoubles
             && results.len() == 2
             && reprs(results).any(|repr| repr != Repr::F64);
         Free {
-            registers: self.result_pointer().map_or(self.convention.results, |_| [&[][..]; 2]),
+            registers: if is_in_memory { [&[][..]; 2] } else { self.convention.results },
             offset: self.argument_bytes(),
             counts_positions: false,
             packs_stack: false,

@@ -9,7 +9,7 @@ use crate::code::{Assumptions, Needs};
 use crate::convention::Registers;
 use crate::tables::{CallArea, Observed, Place, Request};
 use crate::type_test::Step;
-use phinch_hir::{BinaryOp, CheckedOp, FuncId, Inst, Repr, TrapCode};
+use phinch_hir::{BinaryOp, CheckedOp, FuncId, Inspected, Inst, Repr, TrapCode};
 use std::fmt::Debug;
 use std::ops::Range;
 
@@ -61,6 +61,14 @@ pub(crate) enum Op<P: Processor> {
     CallIndirect(Anywhere),
     /// A call with more to it: this of `Selection::landings` says what.
     CallAndLand(Callee, u32),
+    /// A call whose callee pops so many bytes, and at which a foreign unwinder may land in so many ways.
+    LandingCall {
+        callee: Callee,
+        popped: u32,
+        landings: u16,
+    },
+    Inspect(InRegister, Inspected),
+    SetPinned(InRegister),
     /// Leaves the frame, and jumps to a function whose arguments take so many bytes of the stack.
     TailCall(Callee, u32),
     /// Asks the runtime at once.
@@ -78,6 +86,8 @@ pub(crate) enum Op<P: Processor> {
         index: InRegister,
         first: u32,
         count: u32,
+        /// Whether the index is known to be at most that of the default.
+        is_clamped: bool,
     },
     Return,
 }
@@ -304,6 +314,20 @@ pub(crate) struct Selection<P: Processor> {
     pub(crate) has_calls: bool,
     pub(crate) needs: Needs,
     pub(crate) assumed: Assumptions,
+    pub(crate) foreign: ForeignPlan,
+}
+
+/// What only code for a foreign runtime has.
+#[derive(Debug, Default)]
+pub(crate) struct ForeignPlan {
+    /// The register of the parameter that leads to the stack's limit.
+    pub(crate) limit_register: Option<u8>,
+    pub(crate) landing_calls: u32,
+    /// The most landings that a call has, and the last whose address is taken.
+    pub(crate) most_landings: u16,
+    pub(crate) last_named_landing: u16,
+    /// Each `stack_slot` that has a fixed place, and its offset among them all.
+    pub(crate) locals: Vec<(Inst, u32)>,
 }
 
 impl<P: Processor> Selection<P> {
@@ -320,6 +344,11 @@ impl<P: Processor> Selection<P> {
         self.assumed.clear();
         self.landings.clear();
         self.returned.clear();
+        self.foreign.locals.clear();
+        self.foreign = ForeignPlan {
+            locals: std::mem::take(&mut self.foreign.locals),
+            ..ForeignPlan::default()
+        };
         (self.popped, self.growth) = (0, 0);
         (self.outgoing_bytes, self.local_bytes, self.has_calls, self.needs) = Default::default();
     }

@@ -7,6 +7,8 @@ use std::ops::Range;
 pub(crate) struct Isa {
     /// Its number in the header of an ELF file.
     pub(crate) elf_machine: u16,
+    /// Whether there are any instructions beyond the portable ones.
+    pub(crate) can_be_modern: bool,
     /// Whether this machine is such a processor, and has more than the portable instructions.
     pub(crate) host_is_modern: fn() -> bool,
     /// Given the bytes at a relocation, their address and that of its symbol. `None` if that is

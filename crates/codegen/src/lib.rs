@@ -21,6 +21,7 @@
 //! | say how objects are laid out | [`ObjectModel`], [`WriteBarrier`] |
 //! | run the code on Linux | the package `phinch-jit` |
 //! | load it yourself | [`loader`] |
+//! | run it among Cranelift's functions | [`foreign`] |
 
 #![forbid(unsafe_code)]
 
@@ -37,6 +38,7 @@ mod emit;
 mod error;
 mod exit_steps;
 mod expand;
+pub mod foreign;
 mod frame;
 mod input;
 mod instruction;

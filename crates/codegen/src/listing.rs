@@ -16,7 +16,7 @@ impl Code {
         let (metadata, Support { convention, isa, .. }) = (&self.metadata, support(self.target));
         let symbols: BTreeMap<_, _> =
             self.relocations.iter().map(|it| (it.offset, it.symbol)).collect();
-        let origins: BTreeMap<_, _> = metadata.tables.origins().collect();
+        let origins: BTreeMap<_, _> = self.origins().into_iter().collect();
         let mut text = format!("{}:\n", label(&self.name));
         let instructions = &self.bytes[..self.instruction_bytes as usize];
         let name = |offset| Some(symbol_name(env, *symbols.get(&offset)?));
@@ -67,7 +67,10 @@ fn symbol_name(env: &Environment, symbol: Symbol) -> String {
     match symbol {
         Symbol::State(field) => field.name().into(),
         Symbol::Service => "runtime".into(),
-        Symbol::Callee(function) | Symbol::Address(function) => function_name(env, function),
+        Symbol::Callee(function) | Symbol::Address(function) | Symbol::Word(function) => {
+            function_name(env, function)
+        }
+        Symbol::TableEntry(function) => format!("{}@got", function_name(env, function)),
     }
 }
 

@@ -29,6 +29,8 @@
 //! |---|---|---|
 //! | [`Symbol::Callee`], [`Symbol::Service`] | 2 GiB | 128 MiB; a veneer may destroy `x16` and `x17` |
 //! | [`Symbol::State`], [`Symbol::Address`] | 2 GiB | 4 GiB |
+//! | [`Symbol::TableEntry`] | 2 GiB | 4 GiB |
+//! | [`Symbol::Word`] | Anywhere | Anywhere |
 //!
 //! [Shared](Code::is_shared) code has no relocation for the state. Its caller puts the address of a
 //! thread's own in the [state register](Convention::state_register).

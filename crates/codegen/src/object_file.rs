@@ -109,6 +109,9 @@ impl<'a> Writer<'a> {
         if code.target != self.target {
             return refuse(&format!("it is for {}, and the rest for {}", code.target, self.target));
         }
+        if code.foreign.is_some() {
+            return refuse("it was compiled with `Options::foreign`, and its tables would be lost");
+        }
         if code.is_shared {
             return refuse("it was compiled with `Options::shared`, and C pins no register");
         }
@@ -129,7 +132,10 @@ impl<'a> Writer<'a> {
             let symbol = match relocation.symbol {
                 Symbol::State(_) => self.state,
                 Symbol::Service => self.service,
-                Symbol::Callee(function) | Symbol::Address(function) => self.function(function)?,
+                Symbol::Callee(function)
+                | Symbol::Address(function)
+                | Symbol::Word(function)
+                | Symbol::TableEntry(function) => self.function(function)?,
             };
             let bytes = &mut self.object.section_mut(text).data_mut()[start as usize..];
             for it in (self.elf.relocate)(bytes, relocation) {

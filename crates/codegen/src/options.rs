@@ -1,5 +1,6 @@
 //! The choices that shape generated code.
 
+use crate::foreign::Foreign;
 use crate::model::ObjectModel;
 use crate::target::Target;
 use phinch_opt::Inliner;
@@ -19,6 +20,9 @@ pub struct Options {
     pub(crate) verify: bool,
     pub(crate) check_code: bool,
     pub(crate) portable: bool,
+    pub(crate) modern: Option<bool>,
+    pub(crate) resist_speculation: bool,
+    pub(crate) foreign: Option<Foreign>,
     pub(crate) frame_pointers: bool,
     pub(crate) shared: bool,
     pub(crate) unwind_tables: bool,
@@ -38,6 +42,9 @@ impl Default for Options {
             verify: true,
             check_code: false,
             portable: false,
+            modern: None,
+            resist_speculation: false,
+            foreign: None,
             frame_pointers: false,
             shared: false,
             unwind_tables: false,
@@ -55,7 +62,8 @@ impl Options {
     }
 
     /// The machine to make code for. The default is this one, or x86-64 Linux if this is none of
-    /// them. Code for another processor than this one is always [portable](Self::portable).
+    /// them. Code for another processor than this one is [portable](Self::portable), unless it is
+    /// said to be [modern](Self::modern).
     pub fn target(self, target: Target) -> Self {
         Self { target, ..self }
     }
@@ -101,6 +109,29 @@ impl Options {
     /// AArch64 always keeps to Armv8.0.
     pub fn portable(self, portable: bool) -> Self {
         Self { portable, ..self }
+    }
+
+    /// Whether an x86-64 that runs the code has AVX, BMI1, BMI2, LZCNT and FMA, as x86-64-v3 does.
+    /// Without this, the host is asked. [`portable`](Self::portable) overrules both.
+    pub fn modern(self, modern: bool) -> Self {
+        Self { modern: Some(modern), ..self }
+    }
+
+    /// Whether what keeps an address in bounds must also hold while the processor runs on a wrong
+    /// guess. The optimiser then changes no primitive value on the strength of a branch or a guard,
+    /// and a `switch` clamps its index without a branch. A `select` of integers or pointers, by a
+    /// comparison of such, is never a branch in any case.
+    pub fn resist_speculation(self, resist_speculation: bool) -> Self {
+        Self { resist_speculation, ..self }
+    }
+
+    /// Makes code for a [foreign](crate::foreign) runtime on Linux, which Phinch's own cannot load.
+    pub fn foreign(self, foreign: Foreign) -> Self {
+        Self { foreign: Some(foreign), ..self }
+    }
+
+    pub(crate) fn chains_frames(&self) -> bool {
+        self.frame_pointers || self.foreign.is_some()
     }
 
     /// Whether to chain frames through `rbp` or `x29`, so that profilers and debuggers can show callers.
@@ -154,6 +185,9 @@ impl fmt::Debug for Options {
             .field("verify", &self.verify)
             .field("check_code", &self.check_code)
             .field("portable", &self.portable)
+            .field("modern", &self.modern)
+            .field("resist_speculation", &self.resist_speculation)
+            .field("foreign", &self.foreign)
             .field("frame_pointers", &self.frame_pointers)
             .field("shared", &self.shared)
             .field("unwind_tables", &self.unwind_tables)

@@ -6,17 +6,18 @@
 use crate::backend::support;
 use crate::code::{Assumptions, Code, InlinedCall, Metadata, Needs, Part, Relocation, Symbol};
 use crate::convention::Convention;
+use crate::foreign::{Call, FrameStep, Tables as ForeignTables, Trap};
 use crate::frame::Frame;
 use crate::state::StateField;
 use crate::tables::{self, CallArea, Landing, Tables};
 use crate::target::Target;
-use phinch_hir::{FuncId, Inst, Repr};
+use phinch_hir::{FuncId, Inst, Repr, TrapCode};
 use std::fmt;
 
 const SIGNATURE: &[u8] = b"Phinch code\0";
 /// Raise the last number if the fields, the tables or the contract with the loader change within a
 /// release.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 
 /// Why bytes are not [`Code`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,8 +113,11 @@ macro_rules! fields {
 fields! {
     Code {
         name, target, is_modern, is_shared, bytes, instruction_bytes, needs, assumed, relocations,
-        metadata, unwind_program
+        metadata, unwind_program, foreign
     }
+    ForeignTables { traps, calls, landings, positions, stack_memory, frame_bytes, prologue }
+    Trap { offset, code, position }
+    Call { return_offset, position, first_landing, landing_count }
     Metadata { function, whole_frame, lean_frame, has_references, tables, inlined_calls }
     InlinedCall { offset, function, inst, position }
     Frame { size, popped, growth, return_address, epilogue, saved, convention }
@@ -170,12 +174,30 @@ by_way_of! {
             Self::Service => (1, 0),
             Self::Callee(function) => (2, function.index() as u32),
             Self::Address(function) => (3, function.index() as u32),
+            Self::Word(function) => (4, function.index() as u32),
+            Self::TableEntry(function) => (5, function.index() as u32),
         },
         |(sort, number)| match sort {
             0 => FIELDS.into_iter().find(|&field| field as u32 == number).map(Self::State),
             1 => Some(Self::Service),
             2 if number < u32::MAX => Some(Self::Callee(FuncId::new(number as usize))),
             3 if number < u32::MAX => Some(Self::Address(FuncId::new(number as usize))),
+            4 if number < u32::MAX => Some(Self::Word(FuncId::new(number as usize))),
+            5 if number < u32::MAX => Some(Self::TableEntry(FuncId::new(number as usize))),
+            _ => None,
+        };
+    TrapCode as u32: |it| tables::number_of_trap(*it) as u32, |number| tables::trap_numbered(number as usize);
+    Box<ForeignTables> as ForeignTables: |it| **it, |tables| Some(Box::new(tables));
+    FrameStep as (u8, (u8, u32)):
+        |it| match *it {
+            Self::Pushed => (0, (0, 0)),
+            Self::Chained => (1, (0, 0)),
+            Self::Saved { register, is_float, below } => (2 + u8::from(is_float), (register, below)),
+        },
+        |(sort, (register, below))| match sort {
+            0 => Some(Self::Pushed),
+            1 => Some(Self::Chained),
+            2 | 3 => Some(Self::Saved { register, is_float: sort == 3, below }),
             _ => None,
         };
     Part as (u8, u8):

@@ -326,7 +326,16 @@ const TRAPS: [TrapCode; 10] = [
     TrapCode::OutOfMemory,
 ];
 
-fn trap_numbered(number: usize) -> Option<TrapCode> {
+/// Never 0.
+#[inline]
+pub(crate) fn number_of_trap(code: TrapCode) -> usize {
+    match code {
+        TrapCode::User(code) => 1 + TRAPS.len() + usize::from(code),
+        _ => 1 + TRAPS.iter().position(|&known| known == code).unwrap_or(0),
+    }
+}
+
+pub(crate) fn trap_numbered(number: usize) -> Option<TrapCode> {
     let index = number.checked_sub(1)?;
     let user = || TrapCode::User((index - TRAPS.len()) as u16);
     Some(TRAPS.get(index).copied().unwrap_or_else(user))
@@ -480,11 +489,7 @@ impl TableWriter {
             write(&mut self.tables.origins, u64::from((delta << 1 ^ delta >> 31) as u32));
         }
         self.last_origin = now;
-        let trap = match origin.trap {
-            Some(TrapCode::User(code)) => 1 + TRAPS.len() + usize::from(code),
-            Some(code) => 1 + TRAPS.iter().position(|&known| known == code).unwrap_or(0),
-            None => 0,
-        };
+        let trap = origin.trap.map_or(0, number_of_trap);
         let flags = (trap as u64) << 3 | (origin.built as u64) << 1;
         write(&mut self.tables.origins, flags | u64::from(origin.inlined.is_some()));
         if let Some(function) = origin.inlined {

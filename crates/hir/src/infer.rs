@@ -39,9 +39,12 @@ impl Function {
             Op::Convert(_, repr) | Op::Unbox(repr) => repr.ty(),
             Op::Select => types.join(operand(1), operand(2)),
             Op::Load(_, ty) | Op::FromBits(ty) => self.named_type(ty),
+            Op::MultiplyAdd => operand(0).primitives(),
+            Op::AtomicLoad(_, repr) => repr.ty(),
+            Op::AtomicUpdate(..) | Op::CompareExchange(_) => operand(1).primitives(),
             Op::Field => Type::FIELD,
             Op::StackSlot(_) | Op::FunctionAddress(_) | Op::Frame(_) => Type::PTR,
-            Op::StackMemory { .. } => Type::PTR,
+            Op::StackMemory { .. } | Op::Inspect(_) => Type::PTR,
             Op::New(ty) => types.exact(self.named_type(ty)).mortal(),
             Op::VirtualNew(shape) => types.exact(self.virtual_object(shape).0).mortal(),
             Op::Object(object) => types.object_type(object),
@@ -64,6 +67,15 @@ impl Function {
                     None => [Type::BOOL, Repr::Object.ty()].get(index - results.len()).copied(),
                 };
             }
+            Op::LandingCall(callee, _) => {
+                let results = callee.signature(env).results();
+                return match results.get(index) {
+                    // After a landing it may be anything that is held alike.
+                    Some(ty) => Some(ty.repr().unwrap_or(Repr::I64).ty()),
+                    None => [Type::I32, Type::I64, Type::I64].get(index - results.len()).copied(),
+                };
+            }
+            Op::AtomicStore(_) | Op::Fence | Op::SetPinnedRegister => return None,
             Op::Store(_) | Op::Poll | Op::Return | Op::Exit(_) => return None,
             Op::Throw | Op::TailCall(_) => return None,
             Op::Jump(_) | Op::Branch(_) | Op::Switch(_) => return None,

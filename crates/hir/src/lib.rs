@@ -74,9 +74,9 @@ pub use fault::{Fault, FaultKind, Faults};
 pub use flow::ControlFlow;
 pub use interpret::{Datum, Host, Interpreter, Roots, RunError, Sandbox, Stop};
 pub use ir::{
-    Access, BinaryOp, BlockList, Callee, CheckedOp, Comparison, Condition, Conversion, Definition,
-    Effects, Environment, Exit, FrameState, Function, Guard, Module, Op, Origin, Seal, Signature,
-    SourcePosition, TrapCode, UnaryOp, Width,
+    Access, AtomicOp, BinaryOp, BlockList, Callee, CheckedOp, Comparison, Condition, Conversion,
+    Definition, Effects, Environment, Exit, FrameState, Function, Guard, Inspected, Module, Op,
+    Origin, Seal, Signature, SourcePosition, TrapCode, UnaryOp, Width,
 };
 pub use text::{ParseError, Printer};
 pub use types::{DeclareError, KindOptions, Refinement, Repr, Type, Types};

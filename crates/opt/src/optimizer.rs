@@ -117,6 +117,12 @@ impl Optimizer {
         self.tags.tagged = Tagged(kinds.into_iter().fold(0, |mask, kind| mask | 1 << kind.index()));
     }
 
+    /// Whether to change no primitive value on the strength of a branch or a guard, which a processor
+    /// may guess wrong. A mask or a `select` that keeps an address in bounds then stays.
+    pub fn set_resists_speculation(&mut self, resists: bool) {
+        self.folder.resists_speculation = resists;
+    }
+
     /// [Prepares](Context::prepare) any function, and optimises it, unless it is large and
     /// looks optimised already. It still passes the checker.
     pub fn run(

@@ -159,7 +159,10 @@ impl Glance<'_> {
                 (Condition::Equals(_), Exit::Trap(_)) => Sign::None,
                 _ => Sign::Decisive,
             },
-            (Op::Call(_) | Op::CallIndirect(_) | Op::Poll, _)
+            (Op::MultiplyAdd | Op::Inspect(_), _) => Sign::None,
+            (Op::AtomicLoad(..) | Op::AtomicStore(_) | Op::AtomicUpdate(..), _)
+            | (Op::CompareExchange(_) | Op::Fence | Op::SetPinnedRegister, _)
+            | (Op::Call(_) | Op::CallIndirect(_) | Op::LandingCall(..) | Op::Poll, _)
                 if func.effects(self.env, inst).writes() =>
             {
                 self.epoch += 1;

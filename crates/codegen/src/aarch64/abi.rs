@@ -1,6 +1,6 @@
-//! The registers, and the two conventions.
+//! The registers, and the conventions.
 
-use crate::convention::{Convention, Pair, Registers, Variadic};
+use crate::convention::{Convention, ForeignConventions, Pair, Registers, Variadic};
 
 /// Both are free for any one instruction's expansion, and for a veneer on the way to a callee.
 /// The allocator has neither, since a move to a distant slot may need both.
@@ -49,8 +49,10 @@ pub(super) const REGISTERS: Registers = Registers {
 };
 
 /// Arm's "Procedure Call Standard for the Arm 64-bit Architecture".
+pub(crate) static AAPCS64: Convention = C;
+
 #[rustfmt::skip]
-pub(crate) static AAPCS64: Convention = Convention {
+const C: Convention = Convention {
     registers: &REGISTERS,
     arguments: [&[0, 1, 2, 3, 4, 5, 6, 7], &[32, 33, 34, 35, 36, 37, 38, 39]],
     results: [&[0, 1], &[32, 33]],
@@ -70,4 +72,27 @@ pub(crate) static AAPCS64: Convention = Convention {
 /// Apple's "Writing ARM64 code for Apple platforms". It also wants a `bool` extended to 32 bits by
 /// whoever passes it, which ours always are.
 pub(crate) static APPLE: Convention =
-    Convention { variadic: Variadic::OnStack, packs_stack: true, chains_frames: true, ..AAPCS64 };
+    Convention { variadic: Variadic::OnStack, packs_stack: true, chains_frames: true, ..C };
+
+const FOREIGN_C: Convention = Convention { results: C.arguments, pair: Pair::Overflowing(8), ..C };
+const FOREIGN_TAIL_REGISTERS: [&[u8]; 2] = [&[2, 3, 4, 5, 6, 7], C.arguments[1]];
+
+#[rustfmt::skip]
+pub(crate) static FOREIGN: ForeignConventions = ForeignConventions {
+    plain: [FOREIGN_C, FOREIGN_C],
+    tail: Convention { arguments: FOREIGN_TAIL_REGISTERS, results: FOREIGN_TAIL_REGISTERS, ..FOREIGN_C },
+    // A veneer may destroy `x16` and `x17`, so no caller counts on those.
+    preserve_all: Convention {
+        callee_saved: &[
+            LINK, FRAME_POINTER, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
+            32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47,
+            48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63,
+        ],
+        saved_float_bytes: 16,
+        ..FOREIGN_C
+    },
+    pinned: 21,
+    payloads: [0, 1],
+    landed: [19, 20, 22],
+};

@@ -69,6 +69,9 @@ pub(crate) enum Way {
     LoadSignedTo32 = 3,
     StoreFloat = 0x10,
     LoadFloat = 0x11,
+    /// All 16 bytes. These two go with the size of one.
+    StoreVector = 0x12,
+    LoadVector = 0x13,
 }
 
 impl Way {
@@ -133,6 +136,17 @@ pub(super) enum Pair {
     Push = 0xa980_0000,
     /// Moves the base afterwards.
     Pop = 0xa8c0_0000,
+}
+
+/// An access that keeps its order, as its bits.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub(super) enum Ordered {
+    Load = 0x08df_fc00,
+    Store = 0x089f_fc00,
+    LoadExclusive = 0x085f_fc00,
+    /// It makes a further register 0 if it has stored, and else 1.
+    StoreExclusive = 0x0800_fc00,
 }
 
 #[inline]
@@ -326,6 +340,10 @@ impl Buffer {
         self.with(wide(size) | 0x5ac0_0000, to, from, 0);
     }
 
+    pub(super) fn reverse_bytes(&mut self, size: Size, to: u8, from: u8) {
+        self.with(if size == Size::S64 { 0xdac0_0c00 } else { 0x5ac0_0800 }, to, from, 0);
+    }
+
     pub(super) fn count_leading_zeros(&mut self, size: Size, to: u8, from: u8) {
         self.with(wide(size) | 0x5ac0_1000, to, from, 0);
     }
@@ -385,6 +403,18 @@ impl Buffer {
         self.transfer(transfer, register, memory);
     }
 
+    /// `status` is 0 unless the access has one.
+    pub(super) fn ordered(
+        &mut self,
+        how: Ordered,
+        size: Size,
+        register: u8,
+        address: u8,
+        status: u8,
+    ) {
+        self.with((size as u32) << 30 | how as u32, register, address, status);
+    }
+
     /// `words` is the offset, from -64 to 63.
     pub(super) fn pair(
         &mut self,
@@ -409,6 +439,15 @@ impl Buffer {
 
     pub(super) fn convert(&mut self, opcode: u8, integer: Size, float: Size, to: u8, from: u8) {
         self.with(wide(integer) | 0x1e20_0000 | double(float), to, from, opcode);
+    }
+
+    pub(super) fn float_multiply_add(
+        &mut self,
+        size: Size,
+        to: u8,
+        [left, right, addend]: [u8; 3],
+    ) {
+        self.with(0x1f00_0000 | double(size) | u32::from(addend) << 10, to, left, right);
     }
 
     pub(super) fn bits_to_float(&mut self, size: Size, to: u8, from: u8) {

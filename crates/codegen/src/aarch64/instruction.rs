@@ -5,7 +5,7 @@ use super::assembler::{Alu, Extension, Right, Transfer, Way};
 use super::jumps::Flag;
 use crate::convention::Registers;
 use crate::instruction::{Base, InRegister, Processor, Shift, Size, Test, WayOut, variant_name};
-use phinch_hir::{BinaryOp, CheckedOp, Conversion, Inst, Repr, UnaryOp};
+use phinch_hir::{AtomicOp, BinaryOp, CheckedOp, Conversion, Inst, Repr, UnaryOp};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Aarch64;
@@ -26,6 +26,7 @@ impl Processor for Aarch64 {
             Op::Count { op, .. } | Op::FloatUnary { op, .. } => op.name().into(),
             Op::FloatBinary { op, .. } => format!("float_{op}"),
             Op::Checked { op, .. } => format!("checked_{op}"),
+            Op::Atomic { op, .. } => format!("atomic_{op}"),
             Op::Convert { how, .. } => how.name().into(),
             _ => return None,
         })
@@ -43,6 +44,15 @@ pub(crate) struct Address {
     pub(crate) index: Option<(InRegister, Extension, u8)>,
     pub(crate) displacement: i32,
     /// The load or store, if it may fault.
+    pub(crate) fault: Option<Inst>,
+}
+
+/// Where an atomic access goes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Atomically {
+    pub(crate) size: Size,
+    pub(crate) address: InRegister,
+    /// The access, if it may fault.
     pub(crate) fault: Option<Inst>,
 }
 
@@ -90,6 +100,14 @@ pub(crate) enum Op {
     /// The result of `copysign` replaces `left`.
     FloatBinary { op: BinaryOp, size: Size, to: InRegister, left: InRegister, right: InRegister },
     FloatUnary { op: UnaryOp, size: Size, to: InRegister, value: InRegister },
+    FloatMultiplyAdd { size: Size, to: InRegister, operands: [InRegister; 3] },
+    /// `ldar` or `stlr`.
+    Ordered { stores: bool, at: Atomically, register: InRegister },
+    /// A loop round `ldaxr` and `stlxr`, as is the next. A narrow `value` is extended as `op` needs.
+    Atomic { op: AtomicOp, at: Atomically, value: InRegister, to: InRegister },
+    /// A narrow `expected` is extended with zeros.
+    CompareExchange { at: Atomically, expected: InRegister, new: InRegister, to: InRegister },
+    Fence,
     /// One side at least is a float.
     Convert { how: Conversion, from: Repr, into: Repr, to: InRegister, value: InRegister },
 }

@@ -11,7 +11,7 @@ pub(crate) mod instruction;
 pub(crate) mod jumps;
 mod select;
 
-pub(crate) use abi::{AAPCS64, APPLE};
+pub(crate) use abi::{AAPCS64, APPLE, FOREIGN};
 pub(crate) use instruction::Aarch64;
 
 use crate::code::{Relocation, Symbol};
@@ -22,6 +22,7 @@ use crate::state::StateField;
 
 pub(crate) static ISA: Isa = Isa {
     elf_machine: 183,
+    can_be_modern: false,
     host_is_modern: || false,
     link,
     #[cfg(feature = "disassemble")]
@@ -37,7 +38,7 @@ pub(crate) static ISA: Isa = Isa {
 };
 
 /// A call is a `bl`. The state starts a page, so an `adrp` finds it; a function's address also
-/// takes the `add` that follows.
+/// takes the `add` that follows, and an entry of a table the `ldr`.
 fn link(code: &mut [u8], relocation: Relocation, place: u64, address: u64) -> Option<()> {
     let mut words = code.as_chunks_mut().0.iter_mut();
     let mut set = |mask: u32, bits: u32| {
@@ -62,6 +63,11 @@ fn link(code: &mut [u8], relocation: Relocation, place: u64, address: u64) -> Op
         Symbol::Address(_) => {
             set(PAGE_FIELDS, page()?).and(set(0xfff << 10, (address as u32) << 10))
         }
+        Symbol::TableEntry(_) if !address.is_multiple_of(8) => None,
+        Symbol::TableEntry(_) => {
+            set(PAGE_FIELDS, page()?).and(set(0xfff << 10, (address as u32 & 0xfff) << 7))
+        }
+        Symbol::Word(_) => set(!0, address as u32).and(set(!0, (address >> 32) as u32)),
     }
 }
 
@@ -80,6 +86,7 @@ fn relocate(code: &mut [u8], Relocation { offset, symbol, .. }: Relocation) -> V
             *add = (0xf940_0000 | u32::from_le_bytes(*add) & 0x3ff).to_le_bytes();
             &[elf::R_AARCH64_ADR_GOT_PAGE, elf::R_AARCH64_LD64_GOT_LO12_NC]
         }
+        Symbol::Word(_) | Symbol::TableEntry(_) => unreachable!("foreign code has been refused"),
     };
     let places = (offset..).step_by(4).zip(kinds);
     places.map(|(offset, &kind)| ElfRelocation { offset, kind, addend: 0 }).collect()

@@ -68,14 +68,15 @@ impl Walk<'_> {
             Some(_) => {}
             None => self.check_function_call(site.is_some(), &shape)?,
         }
-        match landing {
-            Some(landing) => self.land(offset, landing, planned, &shape)?,
-            None => self.come_back(),
+        match (landing, self.contract.foreign_landings) {
+            (Some(landing), _) => self.land(offset, landing, planned, &shape)?,
+            (_, Some(planned)) => self.land_foreign(step.end, planned, &shape)?,
+            _ => self.come_back(),
         }
         Ok(true)
     }
 
-    fn instruction(&self) -> Instruction {
+    pub(super) fn instruction(&self) -> Instruction {
         self.contract.instruction.expect("only an instruction has more than a trap")
     }
 
@@ -118,7 +119,10 @@ impl Walk<'_> {
         let Ok(index) = origins.binary_search_by_key(&offset, |it| it.0) else {
             fail!(Table, "the tables do not give its origin")
         };
-        let (found, written) = (origins[index].1, source.map(|it| func.origin(it)));
+        // A foreign runtime's tables have only positions.
+        let written =
+            source.filter(|_| self.subject.code.foreign.is_none()).map(|it| func.origin(it));
+        let found = origins[index].1;
         let meant = Origin {
             inlined: written.map(|it| it.function).filter(|&it| it != func.id()),
             inst: written.and_then(|it| it.inst),
@@ -126,7 +130,7 @@ impl Walk<'_> {
             ..found
         };
         require!(found == meant, Table, "the tables have {found:?} for {meant:?}");
-        Ok(found)
+        self.subject.check_position(offset, found.position).map(|()| found)
     }
 
     fn check_function_call(&mut self, has_site: bool, shape: &Shape) -> Checked {

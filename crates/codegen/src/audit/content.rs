@@ -31,6 +31,12 @@ pub(super) enum Atom {
     Accessed,
     /// What a field of the state holds.
     Field(StateField),
+    /// What a foreign function has after so many of the loads that lead to its stack's limit.
+    Limit(usize),
+    /// What is in the register that a foreign runtime has pinned.
+    Pinned,
+    /// The word that a foreign unwinder has put in this register.
+    Payload(u8),
     /// The entry that a `switch` picked, from the table at this offset.
     Entry {
         table: u32,

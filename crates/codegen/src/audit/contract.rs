@@ -94,6 +94,11 @@ pub(super) struct Contract {
     pub(super) callee: Option<Form>,
     /// What else may follow its call or its request.
     pub(super) landing: Option<PlannedLanding>,
+    /// For a `landing_call`: the bytes that its callee pops, and how many landings it has.
+    pub(super) foreign_landings: Option<(u32, u16)>,
+    /// Whether it is a fence, or an access that must keep its place among all others.
+    pub(super) is_ordered: bool,
+    pub(super) sets_pinned: bool,
     pub(super) access: Option<Access>,
     /// A result, with the value that it must have in so many bytes.
     pub(super) gives: Option<(Cell, Form, u8)>,
@@ -106,7 +111,7 @@ pub(super) struct Contract {
     /// The overflow that it leaves in the flags, and the one that it expects there.
     pub(super) leaves_overflow: Option<CheckedOp>,
     pub(super) asks_overflow: Option<CheckedOp>,
-    /// A `switch`'s index, and its part of `Selection::cases` without the default.
+    /// A `switch`'s index, and its part of `Selection::cases`, with the default only if it is clamped.
     pub(super) cases: Option<(Atom, std::ops::Range<usize>)>,
     /// The object that it makes, and the header.
     pub(super) makes: Option<(NewObject, u64)>,
@@ -134,10 +139,12 @@ impl Contract {
     }
 
     /// A prologue, an epilogue, or the end of an edge.
-    pub(super) fn framing<P: Audited>(&mut self, goal: Goal) {
+    pub(super) fn framing<P: Audited>(&mut self, subject: &Subject<'_>, goal: Goal) {
         self.reset(goal);
-        self.condition = Some(P::BELOW ^ 1);
-        (self.is_framing, self.asks) = (true, Asks::Trap(TrapCode::StackOverflow));
+        self.is_framing = true;
+        if subject.has_stack_limit() {
+            (self.condition, self.asks) = (Some(P::BELOW ^ 1), Asks::Trap(TrapCode::StackOverflow));
+        }
     }
 
     pub(super) fn moving(&mut self, subject: &Subject<'_>, shape: &Shape, ends: [Location; 2]) {
@@ -218,6 +225,19 @@ impl<P: Audited> Terms<'_, P> {
                     self.contract.goal = Goal::Edges([edge(0), edge(1)]);
                 }
             }
+            Op::LandingCall { callee, popped, landings } => {
+                self.calls(callee);
+                self.contract.foreign_landings = Some((popped, landings));
+            }
+            Op::Inspect(to, what) => {
+                self.contract.needs_whole_frame = true;
+                self.gives(to, Some(self.subject.inspected(self.shape, what)), Size::S64);
+            }
+            Op::SetPinned(from) => {
+                let (pinned, value) = (self.subject.setting.foreign_pinned, self.value(from));
+                self.contract.gives = pinned.map(|it| (Cell::Register(it), value, 8));
+                self.contract.sets_pinned = true;
+            }
             Op::TailCall(callee, argument_bytes) => {
                 self.contract.callee = Some(self.callee(callee));
                 (self.contract.goal, self.contract.is_framing) =
@@ -252,7 +272,13 @@ impl<P: Audited> Terms<'_, P> {
                 self.test(&test);
                 self.contract.goal = Goal::Edges([edge(0), edge(1)]);
             }
-            Op::Switch { index, first, count } => {
+            Op::Switch { index, first, count, is_clamped: true } => {
+                let cases = first as usize..(first + count) as usize;
+                self.contract.goal =
+                    Goal::Edges([edge(self.selection.cases[cases.end - 1] as usize); 2]);
+                self.contract.cases = self.value(index).as_offset().map(|index| (index.0, cases));
+            }
+            Op::Switch { index, first, count, is_clamped: false } => {
                 let cases = first as usize..(first + count - 1) as usize;
                 let default = edge(self.selection.cases[cases.end] as usize);
                 let (bound, index) = (Form::number(cases.len() as i64), self.value(index));

@@ -31,7 +31,13 @@ impl Walk<'_> {
             self.outcome.has_loaded = true;
             return Ok(Content::new(Form::of(Atom::Accessed), bytes));
         }
-        let (address, contract) = (self.address(), &*self.contract);
+        let address = self.address();
+        if let (8, Some((base, offset))) = (bytes, address.and_then(Form::as_offset))
+            && let Some(word) = self.foreign_word(base, offset)
+        {
+            return Ok(Content::word(Form::of(word)));
+        }
+        let contract = &*self.contract;
         let index = contract.cases.as_ref().map(|cases| cases.0);
         let loaded = match address.and_then(Form::as_offset) {
             Some((Atom::Stack, offset)) => self.load_from_stack(offset, bytes)?,

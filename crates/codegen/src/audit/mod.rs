@@ -21,6 +21,7 @@
 //! | variant of the shared `Op` | `Terms::instruction`, which has none either |
 //! | way to leave a piece, or the function | `Goal`, and `Walk::arrive`, `Walk::leave` or `Walk::call` |
 //! | entry of the tables | `calls` or `landings`, and `Tour::check_nothing_is_left` |
+//! | entry of a foreign runtime's tables | `foreign` |
 //! | register with a fixed meaning | `Walk::content`. No piece may write a register that it was not given |
 //! | field of the state | `Walk::field` |
 
@@ -29,6 +30,7 @@ mod calls;
 mod content;
 mod contract;
 mod fault;
+mod foreign;
 mod frame;
 mod landings;
 mod memory;
@@ -49,6 +51,8 @@ pub(crate) use tour::Auditor;
 
 use crate::code::Code;
 use crate::convention::{Convention, Registers};
+use crate::foreign::Extras;
+use crate::input::Setting;
 use crate::instruction::{PlannedSite, Processor, SiteId, Size};
 use crate::isa::Isa;
 use crate::tables::{Observed, Origin, Place, Request};
@@ -94,6 +98,8 @@ pub(crate) struct Finished<'a> {
     pub(crate) isa: &'static Isa,
     /// Whether a frame that calls must be chained.
     pub(crate) chains: bool,
+    pub(crate) setting: &'a Setting,
+    pub(crate) extras: &'a Extras<'a>,
 }
 
 /// The function being checked.
@@ -122,6 +128,9 @@ struct Subject<'a> {
     /// The bytes of arguments that it pops, and the most that it or a tail call has.
     popped: u32,
     most_arguments: u32,
+    setting: &'a Setting,
+    /// In foreign code: the register, and the offsets of the loads, that lead to the stack's limit.
+    given_limit: Option<(u8, &'a [i32])>,
 }
 
 impl Subject<'_> {

@@ -89,6 +89,8 @@ pub(super) enum Action {
     /// An input of something that the check does not follow, and its result.
     Use(Part),
     Make(Part),
+    /// The instruction is a fence, or an access that keeps its place among all others.
+    Order,
 }
 
 impl Action {
@@ -123,6 +125,8 @@ pub(super) enum Flow {
     Call,
     JumpIndirect,
     Return,
+    /// The instruction that a foreign runtime takes for a trap.
+    Illegal,
 }
 
 /// A condition, numbered as the hardware does, so that opposites differ in their lowest bit.

@@ -55,14 +55,25 @@ impl Auditor {
     pub(crate) fn check<P: Audited>(
         &mut self,
         selection: &Selection<P>,
-        Finished { func, code, starts, lowered, allocation, convention, isa, chains }: Finished<'_>,
+        Finished {
+            func,
+            code,
+            starts,
+            lowered,
+            allocation,
+            convention,
+            isa,
+            chains,
+            setting,
+            extras,
+        }: Finished<'_>,
     ) -> Result<(), CodeFault> {
         let Self { decoded, pieces, origins, is_used, progress } = self;
         decoded.steps.clear();
         decoded.actions.clear();
         P::decode(&code.bytes[..code.instruction_bytes as usize], decoded);
         origins.clear();
-        origins.extend(code.metadata.tables.origins());
+        origins.extend(code.origins());
         find_used(lowered, is_used);
         progress.reset(decoded, lowered);
 
@@ -84,7 +95,8 @@ impl Auditor {
             convention,
             registers: convention.registers,
             kept: (mask(convention.callee_saved) | mask(convention.registers.link.as_slice()))
-                & !mask(convention.pinned(code.is_shared).as_slice()),
+                & !mask(convention.pinned(code.is_shared).as_slice())
+                & !mask(setting.foreign_pinned.as_slice()),
             scratch: mask(convention.registers.scratch) | mask(P::SPARE),
             chains,
             spills,
@@ -92,6 +104,8 @@ impl Auditor {
             stack_references: &selection.stack_references,
             popped: selection.popped,
             most_arguments: selection.popped + selection.growth,
+            setting,
+            given_limit: selection.foreign.limit_register.zip(extras.stack_limit.map(|it| it.1)),
         };
         let is_empty = |block| {
             let first = lowered.first_instruction(block);
@@ -144,6 +158,8 @@ impl<P: Audited> Tour<'_, P> {
     fn function(&mut self) -> Checked {
         self.now.use_shape(Shape::on_entry(self.subject.convention, self.subject.popped));
         self.go_to(PROLOGUE, self.subject.lowered.entry())?;
+        self.subject
+            .check_foreign_frame(&self.now.shapes[self.now.shape], &self.selection.foreign)?;
         while let Some(block) = self.now.waiting.pop() {
             self.block(block)?;
         }
@@ -151,7 +167,7 @@ impl<P: Audited> Tour<'_, P> {
             let piece = self.pieces.owner(offset).filter(|&it| it + 1 == self.pieces.list.len());
             let Some(piece) = piece else { fail!(Frame, "the frame's record names no epilogue") };
             self.now.use_shape(shape);
-            self.now.contract.framing::<P>(Goal::Caller);
+            self.now.contract.framing::<P>(self.subject, Goal::Caller);
             self.walk(piece, offset)?;
         }
         if self.now.may_have_dead_code { Ok(()) } else { self.check_nothing_is_left() }
@@ -160,7 +176,7 @@ impl<P: Audited> Tour<'_, P> {
     /// Checks a piece that may change the frame, and leads to a block.
     fn go_to(&mut self, piece: usize, block: Block) -> Checked {
         let start = self.pieces.list[self.pieces.of_block(self.pieces.landing(block))].0;
-        self.now.contract.framing::<P>(Goal::Offset(start));
+        self.now.contract.framing::<P>(self.subject, Goal::Offset(start));
         self.walk(piece, self.pieces.list[piece].0)?;
         self.arrive(block)
     }
@@ -183,7 +199,7 @@ impl<P: Audited> Tour<'_, P> {
         let mut piece = self.pieces.of_block(block);
         self.now.shape = self.now.arrivals[block.index()].expect("an edge has led there");
         (self.now.flags, self.now.holding) = Default::default();
-        self.now.contract.framing::<P>(self.after(piece));
+        self.now.contract.framing::<P>(self.subject, self.after(piece));
         self.walk(piece, self.pieces.list[piece].0)?;
         let first = lowered.first_instruction(block);
         let mut next_move = allocation.moves.partition_point(|it| it.before < first);

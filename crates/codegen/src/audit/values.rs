@@ -2,6 +2,7 @@
 
 use super::content::{Atom, Cell, Content, Form, extend};
 use super::fault::{Checked, fail, require};
+use super::pieces::PROLOGUE;
 use super::step::{ADDRESS, Action, COMPARED, Part, Step, Term};
 use super::walk::Walk;
 use crate::code::Symbol;
@@ -51,6 +52,10 @@ impl Walk<'_> {
             Action::Store(from) => self.store(step, from),
             Action::Use(part) => self.read(part).map(drop),
             Action::Make(part) => self.write(part, Content::opaque(part.bytes)),
+            Action::Order => {
+                self.outcome.is_ordered = true;
+                Ok(())
+            }
         }
     }
 
@@ -117,6 +122,12 @@ impl Walk<'_> {
                 Some(Content::word(Form::at(Atom::Stack, -i64::from(self.shape.depth))))
             } else if Some(register) == subject.convention.pinned(subject.code.is_shared) {
                 Some(Content::word(Form::at(Atom::State, 0)))
+            } else if Some(register) == subject.setting.foreign_pinned {
+                Some(Content::word(Form::of(Atom::Pinned)))
+            } else if self.piece == PROLOGUE
+                && subject.given_limit.is_some_and(|it| it.0 == register)
+            {
+                Some(Content::word(Form::of(Atom::Limit(0))))
             } else if (subject.kept & !self.shape.saved) >> register & 1 != 0 {
                 Some(Content::new(Form::of(Atom::Caller(register)), subject.kept_bytes(register)))
             } else {
@@ -211,8 +222,12 @@ impl Walk<'_> {
     }
 
     fn note_comparison(&mut self, difference: Content) -> Checked {
-        if self.contract.is_framing && self.path.tested_depth.is_none() {
-            let limit = Form::of(Atom::Field(StateField::StackLimit));
+        if self.contract.is_framing
+            && self.subject.has_stack_limit()
+            && self.path.tested_depth.is_none()
+        {
+            let given = self.subject.given_limit.map(|(_, loads)| Atom::Limit(loads.len()));
+            let limit = Form::of(given.unwrap_or(Atom::Field(StateField::StackLimit)));
             let lowest = difference.whole().and_then(|it| it.plus(limit, 1)?.as_offset());
             let Some((Atom::Stack, offset)) = lowest else {
                 fail!(Value, "it compares other values than the stack and its limit")
@@ -242,7 +257,11 @@ impl Walk<'_> {
                 && registers.caught.contains(&register)
             || is_restored
             || is_chained
-            || subject.kept >> register & 1 == 0
+            || self.contract.sets_pinned && Some(register) == subject.setting.foreign_pinned
+            || self.piece == PROLOGUE
+                && subject.given_limit.is_some()
+                && register == registers.tail_callee
+            || (subject.kept & !self.shape.saved) >> register & 1 == 0
                 && self.contract.instruction.is_some_and(is_clobbered)
     }
 }

@@ -7,7 +7,6 @@ use super::fault::{Checked, fail, require};
 use super::pieces::Pieces;
 use super::shape::{Shape, return_address};
 use super::step::{DESTINATION, Decoded, Flow, Part, Step, ZERO_FLAG};
-use crate::state::SMALL_FRAME;
 use phinch_hir::CheckedOp;
 use phinch_lir::Edge;
 
@@ -38,6 +37,8 @@ pub(super) struct Path {
     /// Whether it has come back to a handler, and to the stub for an invalidated function.
     pub(super) has_caught: bool,
     pub(super) is_invalidated: bool,
+    /// The landing that a foreign unwinder has come to, or 0.
+    pub(super) landing: u16,
     /// How many bytes of the frame that it found it has ever given up.
     pub(super) released: u32,
     /// How the piece's test came out, once a jump has depended on it.
@@ -73,6 +74,7 @@ pub(super) struct Outcome {
     pub(super) has_asked: bool,
     pub(super) has_loaded: bool,
     pub(super) has_stored: bool,
+    pub(super) is_ordered: bool,
     pub(super) has_ended: bool,
 }
 
@@ -179,6 +181,7 @@ impl Walk<'_> {
             Flow::Call => self.call(step),
             Flow::JumpIndirect => self.jump_by_table().map(|()| false),
             Flow::Return => self.leave().map(|()| false),
+            Flow::Illegal => self.illegal_instruction(step).map(|()| false),
         }
     }
 
@@ -297,8 +300,9 @@ impl Walk<'_> {
         else {
             fail!(Jump, "it jumps through a register")
         };
+        let is_clamped = self.contract.condition.is_none();
         require!(
-            self.path.verdict == Some(true),
+            self.path.verdict == Some(true) || is_clamped,
             Jump,
             "it uses its table for an index that may be past it"
         );
@@ -329,7 +333,7 @@ impl Walk<'_> {
                 "case {index} goes to {target:#x}, and not to {meant:#x}"
             );
         }
-        self.outcome.edges[0] = true;
+        self.outcome.edges = [true, self.outcome.edges[1] | is_clamped];
         self.finish_path()
     }
 
@@ -350,6 +354,7 @@ impl Walk<'_> {
         require!(has_called, Jump, "it goes on without its call");
         self.check_results()?;
         self.check_nothing_is_caught()?;
+        self.check_landed()?;
         let mut is_frame_touched = false;
         for &(cell, _) in &self.path.changed {
             if let Cell::Register(register) = cell {
@@ -361,7 +366,8 @@ impl Walk<'_> {
             let shape = self.present_shape()?;
             let tested = self.path.tested_depth.unwrap_or(self.subject.popped.into());
             let untested = i64::from(shape.depth).saturating_sub(tested);
-            let is_tested = shape.depth <= self.shape.depth || untested <= SMALL_FRAME.into();
+            let is_tested = shape.depth <= self.shape.depth
+                || untested <= self.subject.untested_bytes(self.path.tested_depth.is_some());
             require!(
                 is_tested,
                 Frame,
@@ -434,6 +440,7 @@ impl Walk<'_> {
             require!(port.is_result, Read, "it never reads {name}");
             fail!(Write, "it never writes {name}");
         }
+        require!(outcome.is_ordered || !contract.is_ordered, Address, "it does not keep its order");
         let is_made = contract
             .access
             .is_none_or(|it| (it.loads, it.stores) == (outcome.has_loaded, outcome.has_stored));

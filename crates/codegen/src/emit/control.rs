@@ -6,6 +6,7 @@ use super::{Emitter, Encode, Label};
 use crate::instruction::{InRegister, Test};
 use crate::trace::Piece;
 use phinch_lir::{Block, Edge};
+use std::ops::Range;
 
 impl<P: Encode> Emitter<'_, P> {
     pub(super) fn jump(&mut self, block: Block, next: Option<Block>) {
@@ -67,7 +68,13 @@ impl<P: Encode> Emitter<'_, P> {
         self.follow(other, next);
     }
 
-    pub(super) fn switch(&mut self, block: Block, index: InRegister, first: u32, count: u32) {
+    pub(super) fn switch(
+        &mut self,
+        block: Block,
+        index: InRegister,
+        cases: Range<u32>,
+        is_clamped: bool,
+    ) {
         let start = self.lists.table_entries.len();
         // Each edge gets one label, however many cases take it. They wait below the entries.
         for edge in self.lowered.edges(block) {
@@ -76,12 +83,15 @@ impl<P: Encode> Emitter<'_, P> {
         }
         let entries = &mut self.lists.table_entries;
         let end = entries.len();
-        for &case in &self.selection.cases[first as usize..][..count as usize] {
+        for &case in &self.selection.cases[cases.start as usize..cases.end as usize] {
             entries.push(entries[start + case as usize]);
         }
         entries.drain(start..end);
-        let (default, table) = (entries.pop().expect("a switch has a default"), self.code.label());
+        let (default, table) = (entries.pop_if(|_| !is_clamped), self.code.label());
         self.lists.jump_tables.push((table, entries.len()));
-        P::jump_by_table(self, self.register(index), count - 1, table, default);
+        if let Some(default) = default {
+            P::jump_unless_below(self, self.register(index), cases.len() as u32 - 1, default);
+        }
+        P::jump_by_table(self, self.register(index), table);
     }
 }

@@ -19,6 +19,9 @@ use crate::unwind::{Kept, RETURN_ADDRESS, Rules};
 use phinch_hir::TrapCode;
 use phinch_lir::{Allocation, Function};
 
+/// The bytes of a frame pointer and a return address.
+const FRAME_RECORD: u32 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct FrameLayout {
     convention: &'static Convention,
@@ -45,16 +48,20 @@ impl FrameLayout {
         lean: &Lean,
         slots: &mut Vec<i32>,
     ) -> Option<Self> {
-        let (convention, has_calls) = (input.setting.convention, selection.has_calls);
+        let (convention, has_calls) = (input.frame_convention(), selection.has_calls);
         let registers = convention.registers;
-        let chains = input.options.frame_pointers || convention.chains_frames && has_calls;
+        let chains = input.options.chains_frames() || convention.chains_frames && has_calls;
         let written = allocation.written_registers(lowered) & *lowered.machine().callee_saved();
         let own = [
             chains.then_some(registers.frame_pointer),
             registers.link.filter(|_| chains || has_calls),
         ];
         let saved = written.iter().map(|it| registers.index(it)).chain(own.into_iter().flatten());
-        let saved = saved.fold(0u64, |set, index| set | 1 << index);
+        let mut saved = saved.fold(0u64, |set, index| set | 1 << index);
+        // An unwinder that lands here restores nothing that the frames below it had saved.
+        if input.extras.preserve_all || selection.foreign.landing_calls > 0 {
+            saved |= convention.kept() & !input.setting.foreign_pinned.map_or(0, |it| 1 << it);
+        }
         let early = lean.registers().map_or(saved, |named| named & saved);
         let saved = [early, saved & !early];
         let upper_size = selection.growth
@@ -79,7 +86,10 @@ impl FrameLayout {
             slots.push(spills as i32 + extent.offset as i32);
         }
         let (locals, size) = (locals as u32, size as u32);
-        let tests_stack = has_calls || size > SMALL_FRAME;
+        let tests_stack = match input.is_foreign() {
+            true => input.extras.stack_limit.is_some() && (has_calls || size > FRAME_RECORD),
+            false => has_calls || size > SMALL_FRAME,
+        };
         Some(Self {
             convention,
             locals,
@@ -91,6 +101,11 @@ impl FrameLayout {
             tests_stack,
             chains,
         })
+    }
+
+    /// How far the frame pointer is above the stack pointer, if the frame is chained.
+    pub(super) fn frame_pointer(&self) -> u32 {
+        self.size - self.growth - FRAME_RECORD
     }
 
     /// The part of it that the lean blocks have.
@@ -158,7 +173,14 @@ impl<P: Encode> Emitter<'_, P> {
             false,
         );
         if self.frame.tests_stack {
-            let overflows = P::is_past_limit(self, if size <= SMALL_FRAME { 0 } else { size });
+            let overflows =
+                match self.selection.foreign.limit_register.zip(self.input.extras.stack_limit) {
+                    // That leaves room for a callee that has only its record, and so tests nothing.
+                    Some((from, (_, loads))) => {
+                        P::is_past_given_limit(self, from, loads, size + FRAME_RECORD)
+                    }
+                    None => P::is_past_limit(self, if size <= SMALL_FRAME { 0 } else { size }),
+                };
             let built = if is_lean_built { Built::Lean } else { Built::Nothing };
             let trap = self.stub_in(built, Stub::Trap(TrapCode::StackOverflow));
             P::jump_if(self, overflows, true, trap);
@@ -167,8 +189,12 @@ impl<P: Encode> Emitter<'_, P> {
             self.probe(growth);
             P::move_return_address(self, -(growth as i32));
         }
-        for &set in &saved[usize::from(is_lean_built)..] {
-            self.runs(set).for_each(|run| P::save(self, run, self.frame.chains));
+        if self.is_foreign {
+            self.save_and_describe(saved[0]);
+        } else {
+            for &set in &saved[usize::from(is_lean_built)..] {
+                self.runs(set).for_each(|run| P::save(self, run, self.frame.chains));
+            }
         }
         self.probe(lower_size);
         self.move_stack_pointer(-(lower_size as i32));
@@ -216,7 +242,7 @@ impl<P: Encode> Emitter<'_, P> {
         }
     }
 
-    fn runs(&self, set: u64) -> impl DoubleEndedIterator<Item = u64> + use<P> {
+    pub(super) fn runs(&self, set: u64) -> impl DoubleEndedIterator<Item = u64> + use<P> {
         self.frame.convention.runs(set).into_iter().map(|run| run.0).filter(|&run| run != 0)
     }
 

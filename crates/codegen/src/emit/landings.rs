@@ -36,16 +36,20 @@ impl<P: Encode> Emitter<'_, P> {
         }
     }
 
+    pub(super) fn call(&mut self, callee: Callee) {
+        match callee {
+            Callee::Direct(function) => P::call(self, Symbol::Callee(function)),
+            Callee::Indirect(address) => P::call_indirect(self, self.held(address)),
+        }
+    }
+
     pub(super) fn call_and_land(
         &mut self,
         callee: Callee,
         PlannedLanding { area, catch, invalidated }: PlannedLanding,
         (block, next): (Block, Option<Block>),
     ) {
-        match callee {
-            Callee::Direct(function) => P::call(self, Symbol::Callee(function)),
-            Callee::Indirect(address) => P::call_indirect(self, self.held(address)),
-        }
+        self.call(callee);
         let record = self.called();
         let handler = catch.map(|catch| match catch {
             Catch::InRegisters => self.code.label(),

@@ -18,6 +18,7 @@
 mod buffer;
 mod conditions;
 mod control;
+mod foreign;
 mod frame;
 mod landings;
 mod layout;
@@ -66,20 +67,21 @@ pub(crate) trait Encode: Processor {
     fn copy(it: &mut Emitter<'_, Self>, to: Held, from: Held);
     fn frame_address(it: &mut Emitter<'_, Self>, to: u8, offset: i32);
     fn function_address(it: &mut Emitter<'_, Self>, to: u8, function: FuncId);
+    /// Loads a function's address by a [`Symbol::TableEntry`].
+    fn load_table_entry(it: &mut Emitter<'_, Self>, to: u8, function: FuncId);
+    /// The label is that of a stub or a constant, as it is for the next.
+    fn label_address(it: &mut Emitter<'_, Self>, to: u8, label: Label);
+    fn load_word(it: &mut Emitter<'_, Self>, to: u8, label: Label);
 
     fn ask(it: &mut Emitter<'_, Self>, question: &Self::Question) -> Self::Condition;
     fn overflowed(it: &mut Emitter<'_, Self>, op: CheckedOp) -> Self::Condition;
     fn check(it: &mut Emitter<'_, Self>, reference: u8, check: Check) -> Self::Condition;
     /// Jumps if the condition comes out as `holds`.
     fn jump_if(it: &mut Emitter<'_, Self>, condition: Self::Condition, holds: bool, to: Label);
-    /// Jumps by the entry of `table` at `index`, or to `default` if that is not below `count`.
-    fn jump_by_table(
-        it: &mut Emitter<'_, Self>,
-        index: u8,
-        count: u32,
-        table: Label,
-        default: Label,
-    );
+    /// Jumps unless `index` is below `count`, without sign.
+    fn jump_unless_below(it: &mut Emitter<'_, Self>, index: u8, count: u32, to: Label);
+    /// Jumps by the entry of `table` at `index`.
+    fn jump_by_table(it: &mut Emitter<'_, Self>, index: u8, table: Label);
 
     fn call(it: &mut Emitter<'_, Self>, symbol: Symbol);
     fn call_indirect(it: &mut Emitter<'_, Self>, callee: Held);
@@ -87,6 +89,8 @@ pub(crate) trait Encode: Processor {
     fn jump_indirect(it: &mut Emitter<'_, Self>, register: u8);
     /// An instruction that is never to run.
     fn halt(it: &mut Emitter<'_, Self>);
+    /// The instruction that a foreign runtime takes for a trap.
+    fn illegal(it: &mut Emitter<'_, Self>);
     fn undo(it: &mut Emitter<'_, Self>, undo: Self::Undo);
     fn is_interrupted(it: &mut Emitter<'_, Self>) -> Self::Condition;
     /// Makes and clears an object in the allocation buffer, or jumps to `full`.
@@ -94,6 +98,14 @@ pub(crate) trait Encode: Processor {
 
     /// Whether the stack limit is above the address so many bytes below the stack pointer.
     fn is_past_limit(it: &mut Emitter<'_, Self>, bytes: u32) -> Self::Condition;
+    /// The same, for the limit that loads at these offsets lead to from a register. It may overwrite
+    /// the register for a tail call's address.
+    fn is_past_given_limit(
+        it: &mut Emitter<'_, Self>,
+        from: u8,
+        loads: &[i32],
+        bytes: u32,
+    ) -> Self::Condition;
     /// Reads a word every `PROBE_STEP` bytes, from `first` to `last` bytes below the stack pointer.
     fn probe(it: &mut Emitter<'_, Self>, first: u32, last: u32);
     /// Pushes the registers of one class, given as a mask of indices, as [`Frame`] describes.
@@ -101,6 +113,8 @@ pub(crate) trait Encode: Processor {
     ///
     /// [`Frame`]: crate::frame::Frame
     fn save(it: &mut Emitter<'_, Self>, run: u64, chains: bool);
+    /// Gives the frame pointer the stack pointer's value.
+    fn chain(it: &mut Emitter<'_, Self>);
     fn restore(it: &mut Emitter<'_, Self>, run: u64);
     fn move_stack_pointer(it: &mut Emitter<'_, Self>, by: i32);
     /// Moves the stack pointer, and with it a return address that is on top of the stack.
@@ -135,6 +149,7 @@ struct Lists<P: Encode> {
     tables: TableWriter,
     unwinding: unwinding::Unwinding,
     pieces: Vec<(Mark, Piece)>,
+    foreign: foreign::Notes,
 }
 
 pub(crate) struct Emitter<'a, P: Encode> {
@@ -156,6 +171,7 @@ pub(crate) struct Emitter<'a, P: Encode> {
     first_operand: usize,
     /// By `is_lean`: whether a guard leaves from that frame.
     deoptimizes: [bool; 2],
+    is_foreign: bool,
 }
 
 pub(crate) fn run<P: Encode>(
@@ -169,7 +185,7 @@ pub(crate) fn run<P: Encode>(
         input.refuse(None, format!("its {what} needs more than {limit} bytes"))
     };
     lists.clear();
-    if selection.has_calls && !input.options.frame_pointers && selection.growth == 0 {
+    if selection.has_calls && !input.options.chains_frames() && selection.growth == 0 {
         lists.lean.find(&Search { flow: input.flow, selection, lowered, allocation });
     }
     let frame =
@@ -193,10 +209,18 @@ pub(crate) fn run<P: Encode>(
         source: None,
         first_operand: 0,
         deoptimizes: [false; 2],
+        is_foreign: input.is_foreign(),
     };
     let ends = emitter.function();
     let fits = emitter.code.size_bound() <= P::FUNCTION_BYTES;
-    fits.then(|| emitter.finish(ends)).ok_or_else(|| too_large("code", P::FUNCTION_BYTES))
+    let code =
+        fits.then(|| emitter.finish(ends)).ok_or_else(|| too_large("code", P::FUNCTION_BYTES))?;
+    let names_state = |it: &Relocation| matches!(it.symbol, Symbol::State(_));
+    if input.is_foreign() && (lowered.has_references() || code.relocations.iter().any(names_state))
+    {
+        return Err(input.refuse(None, "it has objects, which foreign code cannot have".into()));
+    }
+    Ok(code)
 }
 
 impl<P: Encode> Default for Buffers<P> {
@@ -224,6 +248,7 @@ impl<P: Encode> Lists<P> {
         self.tables.clear();
         self.unwinding.clear();
         self.pieces.clear();
+        self.foreign.clear();
     }
 }
 
@@ -237,6 +262,7 @@ impl<P: Encode> Emitter<'_, P> {
             self.block(block, order.get(position + 1).copied());
         }
         self.stubs();
+        self.note_source(None);
         self.begin(Piece::Other);
         let [whole, lean] = [Built::Whole, Built::Lean].map(|built| {
             let start = self.code.mark();
@@ -305,6 +331,7 @@ impl<P: Encode> Emitter<'_, P> {
             (self.instruction, self.source) = (instruction, *source);
             self.first_operand = self.lowered.operand_range(instruction).start;
             self.begin(Piece::Instruction(instruction));
+            self.note_source(*source);
             self.instruction(op, block, next);
         }
     }
@@ -318,7 +345,7 @@ impl<P: Encode> Emitter<'_, P> {
                 P::frame_address(self, self.register(to), self.area(area) + offset);
             }
             Op::FunctionAddress { to, function } => {
-                P::function_address(self, self.register(to), function);
+                self.function_address(self.register(to), function);
             }
             Op::Call(callee) => {
                 P::call(self, Symbol::Callee(callee));
@@ -335,6 +362,11 @@ impl<P: Encode> Emitter<'_, P> {
                     (block, next),
                 );
             }
+            Op::LandingCall { callee, popped, landings } => {
+                self.landing_call(callee, popped, landings)
+            }
+            Op::Inspect(to, what) => self.inspect(self.register(to), what),
+            Op::SetPinned(from) => self.set_pinned(self.register(from)),
             Op::TailCall(callee, argument_bytes) => self.tail_call(callee, argument_bytes),
             Op::Request(site) => self.request_now(site),
             Op::Allocate(site, object) => self.allocate(site, object),
@@ -346,16 +378,20 @@ impl<P: Encode> Emitter<'_, P> {
             Op::Exit(way_out) => self.exit(way_out),
             Op::Jump => self.jump(block, next),
             Op::Branch(ref test) => self.branch(test, block, next),
-            Op::Switch { index, first, count } => self.switch(block, index, first, count),
+            Op::Switch { index, first, count, is_clamped } => {
+                self.switch(block, index, first..first + count, is_clamped)
+            }
             Op::Return => self.epilogue(),
         }
     }
 
     fn data(&mut self) {
-        let Lists { constants, jump_tables, table_entries, .. } = &mut *self.lists;
-        if !constants.is_empty() || !jump_tables.is_empty() {
+        let Lists { constants, jump_tables, foreign, .. } = &*self.lists;
+        if !constants.is_empty() || !jump_tables.is_empty() || !foreign.words.is_empty() {
             self.code.align_data();
         }
+        self.address_words();
+        let Lists { constants, jump_tables, table_entries, .. } = &mut *self.lists;
         constants.sort_unstable_by_key(|constant| constant.1);
         for equal in constants.chunk_by(|left, right| left.1 == right.1) {
             equal.iter().for_each(|constant| self.code.bind(constant.0));
@@ -374,12 +410,13 @@ impl<P: Encode> Emitter<'_, P> {
     fn finish(&mut self, [whole, lean, end]: [Mark; 3]) -> Code {
         let (bytes, relocations) = self.code.finish(P::relocation);
         self.write_landings();
+        let foreign = self.is_foreign.then(|| Box::new(self.foreign_tables()));
         let Lists { sites, origins, tables, .. } = &mut *self.lists;
         for &(mark, record) in &*sites {
             tables.site(self.code.offset(mark), record);
         }
         let mut inlined_calls = Vec::new();
-        for &(mark, inst, trap, built) in &*origins {
+        for &(mark, inst, trap, built) in if foreign.is_some() { &[][..] } else { origins } {
             let position = inst.and_then(|inst| self.input.func.position(inst));
             let written = inst.map(|inst| self.input.func.origin(inst));
             let inlined = written.map(|it| it.function).filter(|&it| it != self.input.func.id());
@@ -415,6 +452,7 @@ impl<P: Encode> Emitter<'_, P> {
             relocations,
             metadata,
             unwind_program: self.unwind_program(),
+            foreign,
         }
     }
 }

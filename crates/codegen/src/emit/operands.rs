@@ -70,6 +70,7 @@ impl<P: Encode> Emitter<'_, P> {
     #[inline]
     pub(crate) fn may_fault(&mut self, access: Option<Inst>) {
         if access.is_some() {
+            self.note_source(access);
             let trap = Some(TrapCode::OutOfBounds);
             self.lists.origins.push((self.code.mark(), access, trap, self.built));
         }

@@ -19,6 +19,7 @@ pub(super) enum Stub<P: Encode> {
     Deoptimize { record: u32, undo: Option<P::Undo> },
     Request { record: u32, back: Label, invalidated: Option<Label> },
     Invalidated(Invalidated),
+    Landing { number: u16, back: Label },
 }
 
 /// The stub that a call returns to once its function is invalidated.
@@ -47,8 +48,12 @@ impl<P: Encode> Emitter<'_, P> {
 
     pub(super) fn stub_in(&mut self, built: Built, stub: Stub<P>) -> Label {
         let label = self.code.label();
-        self.lists.stubs.push(Waiting { label, source: self.source, built, stub });
+        self.stub_at(label, built, stub);
         label
+    }
+
+    pub(super) fn stub_at(&mut self, label: Label, built: Built, stub: Stub<P>) {
+        self.lists.stubs.push(Waiting { label, source: self.source, built, stub });
     }
 
     pub(super) fn stubs(&mut self) {
@@ -65,6 +70,7 @@ impl<P: Encode> Emitter<'_, P> {
             }
             self.code.bind(label);
             self.begin(Piece::Stub(source));
+            self.note_source(source);
             self.write_stub(stub);
         }
     }
@@ -73,6 +79,8 @@ impl<P: Encode> Emitter<'_, P> {
         match stub {
             Stub::Edge(edge) => self.follow(edge, None),
             Stub::Invalidated(it) => self.leave_invalidated(it),
+            Stub::Landing { number, back } => self.land(number, back),
+            Stub::Trap(code) if self.is_foreign => self.illegal_instruction(code),
             Stub::Trap(code) => {
                 self.before_request();
                 P::call(self, Symbol::Service);

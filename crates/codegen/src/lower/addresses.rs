@@ -1,7 +1,7 @@
 //! Takes an address apart into the terms that an addressing mode may have.
 
 use super::{Lowering, Select, Step};
-use crate::instruction::{Area, Op, Size};
+use crate::instruction::{Area, Base, Op, Size};
 use crate::survey::Form;
 use phinch_hir::{self as hir, Access, BinaryOp, Inst, Value};
 use phinch_lir as lir;
@@ -89,6 +89,39 @@ impl<P: Select> Lowering<'_, P> {
         }
     }
 
+    /// Adds the operand for a mode's base, and gives the displacement from that. A foreign runtime
+    /// keeps its references in stack memory, so there an access counts from the stack pointer.
+    #[inline]
+    pub(crate) fn use_base(&mut self, mode: Mode) -> (Base, i32) {
+        if self.survey.form(mode.base) == Form::Local
+            && self.input.is_foreign()
+            && let Some(inst) = self.definition(mode.base)
+            && let Ok(within) = u64::try_from(mode.displacement)
+            && self.func.op(inst).stack_bytes().is_some_and(|bytes| within < bytes)
+            && let Ok(displacement) = i32::try_from(self.place_local(inst, 0) + within)
+        {
+            return (Base::Frame(Area::Locals), displacement);
+        }
+        (Base::Register(self.in_register(mode.base)), mode.displacement)
+    }
+
+    /// The offset of an instruction's stack memory among the function's.
+    fn place_local(&mut self, inst: Inst, padding: u64) -> u64 {
+        let start = self.selection.local_bytes;
+        if self.input.is_foreign() && padding == 0 {
+            let offsets = &mut self.buffers.local_offsets;
+            offsets.resize(self.func.inst_count(), None);
+            if let Some(known) = offsets[inst.index()] {
+                return known;
+            }
+            offsets[inst.index()] = Some(start);
+            self.selection.foreign.locals.push((inst, start as u32));
+        }
+        let bytes = self.func.op(inst).stack_bytes().unwrap_or(0).max(1).next_multiple_of(16);
+        self.selection.local_bytes += bytes + padding;
+        start
+    }
+
     /// Notes an access through an address of the program's. Returns the instruction if it may fault.
     #[inline]
     pub(crate) fn note_access(&mut self, access: Access) -> Option<Inst> {
@@ -112,15 +145,14 @@ impl<P: Select> Lowering<'_, P> {
     }
 
     /// The references have been set to null by instructions of their own.
-    pub(super) fn stack_memory(&mut self, op: hir::Op, result: Value) {
-        let (references, alignment) = match op {
+    pub(super) fn stack_memory(&mut self, inst: Inst, result: Value) {
+        let (references, alignment) = match self.func.op(inst) {
             hir::Op::StackMemory { references, alignment, .. } => (references, alignment.max(16)),
             _ => (0, 16),
         };
         // An offset that wraps here belongs to a frame that is refused for its size.
-        let (start, padding) = (self.selection.local_bytes, u64::from(alignment - 16));
-        let bytes = op.stack_bytes().unwrap_or(0).max(1).next_multiple_of(16);
-        self.selection.local_bytes += bytes + padding;
+        let padding = u64::from(alignment - 16);
+        let start = self.place_local(inst, padding);
         if references > 0 {
             self.selection.stack_references.push((start as u32, references));
             // A function with no reference among its values would get no maps.

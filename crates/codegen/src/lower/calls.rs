@@ -4,7 +4,7 @@
 //! its arguments, so the allocator must never take one of those words for a home.
 
 use super::{At, Effect, Lowering, Select, Step};
-use crate::convention::{CallLayout, Variadic};
+use crate::convention::{CallLayout, Pair, Variadic};
 use crate::instruction::{Area, Callee, Catch, Op, PlannedLanding, Size};
 use crate::tables::Place;
 use phinch_hir::{self as hir, Access, FuncId, Inst, Repr, Signature, Value};
@@ -38,15 +38,47 @@ impl<'a, P: Select> Lowering<'a, P> {
     }
 
     pub(super) fn call(&mut self, callee: hir::Callee, inst: Inst, catch: Option<Catch>) {
-        let (signature, operands) = (callee.signature(self.input.env), self.func.operands(inst));
-        let layout = self.input.setting.convention.layout(signature);
-        let arguments = &operands[callee.first_argument()..];
-        self.selection.has_calls = true;
-        self.selection.outgoing_bytes = self.selection.outgoing_bytes.max(layout.stack_bytes());
-        let (returned, caught) = self.func.results(inst).split_at(signature.results().len());
+        let signature = callee.signature(self.input.env);
+        let layout = self.input.setting.layout(signature);
         if catch.is_some() {
             self.needs_runtime("catches exceptions");
         }
+        let (target, caught) = self.prepare_call(callee, inst, layout);
+        for (&value, register) in caught.iter().zip(P::REGISTERS.caught) {
+            if self.is_wanted(value) {
+                let value = self.result(value);
+                self.write_in(value, Self::fixed(register));
+            }
+        }
+        let is_safepoint = signature.can_collect() || catch.is_some();
+        let has_frame =
+            self.func.operands(inst).len() > callee.first_argument() + signature.params().len();
+        let op = match target {
+            _ if has_frame || catch.is_some() || layout.popped_bytes() > 0 => {
+                Op::CallAndLand(target, self.plan_landing(inst, signature, catch))
+            }
+            Callee::Direct(function) => Op::Call(function),
+            Callee::Indirect(address) => Op::CallIndirect(address),
+        };
+        let call = self.push(op);
+        (call.effect, call.is_safepoint) = (Effect::Calls, is_safepoint);
+        self.receive(Area::Outgoing);
+    }
+
+    /// Passes the arguments and expects the results. Returns what to call, and the instruction's
+    /// further results.
+    #[inline]
+    pub(super) fn prepare_call(
+        &mut self,
+        callee: hir::Callee,
+        inst: Inst,
+        layout: CallLayout<'_>,
+    ) -> (Callee, &'a [Value]) {
+        let (signature, operands) = (callee.signature(self.input.env), self.func.operands(inst));
+        let arguments = &operands[callee.first_argument()..];
+        self.selection.has_calls = true;
+        self.selection.outgoing_bytes = self.selection.outgoing_bytes.max(layout.stack_bytes());
+        let (returned, further) = self.func.results(inst).split_at(signature.results().len());
         self.send_on_stack(At::Frame(Area::Outgoing), 0, arguments, layout.arguments());
         if let Some(register) = layout.result_pointer() {
             let (pointer, offset) = (self.temporary(Repr::Ptr), layout.argument_bytes() as i32);
@@ -64,30 +96,13 @@ impl<'a, P: Select> Lowering<'a, P> {
         };
         self.send_in_registers(target, arguments, layout);
         self.expect(returned, layout.results());
-        for (&value, register) in caught.iter().zip(P::REGISTERS.caught) {
-            if self.is_wanted(value) {
-                let value = self.result(value);
-                self.write_in(value, Self::fixed(register));
-            }
-        }
-        let is_safepoint = signature.can_collect() || catch.is_some();
-        let has_frame = arguments.len() > signature.params().len();
-        let op = match target {
-            _ if has_frame || catch.is_some() || layout.popped_bytes() > 0 => {
-                Op::CallAndLand(target, self.plan_landing(inst, signature, catch))
-            }
-            Callee::Direct(function) => Op::Call(function),
-            Callee::Indirect(address) => Op::CallIndirect(address),
-        };
-        let call = self.push(op);
-        (call.effect, call.is_safepoint) = (Effect::Calls, is_safepoint);
-        self.receive(Area::Outgoing);
+        (target, further)
     }
 
     /// The callee's arguments go where this function's were, which the entry has read by now. Both
     /// lists end at the same address.
     pub(super) fn tail_call(&mut self, callee: hir::Callee, operands: &[Value]) {
-        let layout = self.input.setting.convention.layout(callee.signature(self.input.env));
+        let layout = self.input.setting.layout(callee.signature(self.input.env));
         let arguments = &operands[callee.first_argument()..];
         let growth = layout.popped_bytes() as i32 - self.own_layout().popped_bytes() as i32;
         self.selection.growth = self.selection.growth.max(growth.max(0) as u32);
@@ -149,7 +164,7 @@ impl<'a, P: Select> Lowering<'a, P> {
 
     /// Whether the call's results need no instruction after it, so that it can end a block.
     pub(super) fn arrives_ready(&self, call: Inst, callee: hir::Callee) -> bool {
-        let layout = self.input.setting.convention.layout(callee.signature(self.input.env));
+        let layout = self.input.setting.layout(callee.signature(self.input.env));
         self.func.results(call).iter().zip(layout.results()).all(|(&value, (repr, place))| {
             !self.is_wanted(value)
                 || matches!(place, Place::Register(it) if self.mending(value, repr, it).is_none())
@@ -158,7 +173,7 @@ impl<'a, P: Select> Lowering<'a, P> {
 
     /// Adds the frame state, after all other operands. Returns the landing's index.
     fn plan_landing(&mut self, call: Inst, signature: &Signature, catch: Option<Catch>) -> u32 {
-        let layout = self.input.setting.convention.layout(signature);
+        let layout = self.input.setting.layout(signature);
         let may_invalidate =
             catch.is_some() || signature.can_collect() && !signature.is_read_only();
         let caught = [Repr::Bool, Repr::Object].into_iter().zip(P::REGISTERS.caught);
@@ -177,10 +192,13 @@ impl<'a, P: Select> Lowering<'a, P> {
 
     pub(super) fn return_values(&mut self, results: &[Value]) {
         let layout = self.own_layout();
+        let convention = self.input.setting.convention;
         if layout.result_pointer().is_some() {
             let (pointer, start) = (self.own_result_pointer(), layout.argument_bytes() as i32);
             self.send_on_stack(At::Lowered(pointer), start, results, layout.results());
-            self.read_in(pointer, Self::fixed(self.input.setting.convention.results[0][0]));
+            if convention.pair == Pair::InMemory {
+                self.read_in(pointer, Self::fixed(convention.results[0][0]));
+            }
         } else {
             self.send_on_stack(At::Frame(Area::Incoming), 0, results, layout.results());
         }
@@ -195,7 +213,7 @@ impl<'a, P: Select> Lowering<'a, P> {
                 *free.next().expect("no convention has more") = Some((value, register));
             }
         }
-        for (value, register) in sent.into_iter().flatten() {
+        for (value, register) in sent.into_iter().map_while(|it| it) {
             self.read_in(value, Self::fixed(register));
         }
         self.push(Op::Return).effect = Effect::Returns;
@@ -254,7 +272,7 @@ impl<'a, P: Select> Lowering<'a, P> {
         }
     }
 
-    fn receive(&mut self, area: Area) {
+    pub(super) fn receive(&mut self, area: Area) {
         for index in 0..self.buffers.arrivals.len() {
             match self.buffers.arrivals[index] {
                 Arrival::Raw { value, raw, mending } => {
@@ -269,13 +287,13 @@ impl<'a, P: Select> Lowering<'a, P> {
         self.buffers.arrivals.clear();
     }
 
-    fn own_layout(&self) -> CallLayout<'a> {
-        self.input.setting.convention.layout(self.input.env.signature_of(self.func.id()))
+    pub(super) fn own_layout(&self) -> CallLayout<'a> {
+        self.input.setting.layout(self.input.env.signature_of(self.func.id()))
     }
 }
 
-/// Two of each class.
-const MOST_RESULT_REGISTERS: usize = 4;
+/// Eight of each class.
+const MOST_RESULT_REGISTERS: usize = 16;
 
 pub(super) trait Places: Iterator<Item = (Repr, Place)> {}
 

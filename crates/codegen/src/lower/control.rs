@@ -1,8 +1,8 @@
 //! Edges, block parameters and guards.
 
-use super::{Fold, Lowering, Select};
+use super::{Fold, Lowering, Select, Step};
 use crate::convention::INTEGER;
-use crate::instruction::{Catch, Op};
+use crate::instruction::{Catch, Op, Size};
 use phinch_hir::{self as hir, Block, CheckedOp, Condition, Inst, Repr, Value};
 use phinch_lir::Kind;
 
@@ -39,9 +39,18 @@ impl<P: Select> Lowering<'_, P> {
         let op = match self.func.operands(inst) {
             &[index] if self.buffers.edges.len() > first_edge + 1 => match is_switch {
                 true => {
-                    let index = self.in_register(index);
                     let count = (self.selection.cases.len() - first_case) as u32;
-                    Op::Switch { index, first: first_case as u32, count }
+                    let (mut index, is_clamped) =
+                        (self.value(index), self.input.options.resist_speculation);
+                    if is_clamped {
+                        index = self.step(Step::AtMost((count - 1).into()), Size::S64, index);
+                    }
+                    Op::Switch {
+                        index: self.read(index),
+                        first: first_case as u32,
+                        count,
+                        is_clamped,
+                    }
                 }
                 false => Op::Branch(self.test(index, Fold::Everything)),
             },

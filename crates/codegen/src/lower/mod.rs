@@ -22,6 +22,7 @@ mod calls;
 mod conditions;
 mod control;
 mod division;
+mod foreign;
 mod objects;
 mod patterns;
 mod sites;
@@ -49,6 +50,7 @@ pub(crate) trait Select: Processor {
     /// Never a division of integers by a constant, unless that is 0, 1 or -1.
     fn binary(it: &mut Lowering<'_, Self>, op: BinaryOp, left: Value, right: Value, result: Value);
     fn unary(it: &mut Lowering<'_, Self>, op: UnaryOp, value: Value, result: Value);
+    fn multiply_add(it: &mut Lowering<'_, Self>, operands: [Value; 3], result: Value);
     /// Never an `address`, a `to_bits`, or a conversion that leaves the bits as they are.
     fn convert(it: &mut Lowering<'_, Self>, how: Conversion, value: Value, result: Value);
     /// Leaves the flags for a `Question::Overflow`, which comes later if `is_asked`.
@@ -84,6 +86,8 @@ pub(crate) trait Select: Processor {
     /// Neither may change the flags, unless it is of a `bool`, or `holds_flags` is false.
     fn load(it: &mut Lowering<'_, Self>, at: At, access: Access, result: Value);
     fn store(it: &mut Lowering<'_, Self>, at: At, access: Access, value: Value);
+    /// An atomic access or a fence.
+    fn atomic(it: &mut Lowering<'_, Self>, op: hir::Op, operands: &[Value], results: &[Value]);
     fn field(it: &mut Lowering<'_, Self>, base: Value, offset: Value, result: Value);
 
     /// One link of a sequence that the shared code spells out. Its last operand is its result.
@@ -135,6 +139,8 @@ pub(crate) enum Effect {
     /// Overwrites the register with this index.
     Clobbers(u8),
     Calls,
+    /// Calls, and may come back with no register as it was.
+    CallsAndLands,
     Returns,
 }
 
@@ -175,6 +181,8 @@ pub(crate) struct Buffers {
     /// What a call passes besides its own arguments, each with its register.
     extra_arguments: Vec<(lir::Value, u8)>,
     wide_literals: values::WideLiterals,
+    /// By HIR instruction, in foreign code: the place of its stack memory, once an access has needed it.
+    local_offsets: Vec<Option<u64>>,
 }
 
 pub(crate) struct Lowering<'a, P: Processor> {
@@ -228,6 +236,9 @@ pub(crate) fn run<P: Select>(
         error: None,
     };
     input.flow.order().iter().rev().for_each(|&block| lowering.block(block));
+    if input.options.foreign.is_some() {
+        lowering.check_foreign();
+    }
     lowering.build();
     lowering.selection.instructions.reverse();
     lowering.list_assumptions();
@@ -256,6 +267,7 @@ impl Buffers {
         self.edges.clear();
         self.arguments.clear();
         self.callees.clear();
+        self.local_offsets.clear();
         self.wide_literals = Default::default();
     }
 }
@@ -313,7 +325,7 @@ impl<P: Select> Lowering<'_, P> {
             Hir::Load(access, _) => P::load(self, At::Address(operands[0]), access, results[0]),
             Hir::Store(access) => P::store(self, At::Address(operands[0]), access, operands[1]),
             Hir::Field => P::field(self, operands[0], operands[1], results[0]),
-            op @ (Hir::StackSlot(_) | Hir::StackMemory { .. }) => self.stack_memory(op, results[0]),
+            Hir::StackSlot(_) | Hir::StackMemory { .. } => self.stack_memory(inst, results[0]),
             Hir::New(ty) => self.new_object(func.named_type(ty), operands, results[0]),
             Hir::Object(object) => self.known_object(object, results[0]),
             Hir::Box => self.box_value(operands[0], results[0]),
@@ -322,6 +334,15 @@ impl<P: Select> Lowering<'_, P> {
             Hir::Finish(inlined) => self.finish(inlined, inst),
             Hir::TailCall(callee) => self.tail_call(callee, operands),
             Hir::TryCall(callee) => self.call(callee, inst, Some(Catch::InRegisters)),
+            Hir::LandingCall(callee, landings) => self.landing_call(callee, inst, landings),
+            Hir::Inspect(what) => self.inspect(what, results[0]),
+            Hir::SetPinnedRegister => self.set_pinned_register(operands[0]),
+            Hir::MultiplyAdd => {
+                P::multiply_add(self, [operands[0], operands[1], operands[2]], results[0])
+            }
+            op if op == Hir::Fence || op.atomic_access().is_some() => {
+                P::atomic(self, op, operands, results)
+            }
             op if let Some(callee) = op.callee() => self.call(callee, inst, None),
             Hir::Throw => self.throw(operands[0]),
             Hir::FunctionAddress(callee) => self.function_address(callee, results[0]),
@@ -360,7 +381,7 @@ impl<P: Select> Lowering<'_, P> {
     }
 
     #[cold]
-    fn refuse(&mut self, reason: String) {
+    pub(crate) fn refuse(&mut self, reason: String) {
         self.error = Some(self.input.refuse(self.inst, reason));
     }
 
@@ -389,6 +410,9 @@ impl<P: Select> Lowering<'_, P> {
                 match it.effect {
                     Effect::None => &mut instruction,
                     Effect::Calls => instruction.clobbers(self.input.setting.caller_saved).calls(),
+                    Effect::CallsAndLands => {
+                        instruction.clobbers(*self.input.setting.machine.allocatable()).calls()
+                    }
                     Effect::Returns => instruction.returns(),
                     Effect::Clobbers(index) => {
                         instruction.clobbers(RegisterSet::from_iter([P::REGISTERS.register(index)]))

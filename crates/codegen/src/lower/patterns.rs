@@ -1,8 +1,9 @@
 //! Shapes of arithmetic that any processor has a use for.
 
-use super::{Lowering, Select};
+use super::{Lowering, Select, Step};
 use crate::instruction::{Shift, Size};
-use phinch_hir::{self as hir, BinaryOp, UnaryOp, Value};
+use phinch_hir::{self as hir, AtomicOp, BinaryOp, UnaryOp, Value};
+use phinch_lir as lir;
 
 impl<P: Select> Lowering<'_, P> {
     /// Whether the operands of a commutative operator should change places: one that `folds` goes
@@ -59,5 +60,14 @@ impl<P: Select> Lowering<'_, P> {
             return None;
         };
         (self.constant(left) == Some(count.into())).then(|| (Size::from_bytes(kept / 8), narrow))
+    }
+
+    /// The operand of an atomic update. One that is compared with a byte or two is extended first.
+    pub(crate) fn atomic_operand(&mut self, op: AtomicOp, from: Size, value: Value) -> lir::Value {
+        let (value, signed) = (self.value(value), matches!(op, AtomicOp::Min | AtomicOp::Max));
+        match from < Size::S32 && (signed || matches!(op, AtomicOp::UMin | AtomicOp::UMax)) {
+            true => self.step(Step::Extend { from, signed }, Size::S32, value),
+            false => value,
+        }
     }
 }

@@ -252,6 +252,11 @@ impl<'a, P: Select> Lowering<'a, P> {
         self.write_in(value, Constraint::Register)
     }
 
+    /// Adds a def whose register is none of those that the instruction reads.
+    pub(crate) fn write_early(&mut self, value: lir::Value, constraint: Constraint) -> InRegister {
+        InRegister(self.operand(Operand::write(value, constraint).early()) as u8)
+    }
+
     /// Adds a def that replaces `input`.
     #[inline]
     pub(crate) fn write_over(&mut self, value: lir::Value, input: InRegister) -> InRegister {
@@ -284,7 +289,7 @@ impl<'a, P: Select> Lowering<'a, P> {
     }
 
     /// Adds a step with a fresh result.
-    pub(super) fn step(&mut self, step: Step, size: Size, value: lir::Value) -> lir::Value {
+    pub(crate) fn step(&mut self, step: Step, size: Size, value: lir::Value) -> lir::Value {
         let result =
             self.temporary(if matches!(step, Step::BitsToFloat) { Repr::F64 } else { Repr::I64 });
         P::step(self, step, size, value, result);

@@ -28,6 +28,8 @@ pub(crate) enum Form {
     /// A `shl` or a `mul`.
     Scaled,
     Load,
+    /// A `stack_slot`, or a `stack_memory` that is much the same.
+    Local,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -226,6 +228,9 @@ impl Survey {
                 Form::Alias
             }
             Op::Load(..) => Form::Load,
+            Op::StackSlot(_) | Op::StackMemory { references: 0, alignment: ..=16, .. } => {
+                Form::Local
+            }
             _ => Form::Other,
         }
     }

@@ -1,6 +1,6 @@
-//! The registers, and the two conventions.
+//! The registers, and the conventions.
 
-use crate::convention::{Convention, Pair, Registers, Variadic};
+use crate::convention::{Convention, ForeignConventions, Pair, Registers, Variadic};
 
 pub(super) const RAX: u8 = 0;
 pub(super) const RCX: u8 = 1;
@@ -48,7 +48,9 @@ pub(super) const REGISTERS: Registers = Registers {
 };
 
 /// The System V ABI's AMD64 supplement, section 3.2.
-pub(crate) static SYSTEM_V: Convention = Convention {
+pub(crate) static SYSTEM_V: Convention = C;
+
+const C: Convention = Convention {
     registers: &REGISTERS,
     arguments: [&[RDI, RSI, RDX, RCX, 8, 9], &[16, 17, 18, 19, 20, 21, 22, 23]],
     results: [&[RAX, RDX], &[16, 17]],
@@ -60,6 +62,25 @@ pub(crate) static SYSTEM_V: Convention = Convention {
     callee_saved: &[RBP, RBX, 12, 13, 14, 15],
     saved_float_bytes: 0,
     chains_frames: false,
+};
+
+const FOREIGN_C: Convention = Convention { pair: Pair::Overflowing(RDI), ..C };
+
+#[rustfmt::skip]
+pub(crate) static FOREIGN: ForeignConventions = ForeignConventions {
+    plain: [FOREIGN_C, Convention { results: [&[RAX, RDX, RCX], C.results[1]], ..FOREIGN_C }],
+    tail: Convention { results: [&[RAX, RCX, RDX, RSI, RDI, 8, 9, 10], C.arguments[1]], ..FOREIGN_C },
+    preserve_all: Convention {
+        callee_saved: &[
+            RBP, RBX, 12, 13, 14, 15, RAX, RCX, RDX, RSI, RDI, 8, 9, 10, 11,
+            16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31,
+        ],
+        saved_float_bytes: 16,
+        ..FOREIGN_C
+    },
+    pinned: 15,
+    payloads: [RAX, RDX],
+    landed: [RBX, 12, 13],
 };
 
 /// A call keeps `xmm15` under Win64, so `xmm5` is the scratch register there.

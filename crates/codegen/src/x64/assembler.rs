@@ -220,6 +220,40 @@ impl Buffer {
         put!(self, size, notl_m | notq_m(Integer::Gpr(register)));
     }
 
+    pub(super) fn swap_bytes(&mut self, size: Size, register: u8) {
+        put!(self, size, bswapl_o | bswapq_o(register));
+    }
+
+    /// Locked, as are the next two.
+    pub(super) fn exchange(&mut self, size: Size, at: Memory, register: u8) {
+        match size {
+            Size::S8 => put!(self, xchgb_rm(register, at)),
+            Size::S16 => put!(self, xchgw_rm(register, at)),
+            _ => put!(self, size, xchgl_rm | xchgq_rm(register, at)),
+        }
+    }
+
+    pub(super) fn exchange_and_add(&mut self, size: Size, at: Memory, register: u8) {
+        match size {
+            Size::S8 => put!(self, lock_xaddb_mr(at, register)),
+            Size::S16 => put!(self, lock_xaddw_mr(at, register)),
+            _ => put!(self, size, lock_xaddl_mr | lock_xaddq_mr(at, register)),
+        }
+    }
+
+    /// Stores `new` if memory holds what `rax` does, and otherwise loads `rax`.
+    pub(super) fn compare_exchange(&mut self, size: Size, at: Memory, new: u8) {
+        match size {
+            Size::S8 => put!(self, lock_cmpxchgb_mr(at, new, RAX)),
+            Size::S16 => put!(self, lock_cmpxchgw_mr(at, new, RAX)),
+            _ => put!(self, size, lock_cmpxchgl_mr | lock_cmpxchgq_mr(at, new, RAX)),
+        }
+    }
+
+    pub(super) fn fence(&mut self) {
+        inst::mfence_zo::new().encode(self);
+    }
+
     pub(super) fn multiply_immediate(&mut self, size: Size, to: u8, from: Integer, factor: i32) {
         match i8::try_from(factor) {
             Ok(factor) => put!(self, size, imull_rmi_sxb | imulq_rmi_sxb(to, from, factor)),
@@ -348,6 +382,11 @@ impl Buffer {
             BinaryOp::Mul => vmulss_b | vmulsd_b,
             _ => vdivss_b | vdivsd_b,
         );
+    }
+
+    /// Adds `left * right` to `to`.
+    pub(super) fn multiply_add(&mut self, size: Size, to: u8, left: u8, right: Float) {
+        put!(self, size, vfmadd231ss_a | vfmadd231sd_a(to, left, right));
     }
 
     pub(super) fn round(&mut self, size: Size, register: u8, mode: u8) {

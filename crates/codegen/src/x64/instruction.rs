@@ -3,7 +3,7 @@
 use super::abi;
 use crate::convention::Registers;
 use crate::instruction::{Anywhere, Base, InRegister, Processor, Shift, Size, Test, WayOut};
-use phinch_hir::{BinaryOp, CheckedOp, Comparison, Conversion, Inst, Repr, UnaryOp};
+use phinch_hir::{AtomicOp, BinaryOp, CheckedOp, Comparison, Conversion, Inst, Repr, UnaryOp};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct X64;
@@ -21,6 +21,7 @@ impl Processor for X64 {
             Op::Unary { op, .. } | Op::FloatUnary { op, .. } => op.name().into(),
             Op::FloatBinary { op, .. } => format!("float_{op}"),
             Op::Checked { op, .. } => format!("checked_{op}"),
+            Op::Atomic { op, .. } => format!("atomic_{op}"),
             Op::Convert { how, .. } => how.name().into(),
             _ => return None,
         })
@@ -175,6 +176,15 @@ pub(crate) enum Op {
     /// The result replaces `left`, except in plain arithmetic with AVX.
     FloatBinary { op: BinaryOp, size: Size, to: InRegister, left: InRegister, right: Source },
     FloatUnary { op: UnaryOp, size: Size, to: InRegister },
+    /// The result replaces the addend. With FMA.
+    MultiplyAdd { size: Size, to: InRegister, left: InRegister, right: Anywhere },
+    /// `xadd` if it adds, and else `xchg`. The result replaces the value.
+    Exchange { adds: bool, size: Size, address: Address, to: InRegister },
+    /// A loop round `cmpxchg`. The result is in `rax`, and a narrow `value` is extended as `op` needs.
+    Atomic { op: AtomicOp, size: Size, address: Address, value: InRegister, to: InRegister },
+    /// What is expected, and the result, are in `rax`.
+    CompareExchange { size: Size, address: Address, new: InRegister, to: InRegister },
+    Fence,
     /// One side at least is a float.
     Convert { how: Conversion, from: Repr, into: Repr, to: InRegister, value: InRegister },
 }

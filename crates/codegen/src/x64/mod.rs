@@ -10,7 +10,7 @@ pub(crate) mod instruction;
 mod select;
 mod sink;
 
-pub(crate) use abi::{SYSTEM_V, WIN64};
+pub(crate) use abi::{FOREIGN, SYSTEM_V, WIN64};
 pub(crate) use instruction::X64;
 
 use crate::code::{Relocation, Symbol};
@@ -20,6 +20,7 @@ use crate::isa::{Elf, ElfRelocation};
 
 pub(crate) static ISA: Isa = Isa {
     elf_machine: 62,
+    can_be_modern: true,
     host_is_modern,
     link,
     #[cfg(feature = "disassemble")]
@@ -34,13 +35,14 @@ pub(crate) static ISA: Isa = Isa {
     },
 };
 
-/// AVX, BMI1, BMI2 and LZCNT, as x86-64-v3 has.
+/// AVX, BMI1, BMI2, LZCNT and FMA, as x86-64-v3 has.
 fn host_is_modern() -> bool {
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("avx")
         && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("lzcnt");
+        && is_x86_feature_detected!("lzcnt")
+        && is_x86_feature_detected!("fma");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -52,6 +54,9 @@ fn addend(relocation: Relocation) -> i64 {
 }
 
 fn link(field: &mut [u8], relocation: Relocation, place: u64, address: u64) -> Option<()> {
+    if let Symbol::Word(_) = relocation.symbol {
+        return field.first_chunk_mut().map(|word| *word = address.to_le_bytes());
+    }
     let distance = (address.wrapping_sub(place) as i64).checked_add(addend(relocation))?;
     *field.first_chunk_mut()? = i32::try_from(distance).ok()?.to_le_bytes();
     Some(())
@@ -68,6 +73,7 @@ fn relocate(code: &mut [u8], relocation: Relocation) -> Vec<ElfRelocation> {
             code[relocation.offset as usize - 2] = 0x8b;
             object::elf::R_X86_64_REX_GOTPCRELX
         }
+        Symbol::Word(_) | Symbol::TableEntry(_) => unreachable!("foreign code has been refused"),
     };
     vec![ElfRelocation { offset: relocation.offset, kind, addend: addend(relocation) }]
 }

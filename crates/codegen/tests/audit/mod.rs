@@ -5,6 +5,7 @@ mod landings;
 mod mutation;
 mod planted;
 
+use crate::foreign::Extras;
 use crate::{Code, CodeFault, Compiler, ObjectModel, Options, Tag, Target};
 use phinch_hir::{Access, Class, Function, Kind, Module, ObjectId, Width};
 use phinch_testkit::hir::RandomProgram;
@@ -69,7 +70,7 @@ fn prepared(mut module: Module, optimize: bool) -> Module {
 
 /// The first fault in what has been made of the code last compiled.
 fn check(compiler: &mut Compiler, func: &Function, code: &Code) -> Result<(), CodeFault> {
-    compiler.check_code(func, code, &compiler.trace().code)
+    compiler.check_code(func, &Extras::new(), code, &compiler.trace().code)
 }
 
 fn assert_passes(module: &Module, variety: u64, what: &str) {

@@ -66,6 +66,7 @@ fn fields(target: Target, bytes: &[u8]) -> Vec<(Field, i64)> {
                 fields.extend(part(to).into_iter().chain([(Field::Width, bytes.into())]));
             }
             Action::Store(it) | Action::Use(it) | Action::Make(it) => fields.extend(part(it)),
+            Action::Order => fields.push((Field::Other, 0)),
         }
     }
     fields.extend(step.condition.map(|it| (Field::Condition, it.into())));

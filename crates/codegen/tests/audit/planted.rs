@@ -66,7 +66,7 @@ impl Specimen {
         damaged.bytes = [before, bytes, after].concat().into();
         damaged.instruction_bytes += bytes.len() as u32;
         starts[piece + 1..].iter_mut().for_each(|start| start.0 += bytes.len() as u32);
-        self.compiler.check_code(&self.func, &damaged, &starts)
+        self.compiler.check_code(&self.func, &crate::foreign::Extras::new(), &damaged, &starts)
     }
 }
 

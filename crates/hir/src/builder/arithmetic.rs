@@ -82,6 +82,13 @@ impl Builder<'_> {
         self.emit_inferred(Op::Select, &[condition, if_true, if_false])
     }
 
+    /// `left * right + addend`, rounded once.
+    pub fn fma(&mut self, left: impl Operand, right: impl Operand, addend: impl Operand) -> Value {
+        let [left, right] = self.alike(left, right);
+        let addend = addend.into_value(self, |func| func.ty(left).repr());
+        self.emit_inferred(Op::MultiplyAdd, &[left, right, addend])
+    }
+
     shorthands!(binary BinaryOp (left, right):
         add Add, sub Sub, mul Mul, div Div, udiv UDiv, rem Rem, urem URem, and And, or Or, xor Xor,
         shl Shl, shr Shr, ushr UShr, rotl Rotl, rotr Rotr, min Min, max Max, copysign CopySign);
@@ -91,5 +98,5 @@ impl Builder<'_> {
 
     shorthands!(unary UnaryOp (operand):
         neg Neg, not Not, clz Clz, ctz Ctz, popcnt Popcnt, abs Abs, sqrt Sqrt, ceil Ceil,
-        floor Floor, trunc Trunc, nearest Nearest);
+        floor Floor, trunc Trunc, nearest Nearest, byte_swap ByteSwap, bit_reverse BitReverse);
 }

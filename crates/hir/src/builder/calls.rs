@@ -1,8 +1,10 @@
-//! The builder's calls that catch, carry a frame, or take the function's place; and throws.
+//! The builder's calls that catch, carry a frame, or take the function's place; throws;
+//! and what a foreign runtime needs.
 
 use super::{Builder, Operand, Operands};
 use crate::entity::{Block, FuncId, Inst, SignatureId, Value};
-use crate::ir::{Callee, Op};
+use crate::ir::{Callee, Inspected, Op};
+use crate::types::{Repr, Type};
 
 /// What a [`Builder`] is to call: a [`FuncId`], or a [`SignatureId`] and a `ptr`.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +92,31 @@ impl Builder<'_> {
     pub fn tail_call(&mut self, target: impl Into<CallTarget>, arguments: impl Operands) {
         let target = target.into();
         self.emit_any_call(Op::TailCall(target.callee), target, arguments, None);
+    }
+
+    /// An [`Op::LandingCall`]. It returns the callee's results, which landing was taken, and the two
+    /// payloads.
+    pub fn landing_call(
+        &mut self,
+        target: impl Into<CallTarget>,
+        arguments: impl Operands,
+        landings: u16,
+    ) -> &[Value] {
+        let target = target.into();
+        let call =
+            self.emit_any_call(Op::LandingCall(target.callee, landings), target, arguments, None);
+        self.func.results(call)
+    }
+
+    /// See [`Op::Inspect`].
+    pub fn inspect(&mut self, what: Inspected) -> Value {
+        self.emit_typed(Op::Inspect(what), &[], Type::PTR)
+    }
+
+    /// See [`Op::SetPinnedRegister`].
+    pub fn set_pinned_register(&mut self, value: impl Operand) {
+        let value = value.into_value(self, |_| Some(Repr::Ptr));
+        self.emit(Op::SetPinnedRegister, &[value], 0);
     }
 
     fn emit_any_call(

@@ -1,6 +1,7 @@
 //! Builds a function in SSA form from code with ordinary variables.
 
 mod arithmetic;
+mod atomics;
 mod calls;
 mod control;
 mod mistakes;

@@ -34,7 +34,7 @@ impl Run<'_> {
         self.check_callee(signature);
         match op {
             Op::TailCall(_) => self.check_tail_call(signature),
-            Op::TryCall(_) if !signature.can_collect() => self.may_collect(),
+            Op::TryCall(_) | Op::LandingCall(..) if !signature.can_collect() => self.may_collect(),
             Op::Call(_) | Op::CallIndirect(_) if arguments.len() < rest.len() => {
                 let message = "a call that is `nocollect`, `readonly` or `pure` cannot invalidate \
                                its caller, so it takes no frame";

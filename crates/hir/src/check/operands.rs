@@ -6,7 +6,7 @@
 use super::Run;
 use crate::entity::{Inst, Value};
 use crate::fault::FaultKind;
-use crate::ir::{Access, Condition, Conversion, Op, Width};
+use crate::ir::{Access, Condition, Conversion, Inspected, Op, Width};
 use crate::text::mnemonic;
 use crate::types::{Repr, Type};
 
@@ -127,6 +127,17 @@ impl Run<'_> {
                 let fits = alignment.is_power_of_two() && alignment <= most;
                 self.require(fits, FaultKind::OperandType, message);
             }
+            Op::MultiplyAdd => {
+                self.expect_pair(operands, Repr::is_float, |it| it);
+                if let Some(repr) = func.ty(operands[0]).repr().filter(|it| it.is_float()) {
+                    self.expect(operands[2], repr.ty());
+                }
+            }
+            Op::SetPinnedRegister => self.expect(operands[0], Type::PTR),
+            Op::Inspect(Inspected::Landing(number)) => {
+                self.require(number > 0, FaultKind::OperandType, "landings count from 1");
+            }
+            _ if let Some(access) = op.atomic_access() => self.check_atomic(op, access, operands),
             Op::Is(_) => self.expect(operands[0], Repr::Object.ty()),
             Op::Refine(ty) => self.check_refinement(operands[0], func.named_type(ty)),
             Op::Guard(guard) => {
@@ -145,6 +156,32 @@ impl Run<'_> {
         if func.is_safepoint(self.env, inst) {
             self.may_collect();
         }
+    }
+
+    fn check_atomic(&mut self, op: Op, access: Access, operands: &[Value]) {
+        self.expect(operands[0], Type::PTR);
+        let moved = match op {
+            Op::AtomicLoad(_, repr) => repr.ty(),
+            _ => self.func.ty(operands[1]),
+        };
+        if moved.repr().is_some_and(|repr| !repr.is_integer()) {
+            let message = format!("{} moves `i32` or `i64`, not {}", self.word(), self.ty(moved));
+            self.report(FaultKind::OperandType, None, message);
+            return;
+        }
+        if let Op::CompareExchange(_) = op {
+            self.expect_pair(&operands[1..], Repr::is_integer, |it| it);
+        }
+        self.check_moved(access, moved);
+        let message = "a narrow atomic access is `u8`, `u16` or `u32`";
+        self.require(
+            !access.width().is_some_and(Width::is_signed),
+            FaultKind::OperandType,
+            message,
+        );
+        let is_plain = access.region().is_none() && !access.is_immutable();
+        let message = "an atomic access is in no region, and is not `immutable`";
+        self.require(is_plain, FaultKind::OperandType, message);
     }
 
     fn check_new(&mut self, ty: Type, counts: &[Value]) {

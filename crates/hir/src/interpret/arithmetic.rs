@@ -5,7 +5,7 @@
 use std::cmp::Ordering;
 
 use super::Datum;
-use crate::ir::{BinaryOp, CheckedOp, Comparison, Conversion, TrapCode, UnaryOp};
+use crate::ir::{AtomicOp, BinaryOp, CheckedOp, Comparison, Conversion, TrapCode, UnaryOp};
 use crate::types::Repr;
 
 fn width(repr: Repr) -> u32 {
@@ -63,6 +63,8 @@ pub(crate) fn unary(operator: UnaryOp, value: Datum) -> Datum {
         UnaryOp::Extend8 => sign_extend(bits, 8) as u64,
         UnaryOp::Extend16 => sign_extend(bits, 16) as u64,
         UnaryOp::Extend32 => sign_extend(bits, 32) as u64,
+        UnaryOp::ByteSwap => bits.swap_bytes() >> (64 - width(repr)),
+        UnaryOp::BitReverse => bits.reverse_bits() >> (64 - width(repr)),
         UnaryOp::Abs => bits & !sign_bit(repr),
         UnaryOp::Sqrt => return rounded(f64::sqrt),
         UnaryOp::Ceil => return rounded(f64::ceil),
@@ -124,6 +126,32 @@ fn float_binary(operator: BinaryOp, left: Datum, right: Datum) -> Datum {
         _ => unreachable!("only for integers"),
     };
     round_to(repr, result)
+}
+
+/// A single has its own, since rounding this twice can change it.
+pub(crate) fn multiply_add(left: Datum, right: Datum, addend: Datum) -> Datum {
+    match (left, right, addend) {
+        (Datum::F32(a), Datum::F32(b), Datum::F32(c)) => Datum::F32(a.mul_add(b, c)),
+        _ => Datum::F64(double(left).mul_add(double(right), double(addend))),
+    }
+}
+
+/// What takes the place of `old`. Both numbers have no more than `width` bits.
+pub(super) fn update(operator: AtomicOp, width: u32, old: u64, operand: u64) -> u64 {
+    let signed = |&bits: &u64| sign_extend(bits, width);
+    match operator {
+        AtomicOp::Add => old.wrapping_add(operand),
+        AtomicOp::Sub => old.wrapping_sub(operand),
+        AtomicOp::And => old & operand,
+        AtomicOp::Nand => !(old & operand),
+        AtomicOp::Or => old | operand,
+        AtomicOp::Xor => old ^ operand,
+        AtomicOp::Exchange => operand,
+        AtomicOp::Min => std::cmp::min_by_key(old, operand, signed),
+        AtomicOp::Max => std::cmp::max_by_key(old, operand, signed),
+        AtomicOp::UMin => old.min(operand),
+        AtomicOp::UMax => old.max(operand),
+    }
 }
 
 /// The wrapped result, and whether it overflowed.

@@ -11,6 +11,8 @@ use crate::types::Repr;
 pub(super) struct Wait {
     /// Whether it is a `try_call`, and nothing has been caught.
     catches: bool,
+    /// Whether it is a `landing_call`. No unwinder runs here, so it can only return.
+    has_landings: bool,
     /// The frame by which to leave if the function is invalidated meanwhile, and the host's count of that.
     frame: Option<(Inst, u64)>,
 }
@@ -22,7 +24,7 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         let catches = matches!(op, Op::TryCall(_));
         let may_invalidate = catches || signature.can_collect() && !signature.is_read_only();
         let frame = self.pop_frame().filter(|_| may_invalidate);
-        self.begin_wait(catches, frame);
+        self.begin_wait(op, frame);
         let function = self.resolve(callee)?;
         if op.is_terminator() {
             self.leave();
@@ -32,7 +34,7 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
 
     pub(super) fn poll(&mut self) -> Result<Progress, Stop> {
         let frame = self.pop_frame();
-        self.begin_wait(false, frame);
+        self.begin_wait(Op::Poll, frame);
         self.promises.forget_addresses();
         self.host.poll(Roots { slots: &mut self.slots }).map(|()| Progress::Finished)
     }
@@ -54,16 +56,21 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
         }
     }
 
-    fn begin_wait(&mut self, catches: bool, frame: Option<Inst>) {
+    fn begin_wait(&mut self, op: Op, frame: Option<Inst>) {
+        let (catches, has_landings) =
+            (matches!(op, Op::TryCall(_)), matches!(op, Op::LandingCall(..)));
         let waiting = self.frames.last_mut().expect("an instruction is running");
         let frame = frame.map(|frame| (frame, self.host.invalidations(waiting.func.id())));
-        waiting.wait = Some(Wait { catches, frame });
+        waiting.wait = Some(Wait { catches, has_landings, frame });
     }
 
     /// `data` has what the callee gave.
     pub(super) fn end_wait(&mut self, wait: Wait) -> Result<Progress, Stop> {
         if wait.catches {
             self.data.extend([Datum::Bool(false), Datum::NULL]);
+        }
+        if wait.has_landings {
+            self.data.extend([Datum::I32(0), Datum::I64(0), Datum::I64(0)]);
         }
         let waiting = &self.frames[self.frames.len() - 1];
         match wait.frame {

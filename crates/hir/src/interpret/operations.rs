@@ -44,6 +44,13 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
                 self.data.clear();
                 return self.store(address, access, value);
             }
+            (Op::MultiplyAdd, &[left, right, addend])
+                if left.repr().is_float() && [right.repr(), addend.repr()] == [left.repr(); 2] =>
+            {
+                arithmetic::multiply_add(left, right, addend)
+            }
+            (Op::Fence, []) => return Ok(()),
+            (op, _) if let Some(access) = op.atomic_access() => self.atomic(func, inst, access)?,
             _ => self.evaluate_with_host(func, inst)?,
         };
         self.data.clear();
@@ -77,8 +84,44 @@ impl<H: Host + ?Sized> Machine<'_, '_, H> {
             (Op::Is(ty), &[value]) => Datum::Bool(self.is_member(value, func.named_type(ty))?),
             (Op::Refine(ty), &[value]) => self.promised(value, func.named_type(ty))?,
             (Op::FunctionAddress(callee), []) => Datum::Ptr(self.host.function_address(callee)?),
+            (Op::Inspect(_) | Op::SetPinnedRegister, _) => {
+                return Err(Stop::Unsupported("the machine's registers".into()));
+            }
             _ => return self.mismatch(func, inst),
         })
+    }
+
+    /// Gives what was in memory. There is only one thread, so a load and then a store will do.
+    fn atomic(&mut self, func: &Function, inst: Inst, access: Access) -> Result<Datum, Stop> {
+        let (op, Some((&address @ Datum::Ptr(_), values))) =
+            (func.op(inst), self.data.split_first())
+        else {
+            return self.mismatch(func, inst);
+        };
+        let (repr, first, last) = match (op, values) {
+            (Op::AtomicLoad(_, repr), []) => (repr, 0, 0),
+            (Op::AtomicStore(_) | Op::AtomicUpdate(..), &[only]) => {
+                (only.repr(), only.bits(), only.bits())
+            }
+            (Op::CompareExchange(_), &[expected, new]) => (new.repr(), expected.bits(), new.bits()),
+            _ => return self.mismatch(func, inst),
+        };
+        if !repr.is_integer() {
+            return self.mismatch(func, inst);
+        }
+        let bytes = access.bytes(repr);
+        if !locate(address, access)?.1.is_multiple_of(bytes.into()) {
+            return invalid("an atomic access is not aligned to its size");
+        }
+        let (old, width) = (self.load(address, access, repr.ty())?, 8 * u32::from(bytes));
+        let first = first & u64::MAX >> (64 - width);
+        let new = match op {
+            Op::AtomicUpdate(operator, _) => arithmetic::update(operator, width, old.bits(), first),
+            Op::AtomicStore(_) => last,
+            Op::CompareExchange(_) if old.bits() == first => last,
+            _ => return Ok(old),
+        };
+        self.store(address, access, Datum::from_bits(repr, new)).map(|()| old)
     }
 
     /// Whether a guard's condition holds. If it does, its result is first in `data`.

@@ -165,6 +165,9 @@ impl Function {
             Op::Call(_) | Op::CallIndirect(_) | Op::InlineCall(_) | Op::Finish(_) => op,
             Op::FunctionAddress(_) | Op::Poll | Op::Return | Op::Exit(_) => op,
             Op::TryCall(_) | Op::Throw | Op::TailCall(_) | Op::StackMemory { .. } => op,
+            Op::MultiplyAdd | Op::AtomicLoad(..) | Op::AtomicStore(_) | Op::AtomicUpdate(..) => op,
+            Op::CompareExchange(_) | Op::Fence | Op::LandingCall(..) | Op::Inspect(_) => op,
+            Op::SetPinnedRegister => op,
         }
     }
 

@@ -27,6 +27,8 @@ const ALLOCATES: u8 = 1 << 7;
 /// Other code runs, and may do anything.
 const CALLS: u8 = READS | WRITES | EXITS | SAFEPOINT;
 const MAKES_OBJECT: u8 = ALLOCATES | SAFEPOINT | EXITS | TRUST;
+/// Even a load counts as a write: after it, what other threads have written may be seen.
+const ATOMIC: u8 = READS | WRITES | EXITS | TRUST;
 
 impl Effects {
     /// Whether its results depend on memory that can change.
@@ -156,6 +158,15 @@ impl Op {
             Self::TailCall(_)         => (Varies,     Exactly(0), TERMINATOR | READS | WRITES | EXITS | TRUST),
             Self::FromBits(_)         => (Exactly(1), Exactly(1), PINNED | TRUST),
             Self::StackMemory { .. }  => (Exactly(0), Exactly(1), WRITES | PINNED),
+            Self::MultiplyAdd         => (Exactly(3), Exactly(1), PURE),
+            Self::AtomicLoad(..)      => (Exactly(1), Exactly(1), ATOMIC),
+            Self::AtomicStore(_)      => (Exactly(2), Exactly(0), ATOMIC),
+            Self::AtomicUpdate(..)    => (Exactly(2), Exactly(1), ATOMIC),
+            Self::CompareExchange(_)  => (Exactly(3), Exactly(1), ATOMIC),
+            Self::Fence               => (Exactly(0), Exactly(0), READS | WRITES),
+            Self::LandingCall(..)     => (Varies,     Varies,     CALLS | PINNED | TRUST),
+            Self::Inspect(_)          => (Exactly(0), Exactly(1), READS | PINNED),
+            Self::SetPinnedRegister   => (Exactly(1), Exactly(0), WRITES | TRUST),
         };
         Row { operands, results, effects }
     }
@@ -227,6 +238,7 @@ impl Function {
             }
             (_, Op::CallIndirect(signature)) => env.signature(signature).results().len(),
             (_, Op::TryCall(callee)) => callee.signature(env).results().len() + 2,
+            (_, Op::LandingCall(callee, _)) => callee.signature(env).results().len() + 3,
             (_, Op::Guard(guard)) => {
                 usize::from(!matches!(self.guard(guard).condition, Condition::Equals(_)))
             }

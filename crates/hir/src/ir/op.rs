@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Environment, Signature, UnaryOp};
+use super::{
+    Access, AtomicOp, BinaryOp, CheckedOp, Comparison, Conversion, Environment, Signature, UnaryOp,
+};
 use crate::entity::{Block, FuncId, GuardRef, ObjectId, SignatureId, TypeRef, VirtualRef};
 use crate::types::{Repr, Type};
 
@@ -112,6 +114,57 @@ pub enum Op {
         /// A power of two, up to 4,096; or up to 16, if there are references. None gives less than 16.
         alignment: u16,
     },
+    /// `left, right, addend -> float`: `left * right + addend`, rounded once.
+    MultiplyAdd,
+    /// `ptr -> integer`, held as the given representation.
+    ///
+    /// Like every atomic access it is sequentially consistent, and its address must be a multiple of
+    /// its size. A narrow one ignores the upper bits of its operands, and zero-extends its result.
+    AtomicLoad(Access, Repr),
+    /// `ptr, integer`.
+    AtomicStore(Access),
+    /// `ptr, integer -> integer`: changes memory in one step, and gives what was there.
+    AtomicUpdate(AtomicOp, Access),
+    /// `ptr, expected, new -> integer`: gives what is in memory, and replaces it if that is `expected`.
+    CompareExchange(Access),
+    /// Every thread sees the accesses before it happen before those after it.
+    Fence,
+    /// `ptr?, arguments.. -> results.., landed, payload, payload`: a call with so many *landings*, at
+    /// which the unwinder of a foreign runtime may go on.
+    ///
+    /// `landed` is an `i32`: 0 after a return, and else the landing's number, from 1. The payloads are
+    /// `i64`s that mean nothing after a return, and the results mean nothing after a landing.
+    LandingCall(Callee, u16),
+    /// `-> ptr`: something of the machine, for a foreign runtime.
+    Inspect(Inspected),
+    /// `ptr`: what [`Inspected::PinnedRegister`] gives from now on, in callers and callees too.
+    SetPinnedRegister,
+}
+
+/// What an [`Op::Inspect`] gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Inspected {
+    /// The address of the caller's frame pointer, above which is the return address.
+    FramePointer,
+    /// The stack pointer, which is the same throughout the function's body.
+    StackPointer,
+    /// Where the function will return to.
+    ReturnAddress,
+    /// The register that no value is allocated to.
+    PinnedRegister,
+    /// The address of the landing with this number, in the function's one [`Op::LandingCall`].
+    Landing(u16),
+}
+
+impl Inspected {
+    /// The words for those that have no number, in the text form.
+    pub(crate) const NAMES: [(Self, &str); 4] = [
+        (Self::FramePointer, "frame_pointer"),
+        (Self::StackPointer, "stack_pointer"),
+        (Self::ReturnAddress, "return_address"),
+        (Self::PinnedRegister, "pinned_register"),
+    ];
 }
 
 /// What a call calls.
@@ -169,6 +222,7 @@ impl Op {
             Self::Call(function) | Self::InlineCall(function) => Some(Callee::Direct(function)),
             Self::CallIndirect(signature) => Some(Callee::Indirect(signature)),
             Self::TryCall(callee) | Self::TailCall(callee) => Some(callee),
+            Self::LandingCall(callee, _) => Some(callee),
             _ => None,
         }
     }
@@ -177,7 +231,18 @@ impl Op {
     /// [`Frame`](Self::Frame) by which to leave afterwards.
     #[inline]
     pub const fn may_carry_frame(self) -> bool {
-        matches!(self, Self::Poll) || self.callee().is_some() && !self.is_terminator()
+        matches!(self, Self::Poll)
+            || self.callee().is_some() && !matches!(self, Self::TailCall(_) | Self::LandingCall(..))
+    }
+
+    /// How it reaches memory, if it is an atomic access.
+    #[inline]
+    pub const fn atomic_access(self) -> Option<Access> {
+        match self {
+            Self::AtomicLoad(access, _) | Self::AtomicStore(access) => Some(access),
+            Self::AtomicUpdate(_, access) | Self::CompareExchange(access) => Some(access),
+            _ => None,
+        }
     }
 }
 

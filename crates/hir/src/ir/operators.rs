@@ -103,6 +103,10 @@ keywords! {
         Trunc "trunc",
         /// Rounds a float to the nearest whole number, ties to even.
         Nearest "nearest",
+        /// An integer's bytes in the opposite order.
+        ByteSwap "byte_swap",
+        /// An integer's bits in the opposite order.
+        BitReverse "bit_reverse",
     }
 }
 
@@ -116,6 +120,7 @@ impl UnaryOp {
             Self::Clz | Self::Ctz | Self::Popcnt | Self::Extend8 | Self::Extend16 => {
                 repr.is_integer()
             }
+            Self::ByteSwap | Self::BitReverse => repr.is_integer(),
             Self::Extend32 => matches!(repr, Repr::I64),
             _ => repr.is_float(),
         }
@@ -175,6 +180,35 @@ keywords! {
         USub "usub",
         /// Unsigned product.
         UMul "umul",
+    }
+}
+
+keywords! {
+    /// What an [`AtomicUpdate`](crate::Op::AtomicUpdate) makes of the integer in memory and its
+    /// operand, both at the width of the access.
+    AtomicOp {
+        /// Their wrapping sum.
+        Add "add",
+        /// The integer in memory less the operand.
+        Sub "sub",
+        /// Their bitwise and.
+        And "and",
+        /// The complement of that.
+        Nand "nand",
+        /// Their bitwise or.
+        Or "or",
+        /// Their bitwise exclusive or.
+        Xor "xor",
+        /// The operand.
+        Exchange "exchange",
+        /// The lesser, with sign.
+        Min "min",
+        /// The greater, with sign.
+        Max "max",
+        /// The lesser, without sign.
+        UMin "umin",
+        /// The greater, without sign.
+        UMax "umax",
     }
 }
 

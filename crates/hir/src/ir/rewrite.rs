@@ -105,6 +105,7 @@ impl Op {
             (Self::Unary(operator), &[value]) => Some(arithmetic::unary(operator, value)),
             (Self::Convert(how, to), &[value]) => arithmetic::convert(how, to, value).ok(),
             (Self::Binary(operator), &[a, b]) => arithmetic::binary(operator, a, b).ok(),
+            (Self::MultiplyAdd, &[a, b, addend]) => Some(arithmetic::multiply_add(a, b, addend)),
             (Self::Compare(how), &[a, b]) => Some(Datum::Bool(arithmetic::compare(how, a, b))),
             (Self::Overflowing(operator), &[a, b]) => {
                 let (wrapped, overflowed) = arithmetic::overflowing(operator, a, b);

@@ -6,8 +6,8 @@ use super::literal::Literal;
 use super::{Quoted, parser, type_syntax};
 use crate::entity::{FuncId, ObjectId, SignatureId, TypeRef};
 use crate::ir::{
-    Access, BinaryOp, Callee, CheckedOp, Comparison, Condition, Conversion, Exit, Op, TrapCode,
-    UnaryOp, Width,
+    Access, AtomicOp, BinaryOp, Callee, CheckedOp, Comparison, Condition, Conversion, Exit,
+    Inspected, Op, TrapCode, UnaryOp, Width,
 };
 use crate::types::{Refinement, Repr, Type};
 
@@ -94,19 +94,38 @@ impl<'s> Body<'s, '_> {
             }
             _ => (word, None),
         };
-        let loaded = match stem {
-            "load" => Some(self.type_ref(cursor)?),
-            "store" => None,
-            _ => return Ok(None),
-        };
-        let mut access = Access::at(self.address(cursor)?);
-        if loaded.is_none() {
+        Ok(Some(match stem {
+            "load" => {
+                let ty = self.type_ref(cursor)?;
+                Op::Load(self.access(cursor, width, 0)?, ty)
+            }
+            "store" => Op::Store(self.access(cursor, width, 1)?),
+            "atomic_load" => {
+                let repr = cursor.word("the type to load", Repr::from_name)?;
+                Op::AtomicLoad(self.access(cursor, width, 0)?, repr)
+            }
+            "atomic_store" => Op::AtomicStore(self.access(cursor, width, 1)?),
+            "compare_exchange" => Op::CompareExchange(self.access(cursor, width, 2)?),
+            _ => match stem.strip_prefix("atomic_").and_then(AtomicOp::from_name) {
+                Some(operator) => Op::AtomicUpdate(operator, self.access(cursor, width, 1)?),
+                None => return Ok(None),
+            },
+        }))
+    }
+
+    /// An address, so many values, and promises.
+    fn access(
+        &mut self,
+        cursor: &mut Cursor<'s>,
+        width: Option<Width>,
+        values: usize,
+    ) -> Parsed<Access> {
+        let access = Access::at(self.address(cursor)?);
+        for _ in 0..values {
             cursor.symbol(',')?;
             self.operand(cursor)?;
         }
-        access = width.map_or(access, |width| access.narrow(width));
-        let access = self.promises(cursor, access)?;
-        Ok(Some(loaded.map_or(Op::Store(access), |ty| Op::Load(access, ty))))
+        self.promises(cursor, width.map_or(access, |width| access.narrow(width)))
     }
 
     /// `access` with the words that follow it, in any order.
@@ -221,6 +240,23 @@ impl<'s> Body<'s, '_> {
             "try_call_indirect" => Op::TryCall(Callee::Indirect(self.indirect_callee(cursor)?)),
             "tail_call" => Op::TailCall(Callee::Direct(self.direct_callee(cursor)?)),
             "tail_call_indirect" => Op::TailCall(Callee::Indirect(self.indirect_callee(cursor)?)),
+            "landing_call" | "landing_call_indirect" => {
+                let landings = cursor.word("a number of landings", |word| word.parse().ok())?;
+                cursor.symbol(',')?;
+                let callee = match word {
+                    "landing_call" => Callee::Direct(self.direct_callee(cursor)?),
+                    _ => Callee::Indirect(self.indirect_callee(cursor)?),
+                };
+                Op::LandingCall(callee, landings)
+            }
+            "inspect" if cursor.eat_word("landing") => {
+                Op::Inspect(Inspected::Landing(cursor.word("a number", |word| word.parse().ok())?))
+            }
+            "inspect" => {
+                Op::Inspect(cursor.word("what to inspect, such as `frame_pointer`", |word| {
+                    Inspected::NAMES.iter().find(|entry| entry.1 == word).map(|entry| entry.0)
+                })?)
+            }
             "poll" => rest_of_line(cursor, |cursor| self.operand(cursor)).map(|_| Op::Poll)?,
             "function_address" => Op::FunctionAddress(self.function(cursor)?),
             "jump" => Op::Jump(self.block(cursor)?),
@@ -310,6 +346,9 @@ fn plain_operation(word: &str) -> Option<(Op, usize)> {
         "box" => Op::Box,
         "virtual_box" => Op::VirtualBox,
         "throw" => Op::Throw,
+        "fma" => Op::MultiplyAdd,
+        "fence" => Op::Fence,
+        "set_pinned_register" => Op::SetPinnedRegister,
         _ => (BinaryOp::from_name(word).map(Op::Binary))
             .or_else(|| Comparison::from_name(word).map(Op::Compare))
             .or_else(|| UnaryOp::from_name(word).map(Op::Unary))

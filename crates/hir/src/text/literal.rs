@@ -130,6 +130,8 @@ pub(super) fn partner(func: &Function, inst: Inst, index: usize) -> Option<Value
         (Op::Binary(_) | Op::Compare(_) | Op::Overflowing(_), 0) | (Op::Select, 2) => 1,
         (Op::Guard(it), 0) if matches!(func.guard(it).condition, Condition::NoOverflow(_)) => 1,
         (Op::Select, 1) => 2,
+        (Op::MultiplyAdd, 0) | (Op::CompareExchange(_), 2) => 1,
+        (Op::CompareExchange(_), 1) => 2,
         _ => return None,
     };
     func.operands(inst).get(other).copied().filter(|value| value.index() < func.value_count())
@@ -147,6 +149,7 @@ pub(super) fn wanted(env: &Environment, func: &Function, inst: Inst, index: usiz
     match func.op(inst) {
         Op::Binary(_) => like_first().map(Repr::right_operand),
         Op::Compare(_) | Op::Overflowing(_) => like_first(),
+        Op::MultiplyAdd => func.ty(*func.operands(inst).first()?).repr().filter(|_| index > 0),
         Op::Guard(guard) => match func.guard(guard) {
             guard if index == 1 && matches!(guard.condition, Condition::NoOverflow(_)) => {
                 like_first()

@@ -6,7 +6,8 @@ use std::fmt::{self, Write};
 use super::{Quoted, function_label, literal, mnemonic};
 use crate::entity::{Block, Inst, Value};
 use crate::ir::{
-    Access, Callee, Condition, Environment, Exit, Function, Module, Op, Signature, TrapCode,
+    Access, Callee, Condition, Environment, Exit, Function, Inspected, Module, Op, Signature,
+    TrapCode,
 };
 use crate::types::{Refinement, Type, Types};
 
@@ -155,7 +156,10 @@ impl Printer<'_> {
 
     fn operation(&self, inst: Inst) -> String {
         let (func, types, op) = (self.func, self.env.types(), self.func.op(inst));
-        let word = mnemonic(func, op);
+        let word = match op {
+            Op::LandingCall(_, landings) => format!("{} {landings},", mnemonic(func, op)),
+            _ => mnemonic(func, op),
+        };
         let (first, all) = (self.operand(inst, 0), self.operands_from(inst, 0));
         let named = |ty| types.display(func.named_type(ty));
         match op {
@@ -176,6 +180,21 @@ impl Printer<'_> {
             }
             Op::Store(access) => {
                 self.memory(&word, access, "", &first, &format!(", {}", self.operand(inst, 1)))
+            }
+            Op::AtomicLoad(access, repr) => {
+                self.memory(&word, access, &format!("{repr} "), &first, "")
+            }
+            _ if let Some(access) = op.atomic_access() => self.memory(
+                &word,
+                access,
+                "",
+                &first,
+                &format!(", {}", self.operands_from(inst, 1)),
+            ),
+            Op::Inspect(Inspected::Landing(number)) => format!("{word} landing {number}"),
+            Op::Inspect(what) => {
+                let named = Inspected::NAMES.iter().find(|entry| entry.0 == what);
+                format!("{word} {}", named.map_or("?", |entry| entry.1))
             }
             Op::StackSlot(bytes) => format!("{word} {bytes}"),
             Op::StackMemory { references, bytes, alignment: 16 } => {

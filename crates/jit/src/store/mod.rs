@@ -136,6 +136,9 @@ impl Store {
         if code.target() != host::TARGET {
             return refuse(&format!("it is for {}, and this is {}", code.target(), host::TARGET));
         }
+        if code.foreign().is_some() {
+            return refuse("it was compiled with `Options::foreign`, for another runtime");
+        }
         if !loader::suits_this_processor(code) {
             return refuse(
                 "it has instructions that this processor lacks; see `Options::portable`",

@@ -34,7 +34,7 @@ impl Fold<'_> {
         self.resolve_operands(last);
         let leaves = match (self.func.op(last), self.func.operands(last)) {
             (Op::Jump(target), _) => return Leaves::Only(target),
-            (Op::Branch([yes, no]), &[condition]) => match self.decide(condition) {
+            (Op::Branch([yes, no]), &[condition]) => match self.decide_test(condition) {
                 Some(holds) => return Leaves::Only(if holds { yes } else { no }),
                 None if self.only_exits(no) => return self.guard_edge(condition, true, yes, no),
                 None if self.only_exits(yes) => return self.guard_edge(condition, false, no, yes),
@@ -94,6 +94,9 @@ impl Fold<'_> {
     }
 
     fn assume(&mut self, condition: Value, holds: bool, depth: u32) {
+        if self.resists_speculation {
+            return self.note_passed(condition, holds);
+        }
         self.facts.narrow(condition, Range::new(holds.into(), holds.into()));
         match source(self.func, condition) {
             Some((Op::Compare(how), &[left, right])) => {
@@ -184,7 +187,7 @@ impl Fold<'_> {
     }
 
     fn fold_test(&mut self, inst: Inst, condition: Value, wanted: bool, exit: Exit) -> Outcome {
-        if let Some(found) = self.decide(condition) {
+        if let Some(found) = self.decide_test(condition) {
             return if found == wanted { Outcome::GoesOn } else { Outcome::Ends };
         }
         let outcome = match self.flag_of(inst, condition, wanted) {
@@ -247,6 +250,10 @@ impl Fold<'_> {
         }
         self.facts.table.insert(key, result, 0);
         self.facts.table.insert(Key::new(Topic::Binary, plain as u32, operands), result, 0);
+        if self.resists_speculation {
+            self.define(inst, result, None);
+            return Outcome::GoesOn;
+        }
         let (a, b) = (self.facts.range(left), self.facts.range(right));
         self.define(inst, result, Some(Range::checked(operator, a, b, self.func.repr(left))));
         if matches!(operator, CheckedOp::Add | CheckedOp::Sub) {

@@ -43,6 +43,12 @@ impl Fold<'_> {
             (Op::Convert(how, to), &[value]) => self.convert(how, to, value),
             (Op::Unary(operator), &[value]) => self.unary(operator, value),
             (Op::Select, &[condition, yes, no]) => self.select(condition, yes, no, result),
+            (op @ Op::MultiplyAdd, &[left, right, addend]) => {
+                match [left, right, addend].map(|it| self.datum(it)) {
+                    [Some(left), Some(right), Some(addend)] => evaluate(op, &[left, right, addend]),
+                    _ => Stays,
+                }
+            }
             (Op::Copy, &[value]) => Same(value),
             (Op::Box, &[value]) => self.rebox(value, result),
             (Op::Unbox(_), &[object]) => self.unbox(object),
@@ -196,7 +202,7 @@ impl Fold<'_> {
     }
 
     fn unary(&mut self, operator: UnaryOp, value: Value) -> Rewrite {
-        use UnaryOp::{Abs, Extend8, Extend16, Extend32, Neg, Not};
+        use UnaryOp::{Abs, BitReverse, ByteSwap, Extend8, Extend16, Extend32, Neg, Not};
         if let Some(datum) = self.datum(value) {
             return evaluate(Op::Unary(operator), &[datum]);
         }
@@ -206,7 +212,11 @@ impl Fold<'_> {
             return if fits { Same(value) } else { Stays };
         }
         match (operator, source(self.func, value)) {
-            (Neg | Not, Some((op, &[inner]))) if op == Op::Unary(operator) => Same(inner),
+            (Neg | Not | ByteSwap | BitReverse, Some((op, &[inner])))
+                if op == Op::Unary(operator) =>
+            {
+                Same(inner)
+            }
             (Abs, Some((Op::Unary(Abs | Neg), &[inner]))) => One(Op::Unary(Abs), inner),
             (Not, Some((Op::Compare(how), &[left, right])))
                 if self.is_local(value)

@@ -23,6 +23,7 @@ mod identities;
 mod memory;
 mod objects;
 mod phis;
+mod speculation;
 mod table;
 mod values;
 mod walk;
@@ -60,6 +61,7 @@ pub(crate) struct Folder {
     /// The sums that a run on this function has shown not to wrap, for the next run's loops.
     never_wraps: Side<Inst, bool>,
     tagged: Tagged,
+    pub(crate) resists_speculation: bool,
     /// The block being read, and what is kept of it and of those that it has absorbed.
     unread: Vec<Inst>,
     kept: Vec<Inst>,
@@ -79,6 +81,8 @@ struct Fold<'a> {
     kept: &'a mut Vec<Inst>,
     operands: &'a mut Vec<Value>,
     tagged: Tagged,
+    /// Whether a test shows nothing of any value: see `speculation`.
+    resists_speculation: bool,
     findings: Findings,
     /// The visit of the present block.
     visit: u32,
@@ -121,6 +125,7 @@ impl Folder {
             kept: &mut self.kept,
             operands: &mut self.operands,
             tagged: self.tagged,
+            resists_speculation: self.resists_speculation,
             findings: Findings { has_raw_words, ..Findings::default() },
             visit: 0,
             is_in_loop: false,

@@ -85,7 +85,9 @@ impl Fold<'_> {
             fact.range = fact.range.meet(self.arrivals.last_run.get(result));
             match entrance {
                 Entrance::Plain => self.fold_join(block, phi, result),
-                Entrance::Header if self.func.repr(result).is_integer() => {
+                Entrance::Header
+                    if self.func.repr(result).is_integer() && !self.resists_speculation =>
+                {
                     self.bound_counter(block, phi, result);
                     if self.arrivals.last_run.get(result) == Range::EMPTY {
                         self.arrivals.guesses.push((result, self.facts.range(result)));

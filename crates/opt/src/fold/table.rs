@@ -28,6 +28,8 @@ pub(super) enum Topic {
     Memory,
     Orders,
     Type,
+    MultiplyAdd,
+    Passed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -36,6 +36,7 @@ impl Fold<'_> {
                 self.compute(inst);
             }
             Op::Select | Op::Field | Op::Object(_) | Op::FunctionAddress(_) => self.compute(inst),
+            Op::MultiplyAdd => self.compute(inst),
             Op::Unbox(_) if self.tagged.has(self.func, self.func.operands(inst)[0]) => {
                 self.compute(inst)
             }
@@ -120,6 +121,10 @@ impl Fold<'_> {
                 self.func.set_type(result, ty);
                 (key, Reach::Function, Some(range))
             }
+            (Op::MultiplyAdd, &[left, right, addend]) => {
+                let operands = [left, right, addend].map(|it| facts.number(it));
+                (Key::new(Topic::MultiplyAdd, 0, operands), Reach::Function, None)
+            }
             (Op::Field, &[base, offset]) => {
                 let operands = [facts.number(base), facts.number(offset), 0];
                 (Key::new(Topic::Field, 0, operands), Reach::Block, None)
@@ -152,6 +157,8 @@ impl Fold<'_> {
         let (a, b) = (self.facts.range(left), self.facts.range(right));
         let range = match operator {
             Add | Sub | Mul => Range::exact(operator, a, b, repr),
+            // A processor that guesses its way past the test for zero may give anything.
+            _ if self.resists_speculation && operator.can_trap(repr) && b.low <= 0 => None,
             _ => Range::binary(operator, a, b, repr),
         };
         if let Some(only) = range.and_then(Range::single)

@@ -118,8 +118,9 @@ impl Inliner {
         // An exit's frames are copied with it.
         let size = insts(&func).map(|inst| func.frames(inst).count().max(1)).sum();
         let carries_frames = insts(&func).any(|inst| carried_frame(&func, inst).is_some());
-        // A tail call would leave the caller too.
-        if insts(&func).any(|inst| matches!(func.op(inst), Op::TailCall(_))) {
+        // A tail call would leave the caller too, and the others are about the function's own frame.
+        let needs_frame = |op| matches!(op, Op::TailCall(_) | Op::Inspect(_) | Op::LandingCall(..));
+        if insts(&func).any(|inst| needs_frame(func.op(inst))) {
             self.bodies.remove(&func.id());
         } else {
             self.bodies.insert(func.id(), Body { func, size, stack_bytes, carries_frames });

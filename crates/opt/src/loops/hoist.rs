@@ -192,7 +192,7 @@ fn cost(func: &Function, inst: Inst) -> Cost {
             Cost::Free
         }
         Op::Binary(operator) if operator.can_trap(Repr::I64) => Cost::Dear,
-        Op::Binary(_) | Op::Unary(_) | Op::Convert(..) if is_float => Cost::Dear,
+        Op::Binary(_) | Op::Unary(_) | Op::Convert(..) | Op::MultiplyAdd if is_float => Cost::Dear,
         _ => Cost::Cheap,
     }
 }

@@ -60,6 +60,8 @@ impl Emitter<'_> {
                 self.code.reverse_bits(size, to, value);
                 self.code.count_leading_zeros(size, to, to);
             }
+            UnaryOp::ByteSwap => self.code.reverse_bytes(size, to, value),
+            UnaryOp::BitReverse => self.code.reverse_bits(size, to, value),
             UnaryOp::Popcnt => {
                 self.code.bits_to_float(size, FLOAT_SCRATCH, value);
                 self.code.count_ones(FLOAT_SCRATCH);

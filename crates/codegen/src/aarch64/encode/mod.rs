@@ -1,17 +1,18 @@
 //! Emission for AArch64.
 
+mod atomics;
 mod floats;
 mod integers;
 mod objects;
 mod operands;
 
 use super::abi::{D0, FRAME_POINTER, SCRATCH, SECOND_SCRATCH, SP, ZERO};
-use super::assembler::{Alu, Extension, Memory, Pair, Right, Way};
+use super::assembler::{Alu, Extension, Memory, Ordered, Pair, Right, Way};
 use super::instruction::{Aarch64, Op, Question};
 use super::jumps::{Condition, Flag, Jump};
 use crate::code::{Relocation, Symbol};
 use crate::emit::{self, Encode, Held, Label, Reference};
-use crate::instruction::{NewObject, Size, Test};
+use crate::instruction::{NewObject, Processor, Size, Test};
 use crate::limits;
 use crate::state::StateField;
 use crate::type_test::Check;
@@ -27,6 +28,10 @@ const BLR: u32 = 0xd63f_0000;
 const BR: u32 = 0xd61f_0000;
 const RET: u32 = 0xd65f_03c0;
 const ADRP: u32 = 0x9000_0000;
+/// `dmb ish`.
+const FENCE: u32 = 0xd503_3bbf;
+/// The `udf` that Cranelift has for a trap.
+const ILLEGAL: u32 = 0xc11f;
 
 impl Encode for Aarch64 {
     type Jump = Jump;
@@ -57,6 +62,21 @@ impl Encode for Aarch64 {
     fn function_address(it: &mut Emitter<'_>, to: u8, function: FuncId) {
         it.page_of(Symbol::Address(function), to);
         it.code.alu(Alu::Add, Size::S64, to, to, operands::NOTHING);
+    }
+
+    fn load_table_entry(it: &mut Emitter<'_>, to: u8, function: FuncId) {
+        it.page_of(Symbol::TableEntry(function), to);
+        it.code.transfer_at(Way::Load.of(Size::S64), to, to, 0);
+    }
+
+    fn label_address(it: &mut Emitter<'_>, to: u8, label: Label) {
+        it.code.jump_by(Jump::Address, label);
+        it.code.copy(Size::S64, to, SCRATCH);
+    }
+
+    fn load_word(it: &mut Emitter<'_>, to: u8, label: Label) {
+        it.code.jump_by(Jump::Address, label);
+        it.code.transfer_at(Way::Load.of(Size::S64), to, SCRATCH, 0);
     }
 
     #[inline]
@@ -92,9 +112,12 @@ impl Encode for Aarch64 {
         it.code.jump_by(Jump::If(condition, holds), to);
     }
 
-    fn jump_by_table(it: &mut Emitter<'_>, index: u8, count: u32, table: Label, default: Label) {
+    fn jump_unless_below(it: &mut Emitter<'_>, index: u8, count: u32, to: Label) {
         it.code.compare_constant(Size::S64, index, count.into());
-        it.code.jump_if(Flag::HIGHER_OR_SAME, default);
+        it.code.jump_if(Flag::HIGHER_OR_SAME, to);
+    }
+
+    fn jump_by_table(it: &mut Emitter<'_>, index: u8, table: Label) {
         it.code.jump_by(Jump::Address, table);
         let entry = Memory::indexed(SCRATCH, index, Extension::None, true);
         it.code.transfer(Way::LoadSignedTo64.of(Size::S32), SECOND_SCRATCH, entry);
@@ -127,6 +150,10 @@ impl Encode for Aarch64 {
         it.code.put(BRK);
     }
 
+    fn illegal(it: &mut Emitter<'_>) {
+        it.code.put(ILLEGAL);
+    }
+
     fn undo(it: &mut Emitter<'_>, Undo { alu, size, register, right }: Undo) {
         it.code.alu(alu, size, register, register, right);
     }
@@ -147,6 +174,22 @@ impl Encode for Aarch64 {
         Condition::Flag(Flag::LOWER)
     }
 
+    fn is_past_given_limit(
+        it: &mut Emitter<'_>,
+        mut limit: u8,
+        loads: &[i32],
+        bytes: u32,
+    ) -> Condition {
+        let spare = Self::REGISTERS.tail_callee;
+        for &offset in loads {
+            it.code.transfer_at(Way::Load.of(Size::S64), spare, limit, offset);
+            limit = spare;
+        }
+        it.code.add_constant(SCRATCH, SP, -(bytes as i32));
+        it.code.compare(Size::S64, SCRATCH, Right::plain(limit));
+        Condition::Flag(Flag::LOWER)
+    }
+
     fn probe(it: &mut Emitter<'_>, first: u32, last: u32) {
         let again = it.code.label();
         it.code.constant(SCRATCH, u64::from(first).wrapping_neg());
@@ -163,8 +206,18 @@ impl Encode for Aarch64 {
     }
 
     fn save(it: &mut Emitter<'_>, run: u64, chains: bool) {
-        let is_float = run >> D0 != 0;
-        let mut registers = it.input.setting.convention.in_saving_order(run);
+        let (is_float, convention) = (run >> D0 != 0, it.input.frame_convention());
+        let mut registers = convention.in_saving_order(run);
+        if is_float && convention.saved_float_bytes == 16 {
+            return registers.for_each(|whole| {
+                it.code.transfer(
+                    Way::StoreVector.of(Size::S8),
+                    whole % D0,
+                    Memory::before(SP, -16),
+                );
+                it.pushed(16, &[whole]);
+            });
+        }
         while let Some(high) = registers.next() {
             let Some(low) = registers.next() else {
                 let way = if is_float { Way::StoreFloat } else { Way::Store };
@@ -174,14 +227,24 @@ impl Encode for Aarch64 {
             it.code.pair(Pair::Push, is_float, [low % D0, high % D0], SP, -2);
             it.pushed(16, &[low, high]);
             if chains && low == FRAME_POINTER {
-                it.code.add_constant(FRAME_POINTER, SP, 0);
+                Self::chain(it);
             }
         }
     }
 
+    fn chain(it: &mut Emitter<'_>) {
+        it.code.add_constant(FRAME_POINTER, SP, 0);
+    }
+
     fn restore(it: &mut Emitter<'_>, run: u64) {
-        let is_float = run >> D0 != 0;
-        let mut registers = it.input.setting.convention.in_saving_order(run).rev();
+        let (is_float, convention) = (run >> D0 != 0, it.input.frame_convention());
+        let mut registers = convention.in_saving_order(run).rev();
+        if is_float && convention.saved_float_bytes == 16 {
+            return registers.for_each(|whole| {
+                it.code.transfer(Way::LoadVector.of(Size::S8), whole % D0, Memory::after(SP, 16));
+                it.popped(16, &[whole]);
+            });
+        }
         if let Some(odd) = (run.count_ones() % 2 == 1).then(|| registers.next()).flatten() {
             let way = if is_float { Way::LoadFloat } else { Way::Load };
             it.code.transfer(way.of(Size::S64), odd % D0, Memory::after(SP, 16));
@@ -295,6 +358,24 @@ impl Emitter<'_> {
             Op::FloatUnary { op, size, to, value } => {
                 self.float_unary(op, size, self.register(to), self.register(value));
             }
+            Op::FloatMultiplyAdd { size, to, operands } => {
+                self.code.float_multiply_add(
+                    size,
+                    self.register(to),
+                    operands.map(|it| self.register(it)),
+                );
+            }
+            Op::Ordered { stores, at, register } => {
+                let how = if stores { Ordered::Store } else { Ordered::Load };
+                self.ordered(how, at, self.register(register), 0);
+            }
+            Op::Atomic { op, at, value, to } => {
+                self.update(op, at, self.register(value), self.register(to))
+            }
+            Op::CompareExchange { at, expected, new, to } => {
+                self.compare_exchange(at, [expected, new, to].map(|it| self.register(it)));
+            }
+            Op::Fence => self.code.put(FENCE),
             Op::Convert { how, from, into, to, value } => {
                 self.convert(how, from, into, self.register(to), self.register(value));
             }

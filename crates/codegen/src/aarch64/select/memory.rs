@@ -27,12 +27,12 @@ impl Lowering<'_> {
                 mode = Mode { base: sum, index: None, displacement };
             }
         }
-        let base = Base::Register(self.in_register(mode.base));
+        let (base, displacement) = self.use_base(mode);
         let index = mode.index.map(|(index, shift)| {
             let (index, extension) = self.extended(index);
             (self.in_register(index), extension, shift)
         });
-        Address { base, index, displacement: mode.displacement, fault: self.note_access(access) }
+        Address { base, index, displacement, fault: self.note_access(access) }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Instruction selection for AArch64.
 
+mod atomics;
 mod conditions;
 mod integers;
 mod memory;
@@ -10,7 +11,9 @@ use super::instruction::{Aarch64, Op, OrZero, Question};
 use super::jumps::Flag;
 use crate::instruction::{InRegister, Shift, Size, Test};
 use crate::lower::{self, At, Select, Side, Step};
-use phinch_hir::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Value};
+use phinch_hir::{
+    self as hir, Access, BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Value,
+};
 use phinch_lir as lir;
 
 type Lowering<'a> = lower::Lowering<'a, Aarch64>;
@@ -46,6 +49,13 @@ impl Select for Aarch64 {
             UnaryOp::Extend32 => extend(32),
             _ => Op::Count { op, size, to, value },
         });
+    }
+
+    fn multiply_add(it: &mut Lowering<'_>, operands: [Value; 3], result: Value) {
+        let (size, operands) =
+            (Size::of(it.func.repr(result)), operands.map(|value| it.in_register(value)));
+        let to = it.define(result);
+        it.add(Op::FloatMultiplyAdd { size, to, operands });
     }
 
     fn convert(it: &mut Lowering<'_>, how: Conversion, value: Value, result: Value) {
@@ -124,6 +134,10 @@ impl Select for Aarch64 {
     #[inline]
     fn store(it: &mut Lowering<'_>, at: At, access: Access, value: Value) {
         it.store_value(at, access, value);
+    }
+
+    fn atomic(it: &mut Lowering<'_>, op: hir::Op, operands: &[Value], results: &[Value]) {
+        it.atomic_operation(op, operands, results);
     }
 
     fn field(it: &mut Lowering<'_>, base: Value, offset: Value, result: Value) {

@@ -15,13 +15,19 @@ const EQUAL: Condition = 0;
 const NOT_EQUAL: Condition = 1;
 const ALWAYS: Condition = 14;
 const NOP: [u8; 4] = 0xd503_201f_u32.to_le_bytes();
+/// `udf #0xc11f`.
+const ILLEGAL: [u8; 4] = 0xc11f_u32.to_le_bytes();
+/// The operand of a `dmb` that orders all accesses among the processors of one system.
+const INNER_SHAREABLE: u8 = 11;
 
 pub(super) fn decode(bytes: &[u8], decoded: &mut Decoded) {
     let decoder = InstDecoder::default();
     for (offset, word) in (0..).step_by(4).zip(bytes.as_chunks::<4>().0) {
         decoded.add(offset..offset + 4, |step, actions| {
-            if *word == NOP {
-                return Some(Flow::Next);
+            match *word {
+                NOP => return Some(Flow::Next),
+                ILLEGAL => return Some(Flow::Illegal),
+                _ => {}
             }
             let instruction = decoder.decode(&mut U8Reader::new(word)).ok()?;
             Reader { step, actions }.describe(instruction.opcode, instruction.operands)
@@ -76,6 +82,19 @@ impl Reader<'_> {
             (STR | STUR | STRB | STURB | STRH | STURH | STP, _) => {
                 self.transfer(opcode, operands, None)?
             }
+            (LDAR | LDARB | LDARH | LDAXR | LDAXRB | LDAXRH, _) => {
+                self.actions.push(Action::Order);
+                self.transfer(opcode, operands, Some(false))?
+            }
+            (STLR | STLRB | STLRH, _) => {
+                self.actions.push(Action::Order);
+                self.transfer(opcode, operands, None)?
+            }
+            (STLXR | STLXRB | STLXRH, _) => {
+                self.transfer(opcode, [second, third, Operand::Nothing, Operand::Nothing], None)?;
+                self.actions.push(Action::Make(result(first)?));
+            }
+            (DMB(INNER_SHAREABLE), _) => self.actions.push(Action::Order),
 
             (ANDS, _) if is_zero(first) => match number(third).filter(|it| it.count_ones() == 1) {
                 Some(mask) => self.test_bit(second, mask.trailing_zeros() as u8)?,
@@ -98,7 +117,8 @@ impl Reader<'_> {
                 AND | ORR | EOR | BIC | ORN | EON | UBFM | SBFM | EXTR | LSLV | LSRV | ASRV | RORV
                 | MADD | MSUB | SMADDL | UMADDL | SMULH | UMULH | SDIV | UDIV | RBIT | CLZ | CSEL
                 | FADD | FSUB | FMUL | FDIV | FMIN | FMAX | FABS | FNEG | FSQRT | FCSEL | USHR
-                | FRINTN | FRINTP | FRINTM | FRINTZ | FCVT | SCVTF | UCVTF | FCVTZS | FCVTZU,
+                | FRINTN | FRINTP | FRINTM | FRINTZ | FCVT | SCVTF | UCVTF | FCVTZS | FCVTZU | REV
+                | FMADD,
                 _,
             ) => self.opaque(Some(first), &operands[1..])?,
             _ => return self.control(opcode, operands),
@@ -225,7 +245,9 @@ impl Reader<'_> {
         let (values, rest) = operands.split_at(if matches!(opcode, LDP | STP) { 2 } else { 1 });
         let bytes = match opcode {
             LDRB | LDURB | LDRSB | LDURSB | STRB | STURB => 1,
+            LDARB | LDAXRB | STLRB | STLXRB => 1,
             LDRH | LDURH | LDRSH | LDURSH | STRH | STURH => 2,
+            LDARH | LDAXRH | STLRH | STLXRH => 2,
             LDRSW | LDURSW => 4,
             _ => register(values[0])?.bytes,
         };

@@ -4,10 +4,10 @@ mod decode;
 
 use super::Audited;
 use super::content::{Atom, Form};
-use super::contract::{Asks, Terms};
+use super::contract::{Access, Asks, Terms};
 use super::step::{Condition, Decoded, Derivation};
 use crate::aarch64::assembler::{Alu, Extension, Right, Transfer, Way};
-use crate::aarch64::instruction::{Aarch64, Address, Op, OrZero, Question};
+use crate::aarch64::instruction::{Aarch64, Address, Atomically, Op, OrZero, Question};
 use crate::aarch64::jumps::Flag;
 use crate::instruction::Size::{self, S32, S64};
 use crate::instruction::{InRegister, Shift};
@@ -120,7 +120,27 @@ impl Terms<'_, Aarch64> {
                 }
                 Size::of(into)
             }
-            Op::MultiplyAdd { size, .. }
+            Op::Ordered { stores: true, at, register } => {
+                let value = self.input(Some(register), at.size);
+                self.atomic(at).only_store(value);
+                S64
+            }
+            Op::Ordered { stores: false, at, register } => {
+                self.atomic(at);
+                self.gives(register, Some(Form::of(Atom::Accessed)), at.size);
+                at.size.max(S32)
+            }
+            Op::Atomic { at, value, .. } | Op::CompareExchange { at, new: value, .. } => {
+                self.atomic(at).stores = true;
+                self.widths(value, &[at.size, at.size.max(S32)]);
+                at.size.max(S32)
+            }
+            Op::Fence => {
+                self.contract.is_ordered = true;
+                S64
+            }
+            Op::FloatMultiplyAdd { size, .. }
+            | Op::MultiplyAdd { size, .. }
             | Op::Extract { size, .. }
             | Op::ShiftBy { size, .. }
             | Op::Shift { size, .. }
@@ -149,6 +169,12 @@ impl Terms<'_, Aarch64> {
             self.gives(to, Some(Form::of(Atom::Accessed)), size);
         }
         S64
+    }
+
+    fn atomic(&mut self, Atomically { size, address, fault }: Atomically) -> &mut Access {
+        let address = self.input(Some(address), S64);
+        self.contract.is_ordered = true;
+        self.access(Some(address), size, fault)
     }
 
     fn address(&mut self, Address { base, index, displacement, .. }: Address) -> Option<Form> {

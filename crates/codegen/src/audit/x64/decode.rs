@@ -46,6 +46,9 @@ impl Reader<'_> {
         if instruction.is_invalid() || instruction.has_segment_prefix() {
             return None;
         }
+        if instruction.mnemonic() == Ud2 {
+            return Some(Flow::Illegal);
+        }
         self.flags();
         if instruction.flow_control() != FlowControl::Next {
             return self.control();
@@ -90,6 +93,8 @@ impl Reader<'_> {
                 self.actions.extend([value, low].map(Action::Use));
                 self.actions.extend([low, high].map(Action::Make));
             }
+            Mfence => self.actions.push(Action::Order),
+            Xchg | Xadd | Cmpxchg => self.exchange()?,
             _ => self.opaque(factory)?,
         }
         Some(Flow::Next)
@@ -167,6 +172,28 @@ impl Reader<'_> {
         let to = if mnemonic == Mnemonic::Cmp { Part::new(COMPARED, left.bytes) } else { left };
         self.actions.push(Action::Sum { to, terms: [Some((left, 1)), right], constant });
         self.actions.extend((to.register == LOADED).then_some(Action::Store(to)));
+        Some(())
+    }
+
+    /// Of these only `xchg` is atomic without a prefix.
+    fn exchange(&mut self) -> Option<()> {
+        let (instruction, value) = (self.instruction, self.register(1)?);
+        if !self.has_memory()
+            || !instruction.has_lock_prefix() && instruction.mnemonic() != Mnemonic::Xchg
+        {
+            return None;
+        }
+        self.input(0)?;
+        let old = match instruction.mnemonic() {
+            Mnemonic::Cmpxchg => Part::new(RAX, value.bytes),
+            _ => value,
+        };
+        self.actions.extend([
+            Action::Order,
+            Action::Use(old),
+            Action::Store(value),
+            Action::Make(old),
+        ]);
         Some(())
     }
 

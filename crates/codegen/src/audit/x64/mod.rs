@@ -148,7 +148,15 @@ impl Terms<'_, X64> {
                     self.contract.asks = Asks::ArithmeticTrap;
                 }
             }
-            Op::MultiplyHigh { .. }
+            Op::Exchange { size, address, to, .. } => self.atomic(size, address, to, to),
+            Op::Atomic { size, address, value, to, .. } => {
+                self.atomic(size, address, value, to);
+                self.widths(to, &[size]);
+            }
+            Op::CompareExchange { size, address, new, to } => self.atomic(size, address, new, to),
+            Op::Fence => self.contract.is_ordered = true,
+            Op::MultiplyAdd { .. }
+            | Op::MultiplyHigh { .. }
             | Op::ShiftBy { .. }
             | Op::ShiftByCl { .. }
             | Op::ShiftByAny { .. }
@@ -167,6 +175,13 @@ impl Terms<'_, X64> {
             _ => {}
         }
         self.contract.leaves_overflow = Some(op);
+    }
+
+    fn atomic(&mut self, size: Size, address: Address, value: InRegister, to: InRegister) {
+        self.memory(address, size).stores = true;
+        self.contract.is_ordered = true;
+        self.widths(to, &[size.max(S32)]);
+        self.widths(value, &[size, size.max(S32)]);
     }
 
     fn store(&mut self, size: Size, address: Address, source: Source) {
@@ -222,8 +237,12 @@ fn size_of(op: &Op) -> Size {
         | Op::Overflowing { size, .. }
         | Op::Select { size, .. }
         | Op::FloatBinary { size, .. }
-        | Op::FloatUnary { size, .. } => size,
+        | Op::FloatUnary { size, .. }
+        | Op::MultiplyAdd { size, .. }
+        | Op::Exchange { size, .. }
+        | Op::Atomic { size, .. }
+        | Op::CompareExchange { size, .. } => size,
         Op::Set { .. } => S32,
-        Op::SelectFloat { .. } | Op::Convert { .. } => S64,
+        Op::SelectFloat { .. } | Op::Convert { .. } | Op::Fence => S64,
     }
 }

@@ -137,6 +137,7 @@ impl Emitter<'_> {
         match operator {
             UnaryOp::Neg => self.code.negate(size, result),
             UnaryOp::Not => self.code.not(size, result),
+            UnaryOp::ByteSwap => self.code.swap_bytes(size, result),
             UnaryOp::Popcnt => self.code.count_ones(size, result, value),
             UnaryOp::Clz if self.input.setting.is_modern => {
                 self.code.count_leading_zeros(size, result, value)

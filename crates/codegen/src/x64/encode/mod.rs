@@ -1,5 +1,6 @@
 //! Emission for x86-64.
 
+mod atomics;
 mod conditions;
 mod floats;
 mod integers;
@@ -12,7 +13,7 @@ use super::instruction::{Alu, Flag, Op, Question, X64};
 use super::sink::Jump;
 use crate::code::{Relocation, Symbol};
 use crate::emit::{self, Encode, Held, Label, Mark, Reference, four_bytes};
-use crate::instruction::{NewObject, Size};
+use crate::instruction::{NewObject, Processor, Size};
 use crate::limits;
 use crate::state::StateField;
 use crate::type_test::Check;
@@ -26,6 +27,7 @@ type Emitter<'a> = emit::Emitter<'a, X64>;
 const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
 const INT3: u8 = 0xcc;
+const UD2: [u8; 2] = [0x0f, 0x0b];
 
 #[derive(Default)]
 pub(crate) struct Memo {
@@ -64,6 +66,21 @@ impl Encode for X64 {
         it.code.lea(Size::S64, to, address);
     }
 
+    fn load_table_entry(it: &mut Emitter<'_>, to: u8, function: FuncId) {
+        let entry = it.code.relative(Reference::Symbol(Symbol::TableEntry(function)));
+        it.code.mov(Size::S64, to, Integer::Mem(entry));
+    }
+
+    fn label_address(it: &mut Emitter<'_>, to: u8, label: Label) {
+        let address = it.code.relative(Reference::Label(label));
+        it.code.lea(Size::S64, to, address);
+    }
+
+    fn load_word(it: &mut Emitter<'_>, to: u8, label: Label) {
+        let word = it.code.relative(Reference::Label(label));
+        it.code.mov(Size::S64, to, Integer::Mem(word));
+    }
+
     #[inline]
     fn ask(it: &mut Emitter<'_>, question: &Question) -> Condition {
         it.ask(question)
@@ -83,11 +100,13 @@ impl Encode for X64 {
         it.jump_if(condition, holds, to);
     }
 
-    fn jump_by_table(it: &mut Emitter<'_>, index: u8, count: u32, table: Label, default: Label) {
+    fn jump_unless_below(it: &mut Emitter<'_>, index: u8, count: u32, to: Label) {
         it.code.alu_immediate(Alu::Compare, Size::S64, Integer::Gpr(index), count as i32);
-        it.code.jump_if(Flag::AboveOrEqual, default);
-        let table = it.code.relative(Reference::Label(table));
-        it.code.lea(Size::S64, SCRATCH, table);
+        it.code.jump_if(Flag::AboveOrEqual, to);
+    }
+
+    fn jump_by_table(it: &mut Emitter<'_>, index: u8, table: Label) {
+        Self::label_address(it, SCRATCH, table);
         let entry = memory(SCRATCH, Some((index, 3)), 0);
         it.code.alu(Alu::Add, Size::S64, SCRATCH, Integer::Mem(entry));
         it.code.jump_indirect(SCRATCH);
@@ -112,6 +131,10 @@ impl Encode for X64 {
 
     fn halt(it: &mut Emitter<'_>) {
         it.code.bytes.push(INT3);
+    }
+
+    fn illegal(it: &mut Emitter<'_>) {
+        it.code.bytes.extend(UD2);
     }
 
     fn undo(it: &mut Emitter<'_>, undo: Undo) {
@@ -141,6 +164,25 @@ impl Encode for X64 {
         Condition::Flag(Flag::Below)
     }
 
+    fn is_past_given_limit(
+        it: &mut Emitter<'_>,
+        mut from: u8,
+        loads: &[i32],
+        bytes: u32,
+    ) -> Condition {
+        let (mut limit, lowest) = (Integer::Gpr(from), Self::REGISTERS.tail_callee);
+        for &offset in loads {
+            if limit.is_memory() {
+                it.code.mov(Size::S64, SCRATCH, limit);
+                from = SCRATCH;
+            }
+            limit = Integer::Mem(at(from, offset));
+        }
+        it.code.lea(Size::S64, lowest, at(RSP, -(bytes as i32)));
+        it.code.alu(Alu::Compare, Size::S64, lowest, limit);
+        Condition::Flag(Flag::Below)
+    }
+
     fn probe(it: &mut Emitter<'_>, first: u32, last: u32) {
         let (again, scratch) = (it.code.label(), Integer::Gpr(SCRATCH));
         it.code.constant(SCRATCH, u64::from(first).wrapping_neg());
@@ -156,7 +198,7 @@ impl Encode for X64 {
         if offset > 0 {
             Self::move_stack_pointer(it, -offset);
         }
-        for register in it.input.setting.convention.in_saving_order(run) {
+        for register in it.input.frame_convention().in_saving_order(run) {
             if register >= XMM0 {
                 offset -= 16;
                 it.code.store_vector(at(RSP, offset), register - XMM0);
@@ -165,14 +207,18 @@ impl Encode for X64 {
             it.code.push(register);
             it.pushed(8, &[register]);
             if register == RBP && chains {
-                it.code.copy(RBP, RSP);
+                Self::chain(it);
             }
         }
     }
 
+    fn chain(it: &mut Emitter<'_>) {
+        it.code.copy(RBP, RSP);
+    }
+
     fn restore(it: &mut Emitter<'_>, run: u64) {
         let mut offset = 0;
-        for register in it.input.setting.convention.in_saving_order(run).rev() {
+        for register in it.input.frame_convention().in_saving_order(run).rev() {
             if register >= XMM0 {
                 it.code.load_vector(register - XMM0, at(RSP, offset));
                 offset += 16;
@@ -299,6 +345,20 @@ impl Emitter<'_> {
                 self.float_binary(op, size, self.register(to), self.register(left), right);
             }
             Op::FloatUnary { op, size, to } => self.float_unary(op, size, self.register(to)),
+            Op::MultiplyAdd { size, to, left, right } => {
+                let right = self.float(right.into());
+                self.code.multiply_add(size, self.register(to), self.register(left), right);
+            }
+            Op::Exchange { adds, size, address, to } => {
+                self.exchange(adds, size, address, self.register(to))
+            }
+            Op::Atomic { op, size, address, value, .. } => {
+                self.update_in_loop(op, size, address, self.register(value))
+            }
+            Op::CompareExchange { size, address, new, .. } => {
+                self.compare_exchange(size, address, self.register(new))
+            }
+            Op::Fence => self.code.fence(),
             Op::Convert { how, from, into, to, value } => {
                 self.convert(how, from, into, self.register(to), self.register(value));
             }

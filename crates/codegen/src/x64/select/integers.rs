@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::instruction::{Shift, Size};
-use crate::lower::{Effect, Mode, Select};
+use crate::lower::{Effect, Mode, Select, Step};
 use crate::survey::Form;
 use crate::x64::abi::{RAX, RCX, RDX};
 use crate::x64::instruction::{Address, Alu, Op, Source, X64};
@@ -220,6 +220,22 @@ impl Lowering<'_> {
             _ => Op::ShiftBy { shift, size, to: self.write_over(result, left), count },
         };
         self.add(op);
+    }
+
+    /// Exchanges neighbouring bits, then pairs, then nibbles, and then reverses the bytes.
+    pub(super) fn reverse_bits(&mut self, size: Size, value: Value, result: Value) {
+        let mut value = self.value(value);
+        for (count, mask) in [(1, u64::MAX / 3), (2, u64::MAX / 5), (4, u64::MAX / 17)] {
+            let keep = Step::And(mask & size.mask());
+            let low = self.step(keep, size, value);
+            let raised = self.step(Step::Shift(Shift::Left, count), size, low);
+            let high = self.step(Step::Shift(Shift::Right, count), size, value);
+            let lowered = self.step(keep, size, high);
+            value = self.step(Step::Add(lowered), size, raised);
+        }
+        let value = self.read(value);
+        let to = self.define_over(result, value);
+        self.add(Op::Unary { op: UnaryOp::ByteSwap, size, to });
     }
 
     pub(super) fn extend(

@@ -9,9 +9,9 @@ use phinch_hir::{self as hir, Access, BinaryOp, Conversion, Repr, Value, Width};
 impl Lowering<'_> {
     #[inline]
     pub(super) fn use_mode(&mut self, mode: Mode) -> Address {
-        let base = Base::Register(self.in_register(mode.base));
+        let (base, displacement) = self.use_base(mode);
         let index = mode.index.map(|(index, shift)| (self.in_register(index), shift));
-        Address { base, index, displacement: mode.displacement, fault: None }
+        Address { base, index, displacement, fault: None }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Instruction selection for x86-64.
 
+mod atomics;
 mod conditions;
 mod floats;
 mod integers;
@@ -8,7 +9,9 @@ mod memory;
 use super::instruction::{Address, Alu, Flag, Op, Question, Source, X64};
 use crate::instruction::{InRegister, Size, Test};
 use crate::lower::{self, At, Select, Side, Step};
-use phinch_hir::{Access, BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Value};
+use phinch_hir::{
+    self as hir, Access, BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Value,
+};
 use phinch_lir as lir;
 
 type Lowering<'a> = lower::Lowering<'a, X64>;
@@ -28,6 +31,7 @@ impl Select for X64 {
             UnaryOp::Extend8 => it.extend(Size::S8, size, true, value, result),
             UnaryOp::Extend16 => it.extend(Size::S16, size, true, value, result),
             UnaryOp::Extend32 => it.extend(Size::S32, size, true, value, result),
+            UnaryOp::BitReverse => it.reverse_bits(size, value, result),
             _ => {
                 // Tying the counts too hides their false dependence on the result's register.
                 let value = it.in_register(value);
@@ -39,6 +43,17 @@ impl Select for X64 {
                 });
             }
         }
+    }
+
+    fn multiply_add(it: &mut Lowering<'_>, [left, right, addend]: [Value; 3], result: Value) {
+        if !it.input.setting.is_modern {
+            return it.refuse("x86-64-v2 has no `fma`; see `Options::modern`".into());
+        }
+        let size = Size::of(it.func.repr(left));
+        let (left, right, addend) =
+            (it.in_register(left), it.float_operand(right), it.in_register(addend));
+        let to = it.define_over(result, addend);
+        it.add(Op::MultiplyAdd { size, to, left, right });
     }
 
     fn convert(it: &mut Lowering<'_>, how: Conversion, value: Value, result: Value) {
@@ -123,6 +138,10 @@ impl Select for X64 {
     #[inline]
     fn store(it: &mut Lowering<'_>, at: At, access: Access, value: Value) {
         it.store_value(at, access, value);
+    }
+
+    fn atomic(it: &mut Lowering<'_>, op: hir::Op, operands: &[Value], results: &[Value]) {
+        it.atomic_operation(op, operands, results);
     }
 
     fn field(it: &mut Lowering<'_>, base: Value, offset: Value, result: Value) {
