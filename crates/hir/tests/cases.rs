@@ -67,3 +67,28 @@ fn every_stage_gives_the_stated_results() {
         }
     }
 }
+
+#[test]
+fn atomics_and_fma_are_held_to_their_rules() {
+    for (line, complaint) in [
+        ("%r = atomic_load f64 [%p]", "moves `i32` or `i64`"),
+        ("atomic_store [%p], %p", "moves `i32` or `i64`"),
+        ("%r = atomic_add [%n], %n", "needs `ptr`"),
+        ("%r = atomic_add.i8 [%p], %n", "is `u8`, `u16` or `u32`"),
+        ("%r = atomic_or.u32 [%p], i32 1", "wider than this narrow access"),
+        ("%r = atomic_load i64 [%p] immutable", "is not `immutable`"),
+        ("%r = compare_exchange [%p], %n, i32 1", "needs `i64`"),
+        ("%r = fma %n, %n, %n", "needs `f32` or `f64`"),
+        ("%r = fma %x, %x, f32 1.0", "needs `f64`"),
+        ("%r = byte_swap %x", "needs `i32` or `i64`"),
+        ("%r = inspect landing 0", "count from 1"),
+        ("set_pinned_register %n", "needs `ptr`"),
+    ] {
+        let source = format!("func @f(%p: ptr, %n: i64, %x: f64) {{\nentry:\n{line}\nreturn\n}}");
+        let module = Module::parse(&source).unwrap();
+        let faults = Context::new().check(&module, module.functions().next().unwrap()).unwrap_err();
+        assert!(faults.to_string().contains(complaint), "{line}: {faults}");
+    }
+    let source = "func @main() {\nentry:\n%p = stack_slot 16\natomic_store [%p + 4], 1\nreturn\n}";
+    assert!(run(&Module::parse(source).unwrap(), "").contains("not aligned"));
+}

@@ -1,6 +1,7 @@
 //! Real code passes the check, and code that has been damaged does not.
 
 mod census;
+mod foreign;
 mod landings;
 mod mutation;
 mod planted;
@@ -57,6 +58,7 @@ fn compiler(module: &Module, target: Target, variety: u64) -> Compiler {
         .object_model(Model { small: small.zip(tag) })
         .register_limit([usize::MAX, 0, 5, usize::MAX][(variety % 4) as usize])
         .portable(variety % 5 == 4)
+        .resist_speculation(variety % 11 > 7)
         .frame_pointers(variety % 7 == 6);
     Compiler::new(&options)
 }
@@ -92,6 +94,18 @@ fn random_programs_pass_on_every_target() {
             seed,
             &format!("seed {seed}"),
         );
+    }
+}
+
+#[test]
+fn random_programs_with_fma_pass_on_each_processor() {
+    for seed in phinch_testkit::seeds(10) {
+        let module = prepared(RandomProgram::with_fma(seed).module(), seed % 2 == 0);
+        for target in PROCESSORS {
+            let options = Options::new().target(target).modern(true).check_code(true);
+            let mut compiler = Compiler::new(&options.object_model(Model { small: None }));
+            module.functions().for_each(|func| _ = compiler.compile(&module, func).unwrap());
+        }
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) struct Setting {
     pub(crate) fewest_registers: bool,
     pub(crate) portable: bool,
     pub(crate) frame_pointers: bool,
+    pub(crate) resist_speculation: bool,
     /// Shared code, which also has unwind tables and has been saved as bytes.
     pub(crate) shared: bool,
     /// How the kind `Small` is tagged, if it is.
@@ -51,6 +52,7 @@ impl Setting {
             fewest_registers: index & 2 != 0,
             portable: (variety + index).is_multiple_of(5),
             frame_pointers: (variety + index).is_multiple_of(7),
+            resist_speculation: (variety / 4 + index).is_multiple_of(3),
             shared: (variety / 3 + index).is_multiple_of(3),
             tag: tags[((variety + index) % 3) as usize],
             ..Self::default()
@@ -62,6 +64,7 @@ impl Setting {
         let options = Options::new().register_limit(limit).portable(self.portable);
         options
             .frame_pointers(self.frame_pointers)
+            .resist_speculation(self.resist_speculation)
             .shared(self.shared)
             .unwind_tables(self.shared)
             .check_code(true)

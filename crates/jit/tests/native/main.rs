@@ -1,5 +1,6 @@
 //! Compiled code at work. The interpreter says what it should do.
 
+mod atomics;
 mod barriers;
 mod c;
 mod collector;

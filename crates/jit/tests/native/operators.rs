@@ -132,3 +132,44 @@ fn unary_operators_and_conversions() {
         }
     }
 }
+
+pub(crate) fn host_has_fma() -> bool {
+    let source = "func @f(%x: f64) -> f64 {\nentry:\n%x = fma %x, %x, %x\nreturn %x\n}";
+    let compile = |options| phinch_codegen::compile_module(&mut crate::parse(source), &options);
+    let options = phinch_codegen::Options::new();
+    if cfg!(target_arch = "x86_64") {
+        let refusal = compile(options.clone().portable(true)).unwrap_err();
+        assert!(refusal.to_string().contains("has no `fma`"), "{refusal}");
+    }
+    compile(options).is_ok()
+}
+
+#[test]
+fn fma_rounds_once() {
+    if !host_has_fma() {
+        return;
+    }
+    let settings =
+        [false, true].map(|fewest_registers| Setting { fewest_registers, ..Setting::default() });
+    for repr in [Repr::F32, Repr::F64] {
+        let addends = edge_values(repr).into_iter().cycle();
+        let inputs: Vec<_> = pairs(repr)
+            .into_iter()
+            .zip(addends.step_by(3))
+            .map(|(pair, addend)| [pair, vec![addend]].concat())
+            .collect();
+        let source = format!(
+            "func @main(%a: {repr}, %b: {repr}, %c: {repr}) -> {repr}, {repr}, {repr}, {repr} {{
+             entry:
+               %plain = fma %a, %b, %c
+               %product = mul %a, %b
+               %negated = neg %product
+               %lost = fma %a, %b, %negated
+               %same = fma %a, %a, %a
+               %constant = fma %b, 0.1, 3.0
+               return %plain, %lost, %same, %constant
+             }}"
+        );
+        agree(&source, settings, &inputs);
+    }
+}

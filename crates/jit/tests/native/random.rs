@@ -38,12 +38,15 @@ pub(crate) fn collect_and_call(
 fn random_programs_agree_with_the_interpreter() {
     let mut results = 0;
     for seed in crate::seeds(200) {
-        let random = RandomProgram::new(seed);
+        let has_fma = seed % 4 == 3 && crate::operators::host_has_fma();
+        let random = if has_fma { RandomProgram::with_fma(seed) } else { RandomProgram::new(seed) };
         let module = random.module();
         let expected = random.interpret(&module).results.map_err(|error| (error.0, error.1));
         results += u64::from(expected.is_ok());
         for setting in Setting::four(seed) {
-            let setting = Setting { barriers: setting.stress == (seed % 8 != 0), ..setting };
+            let (barriers, portable) =
+                (setting.stress == (seed % 8 != 0), setting.portable && !has_fma);
+            let setting = Setting { barriers, portable, ..setting };
             let actual = heap::run(&module, setting, collect_and_call, &random.arguments);
             let actual = actual.map_err(|error| (error.stop, error.function));
             assert_eq!(actual, expected, "seed {seed}, {setting:?}\n{}", random.source);

@@ -1,6 +1,7 @@
 //! Compiled code among the rest of the world: fast calls, C and C++, unwinders, debuggers and caches.
 
 mod fast;
+mod foreign;
 mod saved;
 mod unwinding;
 

@@ -5,6 +5,7 @@ mod generate;
 mod passes;
 mod random;
 mod rules;
+mod speculation;
 mod triage;
 
 use phinch_hir::{Context, Datum, Host, Interpreter, Module, Sandbox, Stop};

@@ -12,7 +12,8 @@ use crate::{optimized, optimized_by, parse, run, run_in};
 fn programs_with_every_operation_keep_their_meaning() {
     let mut optimizer = Optimizer::new();
     for seed in seeds(300) {
-        let program = RandomProgram::new(seed);
+        let program =
+            if seed % 4 == 3 { RandomProgram::with_fma(seed) } else { RandomProgram::new(seed) };
         let before = program.module();
         let after = optimized_by(&mut optimizer, &before, |_| {});
         let [wanted, found] = [&before, &after].map(|it| program.interpret(it));
@@ -32,6 +33,7 @@ fn programs_dense_in_tests_loops_and_objects_keep_their_meaning() {
     for seed in seeds(1_500) {
         let (source, mut random) = (program(seed), fastrand::Rng::with_seed(seed));
         let before = parse(&source);
+        optimizer.set_resists_speculation(seed % 8 == 7);
         let after = optimized_by(&mut optimizer, &before, |pass| uses[pass as usize] += 1);
         for _ in 0..12 {
             let near = if random.bool() { &EDGES[..7] } else { &EDGES[..] };

@@ -88,6 +88,8 @@ pub(super) struct Writer<'a> {
     pub(super) is_idiomatic: bool,
     /// Whether to write the statements of `control` too.
     pub(super) has_control: bool,
+    /// Whether to write `fma`, which the oldest x86-64 does not have.
+    pub(super) has_fma: bool,
 }
 
 /// Adds a line to the function being written.
@@ -123,6 +125,7 @@ impl<'a> Writer<'a> {
             depth,
             is_idiomatic,
             has_control,
+            has_fma: false,
         }
     }
 

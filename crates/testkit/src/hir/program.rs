@@ -13,7 +13,7 @@ use super::generate::{Callee, PASSED, Writer};
 /// Its entry is `@main(i64, i64) -> i64`, and a [`World`](super::World) supplies what it needs from
 /// outside. It has every operator, objects and boxes, field addresses that cross safepoints and
 /// phis, guards that resume or deoptimise, calls with many mixed arguments, switches, irreducible
-/// loops, and accesses that fault. For an optimiser it has regions, pure calls, repeated tests and
+/// loops, atomics, and accesses that fault. For an optimiser it has regions, pure calls, repeated tests and
 /// loads, counted loops, objects that do not escape, virtual objects, small
 /// callees, and marked calls with and without frames. Half of all programs also throw and catch,
 /// make tail calls, and are invalidated. No exception leaves `@main`.
@@ -28,15 +28,20 @@ pub struct RandomProgram {
 impl RandomProgram {
     /// The program for `seed`.
     pub fn new(seed: u64) -> Self {
-        Self::within(seed, 4, 11)
+        Self::within(seed, 4, 11, false)
+    }
+
+    /// One that also has `fma`, and so cannot be compiled for the oldest x86-64.
+    pub fn with_fma(seed: u64) -> Self {
+        Self::within(seed, 4, 11, true)
     }
 
     /// One that is quicker to compile: it has at most one callee, and four random blocks in a function.
     pub fn small(seed: u64) -> Self {
-        Self::within(seed, 1, 4)
+        Self::within(seed, 1, 4, false)
     }
 
-    fn within(seed: u64, most_callees: usize, most_blocks: usize) -> Self {
+    fn within(seed: u64, most_callees: usize, most_blocks: usize, has_fma: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut source = include_str!("prelude.hir").to_string();
         let mut choices = Rng::with_seed(!seed);
@@ -55,7 +60,8 @@ impl RandomProgram {
             if has_tail_calls && rng.u8(..4) > 0 {
                 callee = callee.tail(&mut rng, &tail_results);
             }
-            let writer = Writer::new(&mut rng, &mut source, &callees, &callee, has_control);
+            let mut writer = Writer::new(&mut rng, &mut source, &callees, &callee, has_control);
+            writer.has_fma = has_fma;
             if is_small {
                 writer.small_function()
             } else {
@@ -69,10 +75,14 @@ impl RandomProgram {
             let results = if has_tail_calls { tail_results } else { main.results.clone() };
             let body =
                 Callee { name: "body".into(), results, is_tail: has_tail_calls, ..main.clone() };
-            Writer::new(&mut rng, &mut source, &callees, &body, true).function(most_blocks);
+            let mut writer = Writer::new(&mut rng, &mut source, &callees, &body, true);
+            writer.has_fma = has_fma;
+            writer.function(most_blocks);
             write_main(Writer::new(&mut rng, &mut source, &[], &main, true), &body);
         } else {
-            Writer::new(&mut rng, &mut source, &callees, &main, false).function(most_blocks);
+            let mut writer = Writer::new(&mut rng, &mut source, &callees, &main, false);
+            writer.has_fma = has_fma;
+            writer.function(most_blocks);
         }
         Self { source, arguments: [Datum::I64(rng.i64(-9..10)), Datum::I64(rng.i64(..))] }
     }

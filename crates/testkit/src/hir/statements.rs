@@ -1,6 +1,6 @@
 //! The statements of random programs. Each leaves every variable with a defined value.
 
-use phinch_hir::{BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Width};
+use phinch_hir::{AtomicOp, BinaryOp, CheckedOp, Comparison, Conversion, Repr, UnaryOp, Width};
 
 use super::generate::{NODE_BYTES, Writer, emit};
 use super::host::PAGE_BYTES;
@@ -32,6 +32,7 @@ impl Writer<'_> {
 
     fn plain_statement(&mut self) {
         match self.rng.u8(..39) {
+            7 if self.has_fma => self.multiply_add(),
             0..8 => self.binary(),
             8..10 => self.unary(),
             10..12 => self.conversion(),
@@ -41,6 +42,7 @@ impl Writer<'_> {
             }
             13..15 => self.copy_or_select(),
             15 => self.checked_arithmetic(),
+            32 if self.rng.bool() => self.atomic_access(),
             16..19 | 32 => self.primitive_access(),
             19 if self.rng.bool() => self.unusual_reference(),
             19..22 => self.reference_access(),
@@ -127,6 +129,12 @@ impl Writer<'_> {
             right = format!("%number.{repr}");
         }
         emit!(self, "{} = {operator} {}, {right}", self.variable(repr), self.operand(repr));
+    }
+
+    fn multiply_add(&mut self) {
+        let repr = self.pick(&[Repr::F32, Repr::F64]);
+        let operands = [(); 3].map(|()| self.operand(repr)).join(", ");
+        emit!(self, "{} = fma {operands}", self.variable(repr));
     }
 
     fn unary(&mut self) {
@@ -227,6 +235,36 @@ impl Writer<'_> {
             emit!(self, "load{suffix} {repr} [{address}]{flag}");
         } else {
             emit!(self, "{value} = load{suffix} {repr} [{address}]{flag}");
+        }
+    }
+
+    fn atomic_access(&mut self) {
+        let repr = self.pick(&INTEGERS);
+        let widths = [("", repr.bytes()), (".u8", 1), (".u16", 2), (".u32", 4)];
+        let (suffix, bytes) = self.pick(&widths[..if repr == Repr::I64 { 4 } else { 3 }]);
+        let (base, size, flag) = match self.rng.u8(..8) {
+            0 => ("%page", 2 * PAGE_BYTES, " faulting"),
+            1..4 => ("%page", PAGE_BYTES, " faulting"),
+            _ => ("%slot", NODE_BYTES.into(), ""),
+        };
+        let address =
+            format!("[{base} + {}]", self.rng.u64(..size) / u64::from(bytes) * u64::from(bytes));
+        let (old, value) = (self.variable(repr), self.operand(repr));
+        match self.rng.u8(..10) {
+            0 => emit!(self, "fence"),
+            1 => emit!(self, "{old} = atomic_load{suffix} {repr} {address}{flag}"),
+            2 => emit!(self, "atomic_store{suffix} {address}, {value}{flag}"),
+            3..6 => {
+                if self.rng.bool() {
+                    emit!(self, "{old} = load{suffix} {repr} {address}{flag}");
+                }
+                emit!(self, "{old} = compare_exchange{suffix} {address}, {old}, {value}{flag}");
+            }
+            _ => emit!(
+                self,
+                "{old} = atomic_{}{suffix} {address}, {value}{flag}",
+                self.pick(AtomicOp::ALL)
+            ),
         }
     }
 
