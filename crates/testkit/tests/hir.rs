@@ -314,7 +314,7 @@ fn every_type_can_be_written() {
 fn every_output_rule_is_monotone() {
     let mut rules = BTreeSet::new();
     for seed in seeds(40) {
-        let module = RandomProgram::new(seed).ssa_module(&mut Context::new());
+        let module = RandomProgram::with_fma(seed).ssa_module(&mut Context::new());
         let (types, mut rng) = (module.types(), fastrand::Rng::with_seed(seed));
         for (func, inst) in
             module.functions().flat_map(|func| insts(func).map(move |it| (func, it)))
@@ -338,5 +338,5 @@ fn every_output_rule_is_monotone() {
             }
         }
     }
-    assert_eq!(rules.len(), 28, "an operation with a result went untested: {rules:?}");
+    assert_eq!(rules.len(), 32, "an operation with a result went untested: {rules:?}");
 }

@@ -42,7 +42,7 @@ impl Writer<'_> {
             }
             13..15 => self.copy_or_select(),
             15 => self.checked_arithmetic(),
-            32 if self.rng.bool() => self.atomic_access(),
+            18 | 32 if self.rng.u8(..4) > 0 => self.atomic_access(),
             16..19 | 32 => self.primitive_access(),
             19 if self.rng.bool() => self.unusual_reference(),
             19..22 => self.reference_access(),
