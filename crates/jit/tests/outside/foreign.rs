@@ -64,17 +64,10 @@ impl Loaded {
                 loader::link(code.target(), field, place, relocation, address).unwrap();
             }
         }
+        let (pages, runnable) = (memory.as_mut_ptr().cast(), libc::PROT_READ | libc::PROT_EXEC);
         // SAFETY: as above. Linux makes the caches agree when a page first becomes executable.
-        assert_eq!(
-            unsafe {
-                libc::mprotect(
-                    memory.as_mut_ptr().cast(),
-                    MAPPED,
-                    libc::PROT_READ | libc::PROT_EXEC,
-                )
-            },
-            0
-        );
+        let failure = unsafe { libc::mprotect(pages, MAPPED, runnable) };
+        assert_eq!(failure, 0);
         Self { module, functions }
     }
 
