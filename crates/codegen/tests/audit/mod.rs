@@ -1,10 +1,12 @@
 //! Real code passes the check, and code that has been damaged does not.
 
 mod census;
+mod foreign;
 mod landings;
 mod mutation;
 mod planted;
 
+use crate::foreign::Extras;
 use crate::{Code, CodeFault, Compiler, ObjectModel, Options, Tag, Target};
 use phinch_hir::{Access, Class, Function, Kind, Module, ObjectId, Width};
 use phinch_testkit::hir::RandomProgram;
@@ -56,6 +58,7 @@ fn compiler(module: &Module, target: Target, variety: u64) -> Compiler {
         .object_model(Model { small: small.zip(tag) })
         .register_limit([usize::MAX, 0, 5, usize::MAX][(variety % 4) as usize])
         .portable(variety % 5 == 4)
+        .resist_speculation(variety % 11 > 7)
         .frame_pointers(variety % 7 == 6);
     Compiler::new(&options)
 }
@@ -69,7 +72,7 @@ fn prepared(mut module: Module, optimize: bool) -> Module {
 
 /// The first fault in what has been made of the code last compiled.
 fn check(compiler: &mut Compiler, func: &Function, code: &Code) -> Result<(), CodeFault> {
-    compiler.check_code(func, code, &compiler.trace().code)
+    compiler.check_code(func, &Extras::new(), code, &compiler.trace().code)
 }
 
 fn assert_passes(module: &Module, variety: u64, what: &str) {
@@ -104,6 +107,18 @@ fn a_state_may_read_wide_the_term_of_a_sum_that_is_undone() {
           return %sum
         }";
     assert_passes(&prepared(source.parse().unwrap(), true), 0, "undone");
+}
+
+#[test]
+fn random_programs_with_fma_pass_on_each_processor() {
+    for seed in phinch_testkit::seeds(10) {
+        let module = prepared(RandomProgram::with_fma(seed).module(), seed % 2 == 0);
+        for target in PROCESSORS {
+            let options = Options::new().target(target).modern(true).check_code(true);
+            let mut compiler = Compiler::new(&options.object_model(Model { small: None }));
+            module.functions().for_each(|func| _ = compiler.compile(&module, func).unwrap());
+        }
+    }
 }
 
 #[test]
