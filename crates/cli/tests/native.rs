@@ -36,7 +36,9 @@ fn programs() -> Vec<String> {
     let files = folders.iter().flat_map(|it| fs::read_dir(root().join(it)).unwrap());
     let files =
         files.map(|it| it.unwrap().path()).filter(|it| it.extension() == Some("hir".as_ref()));
-    files.map(|path| fs::read_to_string(path).unwrap()).collect()
+    // Only a foreign runtime can load a `landing_call`.
+    let texts = files.map(|path| fs::read_to_string(path).unwrap());
+    texts.filter(|text| !text.contains("landing_call")).collect()
 }
 
 fn scratch(name: &str) -> String {
@@ -178,7 +180,8 @@ fn each_stage_is_input_to_the_next_tool() {
 #[test]
 fn the_default_stage_is_code_with_its_maps() {
     let code = succeeds(&["compile", "examples/trees.hir"], "");
-    assert!(["@build", "call", "ret", "roots"].iter().all(|word| code.contains(word)), "{code}");
+    let call = if cfg!(target_arch = "aarch64") { "bl " } else { "call " };
+    assert!(["@build", call, "ret", "roots"].iter().all(|word| code.contains(word)), "{code}");
     let path = scratch("trees.s");
     assert_eq!(succeeds(&["compile", "examples/trees.hir", "--emit", "asm", "-o", &path], ""), "");
     assert_eq!(fs::read_to_string(path).unwrap(), code);

@@ -1,10 +1,6 @@
 //! `phinch reduce`.
 
-#![cfg(unix)]
-
-mod common;
-
-use common::{Run, assert_fails, command, empty_directory, in_repository, phinch, run};
+use crate::common::{Run, assert_fails, command, empty_directory, in_repository, phinch, run};
 use phinch::hir::Module;
 use phinch_testkit::hir::{RandomProgram, Script, Shape};
 use phinch_testkit::lir::{random_function, shapes, to_text};
