@@ -7,13 +7,12 @@ pub mod lir;
 pub mod target;
 
 /// The seeds that a property test runs: `quick` of them, or as many as `PHINCH_SEEDS` says, from 0
-/// or from `PHINCH_FIRST_SEED`. An emulator is ten times as slow, so it gets fewer.
+/// or from `PHINCH_FIRST_SEED`.
 ///
 /// # Panics
 /// If a variable is set to something other than a number.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse().expect("a number"));
     let first = number("PHINCH_FIRST_SEED").unwrap_or(0);
-    let quick = if target::is_emulated() { quick.min(40).max(quick / 10) } else { quick };
     first..first + number("PHINCH_SEEDS").unwrap_or(quick)
 }
