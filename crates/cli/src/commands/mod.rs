@@ -6,6 +6,7 @@ mod compile;
 mod completions;
 #[cfg(unix)]
 mod grade;
+mod patch;
 #[cfg(unix)]
 mod reduce;
 mod run;
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     #[cfg(unix)]
     #[command(hide = true)]
     Grade(grade::Arguments),
+    Patch(patch::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -46,6 +48,7 @@ impl Command {
             Self::Reduce(arguments) => reduce::run(arguments),
             #[cfg(unix)]
             Self::Grade(arguments) => grade::run(arguments),
+            Self::Patch(arguments) => patch::run(arguments),
             Self::Completions(arguments) => completions::run(arguments),
         }
     }

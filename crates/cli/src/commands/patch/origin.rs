@@ -1,0 +1,72 @@
+//! Where Phinch is, and how a manifest names its packages there.
+
+use super::files::{MANIFEST, Project};
+use super::{Result, hook, manifest};
+use crate::diagnostic::Diagnostic;
+use std::path::Path;
+use toml_edit::InlineTable;
+
+const HOOK_FOLDER: &str = "crates/cranelift/hook";
+
+pub(super) enum Origin {
+    Git(String),
+    /// A checkout: absolute, or from the project's root.
+    Path(String),
+}
+
+impl Origin {
+    /// A relative path stays relative, so that the project and Phinch can move together.
+    pub(super) fn parse(text: &str, root: &Path) -> Result<Self> {
+        if text.contains("://") {
+            return Ok(Self::Git(text.to_owned()));
+        }
+        let given = Path::new(text);
+        if !given.join(HOOK_FOLDER).join(MANIFEST).is_file() {
+            return Err(Diagnostic::unusable(format!("`{text}` is not a checkout of Phinch"))
+                .note("give --from its root folder, or a git URL such as https://… or ssh://…"));
+        }
+        let relative = given.is_relative().then(|| between(root, given)).flatten();
+        let absolute = || std::path::absolute(given).ok()?.to_str().map(str::to_owned);
+        let path = relative.or_else(absolute);
+        path.map(Self::Path).ok_or_else(|| Diagnostic::unusable("Phinch's path is not UTF-8"))
+    }
+
+    /// As the project's copy has it, or else where this command was built.
+    pub(super) fn recall(project: &Project) -> Result<Self> {
+        let earlier = project.copy_manifest().and_then(|text| {
+            let manifest = manifest::parse(text, MANIFEST).ok()?;
+            let dependency = manifest.get("dependencies")?.get(hook::PACKAGE)?;
+            if let Some(url) = dependency.get("git") {
+                return Some(Self::Git(url.as_str()?.to_owned()));
+            }
+            let path = dependency.get("path")?.as_str()?.strip_suffix(HOOK_FOLDER)?;
+            Some(Self::Path(path.strip_prefix("../../").unwrap_or(path).to_owned()))
+        });
+        let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
+        let built_in = built_in.and_then(Path::to_str).unwrap_or_default();
+        earlier.map_or_else(|| Self::parse(built_in, project.root()), Ok)
+    }
+
+    /// The package in `folder`, for a manifest from which `to_root` leads to the project's root.
+    pub(super) fn dependency(&self, folder: &str, to_root: &str) -> InlineTable {
+        match self {
+            Self::Git(url) => InlineTable::from_iter([("git", url)]),
+            Self::Path(path) => {
+                let start = if Path::new(path).is_absolute() { "" } else { to_root };
+                let path = path.trim_end_matches('/');
+                manifest::path_dependency(&format!("{start}{path}/{folder}"))
+            }
+        }
+    }
+}
+
+/// The way from one folder to another, if they are on one drive.
+fn between(from: &Path, to: &Path) -> Option<String> {
+    // Cargo reads `..` without following links, so `from` stays as Cargo spells it.
+    let to = to.canonicalize().ok()?;
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Some(".."));
+    let down = to.components().skip(shared).map(|part| part.as_os_str().to_str());
+    let parts: Vec<_> = up.chain(down).collect::<Option<_>>()?;
+    (shared > 0).then(|| if parts.is_empty() { ".".to_owned() } else { parts.join("/") })
+}
