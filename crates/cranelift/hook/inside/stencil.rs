@@ -1,0 +1,171 @@
+//! Writes Phinch's code and tables as Cranelift's.
+//!
+//! Each trap, call and range of code has a position, which is the number of its instruction in
+//! Cranelift's function. All that Phinch need not know is looked up there.
+
+use super::Refusal;
+use super::backend::Compiled;
+use cranelift_codegen::ir::{self, ExceptionTableItem, Function, UserStackMap};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::unwind::UnwindInst;
+use cranelift_codegen::machinst::{
+    CompiledCodeStencil, ExceptionContextLoc, FinalizedMachExceptionHandler as Handler,
+    MachBufferFinalized, MachBufferFrameLayout, MachBufferStackSlot, MachCallSite, MachSrcLoc,
+    MachTrap, Stencil,
+};
+use phinch_codegen::foreign::{Call, FrameStep, Tables};
+use phinch_hir::TrapCode;
+use regalloc2::{PReg, RegClass};
+
+type Buffer = MachBufferFinalized<Stencil>;
+
+/// The frame pointer and the return address.
+const SETUP_BYTES: u32 = 16;
+
+pub(super) fn of(
+    func: &Function,
+    isa: &dyn TargetIsa,
+    compiled: Compiled,
+) -> Result<CompiledCodeStencil, Refusal> {
+    let Compiled { code, alignment, relocations, area } = compiled;
+    let tables = code.foreign().ok_or(Refusal::Internal("the code has no tables".into()))?;
+    let mut buffer = Buffer {
+        data: code.bytes().into(),
+        relocs: relocations.into(),
+        traps: Default::default(),
+        call_sites: Default::default(),
+        patchable_call_sites: Default::default(),
+        exception_handlers: Default::default(),
+        srclocs: Default::default(),
+        debug_tags: Vec::new(),
+        debug_tag_pool: Vec::new(),
+        user_stack_maps: Default::default(),
+        frame_layout: None,
+        unwind_info: Default::default(),
+        alignment,
+        nop_units: Vec::new(),
+    };
+    add_traps(&mut buffer, func, tables)?;
+    add_source_locations(&mut buffer, func, tables);
+    if isa.flags().unwind_info() {
+        add_unwind_records(&mut buffer, tables);
+    }
+
+    // The area has no place if nothing that can run refers to it.
+    let start = tables.stack_memory().first().map(|memory| memory.1);
+    let area_start = || start.ok_or(Refusal::Feature("a stack map of slots that are never used"));
+    for call in tables.calls() {
+        let Some(inst) = call.position.map(ir::Inst::from_u32) else { continue };
+        let first = buffer.exception_handlers.len() as u32;
+        let table = func.dfg.insts[inst].exception_table();
+        if let Some(table) = table {
+            let contexts = || Ok(area_start()? + area.contexts);
+            add_handlers(&mut buffer, &func.dfg.exception_tables[table], tables, call, contexts)?;
+        }
+        buffer.call_sites.push(MachCallSite {
+            ret_addr: call.return_offset,
+            frame_offset: table.map(|_| tables.frame_bytes()),
+            exception_handler_range: first..buffer.exception_handlers.len() as u32,
+        });
+        if let Some(entries) = func.dfg.user_stack_map_entries(inst) {
+            let mut map = UserStackMap::new(entries, &area.slots);
+            map.finalize(area_start()?);
+            buffer.user_stack_maps.push((call.return_offset, tables.frame_bytes(), map));
+        }
+    }
+    let slots = area.slots.iter().map(|(slot, offset)| {
+        (slot, MachBufferStackSlot { offset: start.unwrap_or(0) + offset, key: None })
+    });
+    let (frame_to_fp_offset, stackslots) = (tables.frame_bytes(), slots.collect());
+    buffer.frame_layout = Some(MachBufferFrameLayout { frame_to_fp_offset, stackslots });
+
+    Ok(CompiledCodeStencil {
+        buffer,
+        vcode: None,
+        value_labels_ranges: Default::default(),
+        bb_starts: Vec::new(),
+        bb_edges: Vec::new(),
+    })
+}
+
+fn add_traps(buffer: &mut Buffer, func: &Function, tables: &Tables) -> Result<(), Refusal> {
+    buffer.traps.reserve(tables.traps().len());
+    for trap in tables.traps() {
+        let code = match trap.code {
+            TrapCode::OutOfBounds => trap.position.and_then(|position| {
+                func.dfg.insts[ir::Inst::from_u32(position)].memflags_trap_code(&func.dfg)
+            }),
+            TrapCode::User(code) => {
+                u8::try_from(code).ok().and_then(std::num::NonZero::new).map(ir::TrapCode::from_raw)
+            }
+            TrapCode::StackOverflow => Some(ir::TrapCode::STACK_OVERFLOW),
+            TrapCode::DivisionByZero => Some(ir::TrapCode::INTEGER_DIVISION_BY_ZERO),
+            TrapCode::Overflow => Some(ir::TrapCode::INTEGER_OVERFLOW),
+            TrapCode::InvalidConversion => Some(ir::TrapCode::BAD_CONVERSION_TO_INTEGER),
+            // The optimiser's mark on what it has proved never runs.
+            TrapCode::Unreachable => continue,
+            _ => None,
+        };
+        let code = code.ok_or_else(|| Refusal::Internal(format!("{trap:?} has no code")))?;
+        buffer.traps.push(MachTrap { offset: trap.offset, code });
+    }
+    Ok(())
+}
+
+fn add_source_locations(buffer: &mut Buffer, func: &Function, tables: &Tables) {
+    let (positions, size) = (tables.positions(), buffer.data.len() as u32);
+    buffer.srclocs.reserve(positions.len());
+    for (index, &(start, position)) in positions.iter().enumerate() {
+        let Some(position) = position else { continue };
+        let loc = func.srclocs[ir::Inst::from_u32(position)];
+        let end = positions.get(index + 1).map_or(size, |next| next.0);
+        match buffer.srclocs.last_mut() {
+            _ if loc.is_default() || start == end => {}
+            Some(last) if last.end == start && last.loc == loc => last.end = end,
+            _ => buffer.srclocs.push(MachSrcLoc { start, end, loc }),
+        }
+    }
+}
+
+fn add_unwind_records(buffer: &mut Buffer, tables: &Tables) {
+    let (offset_upward_to_caller_sp, frame) = (SETUP_BYTES, tables.frame_bytes());
+    buffer.unwind_info.extend(tables.prologue().iter().map(|&(offset, step)| {
+        let record = match step {
+            FrameStep::Pushed => UnwindInst::PushFrameRegs { offset_upward_to_caller_sp },
+            FrameStep::Chained => UnwindInst::DefineNewFrame {
+                offset_upward_to_caller_sp,
+                offset_downward_to_clobbers: frame,
+            },
+            FrameStep::Saved { register, is_float, below } => {
+                let class = if is_float { RegClass::Float } else { RegClass::Int };
+                let reg = PReg::new(register.into(), class).into();
+                UnwindInst::SaveReg { clobber_offset: frame - below, reg }
+            }
+        };
+        (offset, record)
+    }));
+}
+
+/// The call has a landing for each handler, and a word of the area for each context, in order.
+fn add_handlers(
+    buffer: &mut Buffer,
+    table: &ir::ExceptionTableData,
+    tables: &Tables,
+    call: &Call,
+    contexts: impl Fn() -> Result<u32, Refusal>,
+) -> Result<(), Refusal> {
+    let mut landings = tables.landings(call).iter().copied();
+    let mut landing = || landings.next().ok_or(Refusal::Internal("a landing is missing".into()));
+    let mut context_bytes = 0;
+    for item in table.items() {
+        buffer.exception_handlers.push(match item {
+            ExceptionTableItem::Tag(tag, _) => Handler::Tag(tag, landing()?),
+            ExceptionTableItem::Default(_) => Handler::Default(landing()?),
+            ExceptionTableItem::Context(_) => {
+                context_bytes += 8;
+                Handler::Context(ExceptionContextLoc::SPOffset(contexts()? + context_bytes - 8))
+            }
+        });
+    }
+    Ok(())
+}
