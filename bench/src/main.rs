@@ -7,6 +7,7 @@ mod fetch;
 mod kernels;
 mod memory;
 mod optimizer;
+mod patched;
 mod peer;
 mod pipeline;
 mod plain;
@@ -28,6 +29,8 @@ use std::process::ExitCode;
 enum Command {
     /// Get and build the programs, and print where their modules are.
     Fetch(fetch::Options),
+    /// Compare Wasmtime after `phinch patch` with stock Wasmtime, both at their defaults.
+    Wasmtime(patched::Options),
     #[command(flatten)]
     Pipeline(pipeline::Command),
     /// Compare allocation-heavy and guard-heavy kernels with Cranelift's JIT, on one collector.
@@ -51,6 +54,7 @@ fn main() -> ExitCode {
     peer::stop_timing_passes();
     let result = match Command::parse() {
         Command::Fetch(options) => fetch::main(&options),
+        Command::Wasmtime(options) => patched::main(&options),
         Command::Pipeline(command) => command.run(),
         Command::Kernels(options) => kernels::main(&options),
         Command::Plain(options) => plain::main(&options),

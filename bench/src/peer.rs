@@ -1,15 +1,15 @@
 //! Stock Wasmtime as a contender, with all turned off that `bench/wasm` does not do and that can be.
 
-#[path = "../engine/host/src/run.rs"]
-mod run;
+#[path = "../patched/contender/src/served.rs"]
+mod served;
+
+pub(crate) use served::stop_timing_passes;
 
 use anyhow::Result;
-use bench_corpus::contender::{Contender, Foreign, Text, serve};
-use bench_corpus::report::{Ran, Symbol};
-use bench_corpus::{Invocation, data};
-use cranelift_codegen::timing::{Pass, Profiler, set_thread_profiler};
+use bench_corpus::contender::{Foreign, serve};
+use bench_corpus::data;
 use object::{Object, ObjectSymbol};
-use std::any::Any;
+use served::{Served, compile};
 use std::path::PathBuf;
 use wasmtime::{Config, Engine, Module, OptLevel, Strategy};
 
@@ -28,6 +28,8 @@ pub(crate) enum Command {
         #[arg(long)]
         target: Option<String>,
     },
+    /// Serves a module at Wasmtime's defaults, with nothing turned off.
+    Default { wasm: PathBuf },
     /// Serves a module with Winch.
     Winch { wasm: PathBuf },
     /// Compiles a module for a processor that Valgrind can play, and saves it.
@@ -48,6 +50,7 @@ impl Command {
                     None => compile(&config, &data::read(&wasm)?),
                 }
             }
+            Self::Default { wasm } => compile(&Config::new(), &data::read(&wasm)?),
             Self::Winch { wasm } => {
                 // Winch knows only lazy tables.
                 compile(config.strategy(Strategy::Winch).table_lazy_init(true), &data::read(&wasm)?)
@@ -58,23 +61,10 @@ impl Command {
             Self::Load { image } => {
                 let engine = countable(config)?;
                 // SAFETY: the harness passes only images that `save` wrote, and never changes one.
-                serve(|| Ok(Stock(unsafe { Module::deserialize_file(&engine, image) }?)))
+                serve(|| Ok(Served(unsafe { Module::deserialize_file(&engine, image) }?)))
             }
         }
     }
-}
-
-/// Cranelift reads the clock round each of its passes, unless it is given another profiler.
-pub(crate) fn stop_timing_passes() {
-    struct Idle;
-
-    impl Profiler for Idle {
-        fn start_pass(&self, _: Pass) -> Box<dyn Any> {
-            Box::new(())
-        }
-    }
-
-    set_thread_profiler(Box::new(Idle));
 }
 
 fn lean_config() -> Config {
@@ -98,11 +88,6 @@ fn countable(mut config: Config) -> Result<Engine> {
     Ok(Engine::new(&config)?)
 }
 
-fn compile(config: &Config, wasm: &[u8]) -> Result<()> {
-    let engine = Engine::new(config)?;
-    serve(|| Ok(Stock(Module::from_binary(&engine, wasm)?)))
-}
-
 fn cross_compile(config: &Config, wasm: &[u8]) -> Result<()> {
     let engine = Engine::new(config)?;
     serve(|| {
@@ -112,21 +97,4 @@ fn cross_compile(config: &Config, wasm: &[u8]) -> Result<()> {
         let bodies = file.symbols().filter(|symbol| symbol.name().is_ok_and(is_body));
         Ok(Foreign(bodies.map(|symbol| symbol.size() as usize).collect()))
     })
-}
-
-struct Stock(Module);
-
-impl Contender for Stock {
-    fn run(&self, invocation: Invocation) -> Result<Ran> {
-        run::run(&self.0, invocation)
-    }
-
-    fn text(&self) -> Text {
-        let functions = self.0.functions().map(|function| Symbol {
-            name: function.name.unwrap_or_else(|| format!("function{}", function.index.as_u32())),
-            offset: function.offset,
-            bytes: function.len,
-        });
-        Text { bytes: self.0.text().to_vec(), functions: functions.collect() }
-    }
 }

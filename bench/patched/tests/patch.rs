@@ -5,9 +5,9 @@ use regalloc2::phinch::functions_allocated;
 use wasmtime::{Engine, Module, RegallocAlgorithm};
 
 #[test]
-fn every_function_goes_through_phinch_whichever_algorithm_is_asked_for() {
+fn what_cranelift_compiles_is_allocated_by_phinch_whichever_algorithm_is_asked_for() {
     for algorithm in [RegallocAlgorithm::Backtracking, RegallocAlgorithm::SinglePass] {
-        let mut config = bench_conformance::config("native");
+        let mut config = bench_conformance::config("allocator");
         let engine = Engine::new(config.cranelift_regalloc_algorithm(algorithm)).unwrap();
         let allocated_for = |functions: usize| {
             let before = functions_allocated();

@@ -1,5 +1,5 @@
-//! Wasmtime on Phinch does what stock Wasmtime does. Phinch verifies every function, and Cranelift
-//! panics if it reports an error, so every compilation here is also a check.
+//! Wasmtime on Phinch does what stock Wasmtime does. Phinch compiles the scalar functions for this
+//! machine and for AArch64, and allocates the registers of all the rest. It verifies every one.
 
 use bench_conformance::{config, random, spec, transcript};
 use object::{Object, ObjectSection};
@@ -12,13 +12,15 @@ use wasmtime::{Config, Engine, Instance, Module, OptLevel, Store, Strategy};
 /// The transcript printer on stock Wasmtime, built beside these tests with the same versions.
 static STOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    let is_release = env::current_exe().unwrap().starts_with(target.join("release"));
+    let target = env::var_os("CARGO_TARGET_DIR").map_or(here.join("target"), |it| here.join(it));
+    let is_release = env::current_exe().unwrap().ancestors().nth(2).unwrap().ends_with("release");
     let profile = if is_release { ("release", "release") } else { ("dev", "debug") };
     fs::copy(here.join("Cargo.lock"), here.join("stock/Cargo.lock")).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(here.join("stock"));
-    cargo.args(["build", "--profile", profile.0, "--target-dir"]).arg(target);
+    // Under an emulator, stock Wasmtime still runs on the real processor.
+    cargo.env_remove("CARGO_BUILD_TARGET").env_remove("CARGO_UNSTABLE_BUILD_STD");
+    cargo.args(["build", "--profile", profile.0, "--target-dir"]).arg(&target);
     assert!(cargo.status().unwrap().success(), "stock Wasmtime does not build");
     let lock = fs::read_to_string(here.join("stock/Cargo.lock")).unwrap();
     assert!(!lock.contains("phinch"), "the stock build has Phinch in it");
@@ -55,6 +57,11 @@ fn the_specification_runs_as_on_stock(target: &str) {
 #[test]
 fn the_specification_runs_natively_as_on_stock() {
     the_specification_runs_as_on_stock("native");
+}
+
+#[test]
+fn the_specification_runs_on_the_allocator_alone_as_on_stock() {
+    the_specification_runs_as_on_stock("allocator");
 }
 
 #[test]

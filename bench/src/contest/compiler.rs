@@ -26,6 +26,12 @@ pub(crate) enum Compiler {
     PhinchOff,
     /// Wasmtime's baseline compiler
     Winch,
+    /// Wasmtime at its defaults
+    #[value(skip)]
+    Stock,
+    /// The same after `phinch patch`
+    #[value(skip)]
+    Patched,
 }
 
 impl fmt::Display for Compiler {
@@ -37,6 +43,8 @@ impl fmt::Display for Compiler {
             Self::Phinch => "Phinch",
             Self::PhinchOff => "Phinch off",
             Self::Winch => "Winch",
+            Self::Stock => "stock",
+            Self::Patched => "patched",
         })
     }
 }
@@ -51,6 +59,8 @@ pub(crate) struct Binaries {
     working_tree: OnceLock<PathBuf>,
     #[arg(skip)]
     release: OnceLock<PathBuf>,
+    #[arg(skip)]
+    patched: OnceLock<PathBuf>,
 }
 
 impl Binaries {
@@ -65,6 +75,8 @@ impl Binaries {
             Compiler::Cranelift => (peer()?, &["peer", "cranelift"]),
             Compiler::CraneliftNone => (peer()?, &["peer", "cranelift", "--no-optimize"]),
             Compiler::Winch => (peer()?, &["peer", "winch"]),
+            Compiler::Stock => (peer()?, &["peer", "default"]),
+            Compiler::Patched => (once(&self.patched, build_patched)?, &[]),
             Compiler::Release => (once(&self.release, build_release)?, &[]),
             Compiler::Phinch => (subject()?, &[]),
             Compiler::PhinchOff => (subject()?, &["--no-optimize"]),
@@ -97,6 +109,13 @@ fn build_subject(workspace: &Path, flags: &[&str]) -> Result<PathBuf> {
     cargo.current_dir(workspace).args(["build", "--release", "--package=bench-subject"]);
     tool::output(cargo.arg("--target-dir=target").args(flags))?;
     Ok(workspace.join("target/release/bench-subject"))
+}
+
+fn build_patched() -> Result<PathBuf> {
+    let workspace = data::bench_folder().join("patched");
+    let mut cargo = Command::new(workspace.join("cargo"));
+    tool::output(cargo.args(["build", "--release", "--package=bench-contender", "--target-dir=target"]))?;
+    Ok(workspace.join("target/release/bench-contender"))
 }
 
 /// Lays today's subject and front end over the release's crates, so that only Phinch differs.

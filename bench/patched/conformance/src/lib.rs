@@ -1,6 +1,6 @@
 //! Transcripts of what Wasmtime does with test programs.
 //!
-//! This package is built twice, with regalloc2 patched and not. The two must tell the same story.
+//! This package is built twice, with Phinch patched in and without. The two must tell the same story.
 
 pub mod random;
 pub mod spec;
@@ -18,10 +18,14 @@ pub fn transcript(arguments: &[&str]) -> Vec<String> {
 }
 
 /// Wasmtime's defaults for a target triple or `native`, with the proposals that have tests.
+/// `allocator` is native too, with a setting that leaves Phinch only the registers.
 pub fn config(target: &str) -> Config {
     let mut config = Config::new();
-    if target != "native" {
-        config.target(target).expect("the target is built in");
+    match target {
+        "native" => {}
+        // SAFETY: the flag only adds a table.
+        "allocator" => _ = unsafe { config.cranelift_flag_enable("machine_code_cfg_info") },
+        _ => _ = config.target(target).expect("the target is built in"),
     }
     config
         .wasm_function_references(true)

@@ -8,21 +8,62 @@ use wasm_smith::InstructionKind::{Memory, Numeric, Parametric, Variable, Vector}
 use wasm_smith::InstructionKinds;
 use wasmtime::{
     Engine, Extern, Func, Instance, Module, Result, StoreLimits, StoreLimitsBuilder, Trap, Val,
-    ValType,
+    ValType, WasmBacktrace,
 };
 
 type Store = wasmtime::Store<StoreLimits>;
 
 /// Each call runs out of fuel long before it could run out of stack, whose use depends on the
-/// allocator.
+/// compiler.
 const FUEL: u64 = 5000;
 const STACK_BYTES: usize = 256 << 20;
+
+/// How a module is run. Seeds take these in turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    /// At Wasmtime's defaults. The module counts its own fuel, and settles its own NaNs.
+    Plain,
+    /// With NaNs made canonical by the compiler, and with explicit bounds checks.
+    Checked,
+    /// With Wasmtime's fuel, under which Phinch does not optimise.
+    Metered,
+    /// The same on Pulley, which tests only the allocator.
+    Interpreted,
+}
+
+impl Way {
+    const ALL: [Self; 4] = [Self::Plain, Self::Checked, Self::Metered, Self::Interpreted];
+
+    fn of(seed: u64) -> Self {
+        Self::ALL[seed as usize % Self::ALL.len()]
+    }
+
+    fn has_fuel(self) -> bool {
+        matches!(self, Self::Metered | Self::Interpreted)
+    }
+
+    fn engine(self) -> Engine {
+        let mut config = crate::config(if self == Self::Interpreted { "pulley64" } else { "native" });
+        config.consume_fuel(self.has_fuel()).max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES);
+        // Another processor must tell the same story.
+        config.relaxed_simd_deterministic(true);
+        if self == Self::Checked {
+            config.cranelift_nan_canonicalization(true).memory_reservation(0).memory_guard_size(1 << 16);
+        }
+        Engine::new(&config).expect("the configuration is valid")
+    }
+}
 
 /// The module that a seed stands for.
 pub fn module(seed: u64) -> Vec<u8> {
     let mut entropy = vec![0; 4000 << (seed % 3)];
     fastrand::Rng::with_seed(seed).fill(&mut entropy);
+    // A function with vectors goes to Cranelift, and so tests only the allocator.
+    let has_vectors = Way::of(seed) == Way::Interpreted || seed.is_multiple_of(7);
     let config = wasm_smith::Config {
+        simd_enabled: has_vectors,
+        relaxed_simd_enabled: has_vectors,
+        canonicalize_nans: Way::of(seed) != Way::Checked,
         // Branches soon leave most of a random function dead. Without them it all runs, under the
         // pressure of a deep operand stack.
         allowed_instructions: if seed.is_multiple_of(3) {
@@ -56,18 +97,18 @@ pub fn module(seed: u64) -> Vec<u8> {
         ..wasm_smith::Config::default()
     };
     let module = wasm_smith::Module::new(config, &mut arbitrary::Unstructured::new(&entropy));
-    module.expect("the configuration can be met").to_bytes()
+    let mut module = module.expect("the configuration can be met");
+    if !Way::of(seed).has_fuel() {
+        module.ensure_termination(FUEL as u32 / 20).expect("every body was generated");
+    }
+    module.to_bytes()
 }
 
-/// One line for each seed. Every fourth module runs on Pulley.
+/// One line for each seed.
 pub fn transcript(seeds: Range<u64>) -> Vec<String> {
-    let [native, pulley] = ["native", "pulley64"].map(|target| {
-        let mut config = crate::config(target);
-        config.consume_fuel(true).max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES);
-        Engine::new(&config).expect("the configuration is valid")
-    });
+    let engines = Way::ALL.map(Way::engine);
     let line = move |seed: u64| {
-        let engine = if seed % 4 == 3 { &pulley } else { &native };
+        let engine = &engines[Way::of(seed) as usize];
         let story =
             run(engine, seed).unwrap_or_else(|error| format!(" cannot start: {}", cause(&error)));
         format!("seed {seed}:{story}")
@@ -82,7 +123,8 @@ fn run(engine: &Engine, seed: u64) -> Result<String> {
     let limits = StoreLimitsBuilder::new().memory_size(1 << 22).table_elements(1000);
     let mut store = Store::new(engine, limits.build());
     store.limiter(|limits| limits);
-    store.set_fuel(FUEL)?;
+    let refuel = |store: &mut Store| if Way::of(seed).has_fuel() { store.set_fuel(FUEL) } else { Ok(()) };
+    refuel(&mut store)?;
     let instance = Instance::new(&mut store, &module, &[])?;
     let exports: Vec<Extern> =
         instance.exports(&mut store).map(|export| export.into_extern()).collect();
@@ -90,7 +132,7 @@ fn run(engine: &Engine, seed: u64) -> Result<String> {
     let (mut story, mut random) = (String::new(), fastrand::Rng::with_seed(seed));
     for function in exports.iter().cloned().filter_map(Extern::into_func) {
         for _ in 0..3 {
-            store.set_fuel(FUEL)?;
+            refuel(&mut store)?;
             write!(story, " {},", call(&mut store, function, &mut random))?;
         }
         write!(story, " state {:x};", state(&mut store, &exports))?;
@@ -108,13 +150,21 @@ fn call(store: &mut Store, function: Func, random: &mut fastrand::Rng) -> String
     match function.call(&mut *store, &arguments, &mut results) {
         Ok(()) => {
             let results: Vec<u128> = results.iter().map(bits).collect();
-            format!("returned {results:x?} with fuel {}", store.get_fuel().expect("fuel is on"))
+            format!("returned {results:x?} with fuel {:?}", store.get_fuel().ok())
         }
         Err(error) => {
             store.take_pending_exception();
-            cause(&error)
+            format!("{} in {:?}", cause(&error), callers(&error))
         }
     }
+}
+
+/// The functions of the backtrace, and where each waits. Where the innermost has stopped depends on
+/// which loads the compiler folds into their uses.
+fn callers(error: &wasmtime::Error) -> Vec<(u32, Option<usize>)> {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let frames = frames.iter().enumerate();
+    frames.map(|(depth, it)| (it.func_index(), it.module_offset().filter(|_| depth > 0))).collect()
 }
 
 /// `None` for a reference that cannot be null.

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Signature, Type
 use cranelift_codegen::isa::{self, CallConv};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{DataDescription, DataId, FuncId, Linkage, Module, default_libcall_names};
+use cranelift_module::{DataDescription, DataId, FuncId, Linkage, Module, ModuleReloc, default_libcall_names};
 use fastrand::Rng;
 use phinch_cranelift::PhinchModule;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub(crate) const TRACE: Range<i32> = 384..4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// All on Cranelift, unoptimised, with other instructions for those that it lacks.
+    /// All on Cranelift, with other instructions for those that it lacks.
     Reference,
     /// Most functions on Phinch, and the rest on Cranelift.
     Subject,
@@ -50,29 +50,56 @@ extern "C" fn host(small: i8, medium: u16, real: f64) -> i64 {
     i64::from(small) * 3 + i64::from(medium) + i64::from(real > 1.0)
 }
 
+/// What a processor without the instructions calls. A Rust program need not have C's own.
+fn library() -> impl Iterator<Item = (&'static str, *const u8)> {
+    macro_rules! function {
+        ($name:literal, $ty:ty, $method:ident $(, $more:ident)*) => {{
+            extern "C" fn function(value: $ty $(, $more: $ty)*) -> $ty {
+                value.$method($($more),*)
+            }
+            ($name, function as *const u8)
+        }};
+    }
+    macro_rules! both {
+        ($double:literal, $single:literal, $($rest:ident),*) => {
+            [function!($double, f64, $($rest),*), function!($single, f32, $($rest),*)]
+        };
+    }
+    let pairs = [
+        both!("fma", "fmaf", mul_add, factor, term),
+        both!("ceil", "ceilf", ceil),
+        both!("floor", "floorf", floor),
+        both!("trunc", "truncf", trunc),
+        both!("nearbyint", "nearbyintf", round_ties_even),
+    ];
+    pairs.into_iter().flatten()
+}
+
 impl Program {
     pub(crate) fn new(seed: u64, role: Role) -> Self {
         let mut random = Rng::with_seed(seed);
         let [optimizes, is_native, canonicalizes_nans, has_pinned_register, may_trap] =
             [80, 70, 50, 20, 20].map(|percent| random.u8(..100) < percent);
         let mut flags = settings::builder();
-        let level = if optimizes && role == Role::Subject { "speed" } else { "none" };
-        flags.set("opt_level", level).unwrap();
         for (name, value) in [
             ("enable_nan_canonicalization", canonicalizes_nans),
             ("enable_pinned_reg", has_pinned_register),
             ("enable_llvm_abi_extensions", true),
             ("enable_multi_ret_implicit_sret", true),
             ("preserve_frame_pointers", true),
-            ("enable_verifier", role == Role::Subject),
+            ("enable_verifier", false),
         ] {
             flags.set(name, &value.to_string()).unwrap();
         }
         let native = cranelift_native::builder().unwrap();
         let target = if is_native { native } else { isa::lookup(native.triple().clone()).unwrap() };
+        // Cranelift's optimiser makes some instructions on `i128` that it then cannot compile.
+        let unoptimized = target.finish(settings::Flags::new(flags.clone())).unwrap();
+        flags.set("opt_level", if optimizes { "speed" } else { "none" }).unwrap();
+        flags.enable("enable_verifier").unwrap();
         let isa = target.finish(settings::Flags::new(flags)).unwrap();
         let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
-        builder.symbol("host", host as *const u8);
+        builder.symbol("host", host as *const u8).symbols(library());
         let mut module = PhinchModule::new(JITModule::new(builder));
 
         let (data, mut description) = (module.declare_anonymous_data(false, false).unwrap(), DataDescription::new());
@@ -103,9 +130,14 @@ impl Program {
                 module.define_function(ids[index], &mut context).unwrap();
                 assert_eq!(module.last_refusal(), None, "seed {seed}");
                 functions.push(context.func);
-            } else if let Err(error) = (*module).define_function(ids[index], &mut context) {
-                panic!("Cranelift fails on seed {seed}: {error:?}");
+                continue;
             }
+            if let Err(error) = context.compile(&*unoptimized, &mut Default::default()) {
+                panic!("Cranelift fails on seed {seed}: {:?}", error.inner);
+            }
+            let (code, id) = (&context.compiled_code().unwrap().buffer, ids[index]);
+            let relocations = code.relocs().iter().map(|it| ModuleReloc::from_mach_reloc(it, &context.func, id));
+            module.define_function_bytes(id, 16, code.data(), &Vec::from_iter(relocations)).unwrap();
         }
         module.finalize_definitions().unwrap();
         // SAFETY: this is the first function's signature.
