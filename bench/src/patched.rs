@@ -30,7 +30,8 @@ pub(crate) fn main(options: &Options) -> Result<()> {
         return crate::print(serde_json::to_string_pretty(&report)? + "\n");
     }
     crate::print(shares(binaries, &jobs)?)?;
-    let tables = [Report::compile_times, Report::peak_memory, Report::code_sizes, Report::run_times];
+    let tables =
+        [Report::compile_times, Report::peak_memory, Report::code_sizes, Report::run_times];
     tables.iter().try_for_each(|table| crate::print(table(&report)))
 }
 
@@ -40,14 +41,18 @@ fn shares(binaries: &Binaries, jobs: &[Job]) -> Result<Table> {
     let file = data::folder("logs")?.join(format!("{}.log", std::process::id()));
     for job in jobs {
         data::write(&file, "")?;
-        Process::start(binaries.command(Patched, &[], &job.module)?.env("PHINCH_LOG", &file))?.finish()?;
+        Process::start(binaries.command(Patched, &[], &job.module)?.env("PHINCH_LOG", &file))?
+            .finish()?;
         let log = String::from_utf8(data::read(&file)?)?;
         let mut counts = BTreeMap::<Option<&str>, f64>::new();
         log.lines().for_each(|line| *counts.entry(line.splitn(3, ' ').nth(2)).or_default() += 1.0);
         let total: f64 = counts.values().sum();
         for (reason, count) in counts {
             let name = reason.map_or(job.name.clone(), |reason| format!("… but not for {reason}"));
-            table.push(name, vec![number("Functions", count, 0), number("%", 100.0 * count / total, 2)]);
+            table.push(
+                name,
+                vec![number("Functions", count, 0), number("%", 100.0 * count / total, 2)],
+            );
         }
     }
     std::fs::remove_file(file).ok();

@@ -71,7 +71,8 @@ fn wasm_traps_name_their_cause_and_each_frame() {
             let error = running.call::<i32, i32>("outer", how).unwrap_err();
             assert_eq!(error.downcast_ref(), Some(&trap));
             let frames = error.downcast_ref::<WasmBacktrace>().unwrap().frames().iter();
-            let frames = frames.map(|it| (it.func_name().unwrap(), bytes[it.module_offset().unwrap()]));
+            let frames =
+                frames.map(|it| (it.func_name().unwrap(), bytes[it.module_offset().unwrap()]));
             assert_eq!(Vec::from_iter(frames), [("inner", opcode), ("outer", 0x10)], "{trap}");
         }
     }
@@ -154,7 +155,8 @@ fn wasm_keeps_its_references_through_collections_throws_and_tail_calls() {
                 (br_if $again (i32.eqz (ref.is_null (local.tee $list (struct.get $node 1 (local.get $list)))))))
             (i32.add (local.get $sum) (struct.get $node 0 (local.get $kept)))))"#;
     for level in [OptLevel::Speed, OptLevel::None] {
-        let mut running = start(config("native").collector(Collector::Copying).cranelift_opt_level(level), TEXT);
+        let mut running =
+            start(config("native").collector(Collector::Copying).cranelift_opt_level(level), TEXT);
         assert_eq!(running.call::<i32, i32>("sum", 20).unwrap(), 1210);
         assert_eq!(*running.store.data(), 41);
     }
@@ -167,7 +169,8 @@ fn wasm_frames_do_not_stop_a_native_backtrace() {
         (func $inner (param i32) (result i32) (call $host) (local.get 0))
         (func (export "outer") (param i32) (result i32) (i32.add (call $inner (local.get 0)) (local.get 0))))"#;
     let engine = Engine::new(&config("native")).unwrap();
-    let (module, mut store) = (Module::new(&engine, TEXT).unwrap(), Store::new(&engine, String::new()));
+    let (module, mut store) =
+        (Module::new(&engine, TEXT).unwrap(), Store::new(&engine, String::new()));
     let host = Func::wrap(&mut store, |mut caller: Caller<String>| {
         *caller.data_mut() = std::backtrace::Backtrace::force_capture().to_string();
     });
@@ -180,7 +183,11 @@ fn wasm_frames_do_not_stop_a_native_backtrace() {
 #[ignore = "the next test runs it, with a log"]
 fn sample_of_modules() {
     let engine = Engine::new(&config("native")).unwrap();
-    let is_chosen = |name: &str| ["atomic.", "try_table", "array.", "return_call", "func."].iter().any(|it| name.starts_with(it));
+    let is_chosen = |name: &str| {
+        ["atomic.", "try_table", "array.", "return_call", "func."]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
     let files = spec::files().filter(|file| is_chosen(file.name()));
     for module in files.flat_map(|file| spec::modules(&file)).chain((0..12).map(random::module)) {
         engine.precompile_module(&module).unwrap();
@@ -191,7 +198,8 @@ fn sample_of_modules() {
 fn only_vectors_go_to_cranelift() {
     let path = format!("{}/functions.log", env!("CARGO_TARGET_TMPDIR"));
     fs::write(&path, "").unwrap();
-    let runner = env::vars().find(|(name, _)| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER"));
+    let runner = env::vars()
+        .find(|(name, _)| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER"));
     let runner = runner.map_or("env".to_owned(), |(_, command)| command);
     let mut words = runner.split(' ');
     let mut child = Command::new(words.next().unwrap());
@@ -200,7 +208,11 @@ fn only_vectors_go_to_cranelift() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 
     let log = fs::read_to_string(path).unwrap();
-    let (ours, theirs): (Vec<_>, Vec<_>) = log.lines().partition(|line| line.starts_with("phinch "));
+    let (ours, theirs): (Vec<_>, Vec<_>) =
+        log.lines().partition(|line| line.starts_with("phinch "));
     assert!(ours.len() > 1000 && !theirs.is_empty(), "{} and {}", ours.len(), theirs.len());
-    assert!(theirs.iter().all(|line| line.starts_with("cranelift ") && line.ends_with(" vectors")), "{theirs:#?}");
+    assert!(
+        theirs.iter().all(|line| line.starts_with("cranelift ") && line.ends_with(" vectors")),
+        "{theirs:#?}"
+    );
 }

@@ -114,7 +114,12 @@ fn build_subject(workspace: &Path, flags: &[&str]) -> Result<PathBuf> {
 fn build_patched() -> Result<PathBuf> {
     let workspace = data::bench_folder().join("patched");
     let mut cargo = Command::new(workspace.join("cargo"));
-    tool::output(cargo.args(["build", "--release", "--package=bench-contender", "--target-dir=target"]))?;
+    tool::output(cargo.args([
+        "build",
+        "--release",
+        "--package=bench-contender",
+        "--target-dir=target",
+    ]))?;
     Ok(workspace.join("target/release/bench-contender"))
 }
 

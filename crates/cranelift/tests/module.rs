@@ -31,7 +31,9 @@ fn module(triple: &str, choices: &[(&str, &str)]) -> Wrapped {
         flags.set(name, value).or_else(|_| target.set(name, value)).unwrap();
     }
     let isa = target.finish(settings::Flags::new(flags)).unwrap();
-    PhinchModule::new(ObjectModule::new(ObjectBuilder::new(isa, "test", default_libcall_names()).unwrap()))
+    PhinchModule::new(ObjectModule::new(
+        ObjectBuilder::new(isa, "test", default_libcall_names()).unwrap(),
+    ))
 }
 
 /// Defines a function from an `i32` to an `i32`.
@@ -107,21 +109,27 @@ fn a_setting_that_is_not_honoured_hands_everything_over() {
 
 #[test]
 fn some_settings_hand_over_only_the_functions_that_they_shape() {
-    let guard = |b: &mut FunctionBuilder, _: &mut Wrapped, it| b.ins().select_spectre_guard(it, it, it);
+    let guard =
+        |b: &mut FunctionBuilder, _: &mut Wrapped, it| b.ins().select_spectre_guard(it, it, it);
     let barriers = || module(ARM, &[("use_csdb", "true")]);
     assert_eq!(refusal(barriers(), same), None);
     assert_eq!(refusal(barriers(), guard).unwrap(), "the setting use_csdb=true");
 
     let large = |b: &mut FunctionBuilder, _: &mut Wrapped, _| {
-        let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 5000, 0));
+        let slot =
+            b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 5000, 0));
         let address = b.ins().stack_addr(I64, slot, 0);
         b.ins().ireduce(I32, address)
     };
-    let probes = |how| module("native", &[("enable_probestack", "true"), ("probestack_strategy", how)]);
+    let probes =
+        |how| module("native", &[("enable_probestack", "true"), ("probestack_strategy", how)]);
     assert_eq!(refusal(probes("inline"), large), None);
     assert_eq!(refusal(probes("outline"), same), None);
     if cfg!(target_arch = "x86_64") {
-        assert_eq!(refusal(probes("outline"), large).unwrap(), "the setting probestack_strategy=outline");
+        assert_eq!(
+            refusal(probes("outline"), large).unwrap(),
+            "the setting probestack_strategy=outline"
+        );
     }
 }
 
@@ -155,7 +163,9 @@ fn what_phinch_lacks_goes_to_cranelift() {
         let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 4, 2));
         let result = call(b, module, "g", it);
         let call = b.func.dfg.value_def(result).unwrap_inst();
-        b.func.dfg.append_user_stack_map_entry(call, UserStackMapEntry { ty: I32, slot, offset: 0 });
+        b.func
+            .dfg
+            .append_user_stack_map_entry(call, UserStackMapEntry { ty: I32, slot, offset: 0 });
         result
     });
     assert!(mapped.contains("stack maps"), "{mapped}");
@@ -180,7 +190,10 @@ fn errors_are_cranelifts_own() {
 
 /// `main` gives `abs(twice(argc + data[1]))`, and only `twice` is Cranelift's.
 fn program(mut module: Wrapped) -> Vec<u8> {
-    let (data, mut description) = (module.declare_data("data", Linkage::Local, false, false).unwrap(), DataDescription::new());
+    let (data, mut description) = (
+        module.declare_data("data", Linkage::Local, false, false).unwrap(),
+        DataDescription::new(),
+    );
     description.define([1, -22].map(i32::to_le_bytes).concat().into());
     module.define_data(data, &description).unwrap();
     define(&mut module, "twice the value", doubled_in_a_vector).unwrap();
@@ -204,7 +217,8 @@ fn an_object_file_links_and_runs() {
         let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program{linking}"));
         let object = binary.with_extension("o");
         fs::write(&object, program(module("native", &[("is_pic", is_pic)]))).unwrap();
-        let linked = Command::new("cc").args([linking, "-o"]).args([&binary, &object]).output().unwrap();
+        let linked =
+            Command::new("cc").args([linking, "-o"]).args([&binary, &object]).output().unwrap();
         assert!(linked.status.success(), "{linked:?}");
         assert_eq!(Command::new(binary).status().unwrap().code(), Some(42));
     }

@@ -43,12 +43,19 @@ impl Way {
     }
 
     fn engine(self) -> Engine {
-        let mut config = crate::config(if self == Self::Interpreted { "pulley64" } else { "native" });
-        config.consume_fuel(self.has_fuel()).max_wasm_stack(STACK_BYTES).async_stack_size(STACK_BYTES);
+        let mut config =
+            crate::config(if self == Self::Interpreted { "pulley64" } else { "native" });
+        config
+            .consume_fuel(self.has_fuel())
+            .max_wasm_stack(STACK_BYTES)
+            .async_stack_size(STACK_BYTES);
         // Another processor must tell the same story.
         config.relaxed_simd_deterministic(true);
         if self == Self::Checked {
-            config.cranelift_nan_canonicalization(true).memory_reservation(0).memory_guard_size(1 << 16);
+            config
+                .cranelift_nan_canonicalization(true)
+                .memory_reservation(0)
+                .memory_guard_size(1 << 16);
         }
         Engine::new(&config).expect("the configuration is valid")
     }
@@ -123,7 +130,8 @@ fn run(engine: &Engine, seed: u64) -> Result<String> {
     let limits = StoreLimitsBuilder::new().memory_size(1 << 22).table_elements(1000);
     let mut store = Store::new(engine, limits.build());
     store.limiter(|limits| limits);
-    let refuel = |store: &mut Store| if Way::of(seed).has_fuel() { store.set_fuel(FUEL) } else { Ok(()) };
+    let refuel =
+        |store: &mut Store| if Way::of(seed).has_fuel() { store.set_fuel(FUEL) } else { Ok(()) };
     refuel(&mut store)?;
     let instance = Instance::new(&mut store, &module, &[])?;
     let exports: Vec<Extern> =

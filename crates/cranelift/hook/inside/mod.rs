@@ -11,7 +11,10 @@ use cranelift_codegen::machinst::CompiledCodeStencil;
 
 /// The code of a function that has been verified, if that was asked for; or `None` if it is
 /// Cranelift's to compile.
-pub(crate) fn compile_stencil(context: &Context, isa: &dyn TargetIsa) -> Option<CompiledCodeStencil> {
+pub(crate) fn compile_stencil(
+    context: &Context,
+    isa: &dyn TargetIsa,
+) -> Option<CompiledCodeStencil> {
     let func = &context.func;
     let compiled = backend::compile(context, isa);
     let stencil = compiled.and_then(|compiled| stencil::of(func, isa, compiled));

@@ -75,7 +75,8 @@ impl Declarations {
                 _ if callee.patchable => Err(Refusal::Feature("a patchable call")),
                 family => family.cloned().unwrap_or(Err(Refusal::Invalid)),
             };
-            let callee = family.and_then(|it| self.symbol(it, &callee.name, callee.colocated, settings));
+            let callee =
+                family.and_then(|it| self.symbol(it, &callee.name, callee.colocated, settings));
             self.callees.push(callee);
         }
         self.symbols.clear();
@@ -94,7 +95,8 @@ impl Declarations {
             self.declare_library(func, settings)?;
         }
         while self.regions.len() < func.dfg.alias_regions.len().min(Environment::MAX_REGIONS) {
-            self.regions.push(self.env.declare_region(&self.regions.len().to_string()).map_err(bug)?);
+            self.regions
+                .push(self.env.declare_region(&self.regions.len().to_string()).map_err(bug)?);
         }
         self.member(self.own)
     }
@@ -160,7 +162,8 @@ impl Declarations {
             let ty = func.dfg.value_type(operands[0]);
             let kind = Kind::of(ty)?;
             if means == Means::Library && self.library(opcode, kind).is_err() {
-                let (params, returns) = (vec![AbiParam::new(ty); operands.len()], vec![AbiParam::new(ty)]);
+                let (params, returns) =
+                    (vec![AbiParam::new(ty); operands.len()], vec![AbiParam::new(ty)]);
                 let signature = ir::Signature { params, returns, call_conv: CallConv::SystemV };
                 let family = self.family(&signature, settings)?;
                 let name = ExternalName::LibCall(if kind == Kind::F32 { single } else { double });
@@ -223,13 +226,20 @@ impl Declarations {
         let mut all = Vec::with_capacity(code.relocations().len());
         for relocation in code.relocations() {
             let unknown = || Refusal::Internal(format!("{relocation:?} names nothing"));
-            let (id, kinds, addend): (_, &[Reloc], _) = match (relocation.symbol(), settings.is_x64) {
+            let (id, kinds, addend): (_, &[Reloc], _) = match (relocation.symbol(), settings.is_x64)
+            {
                 (Symbol::Word(id), _) => (id, &[Reloc::Abs8], 0),
-                (Symbol::Callee(id) | Symbol::Address(id), true) => (id, &[Reloc::X86CallPCRel4], -4),
+                (Symbol::Callee(id) | Symbol::Address(id), true) => {
+                    (id, &[Reloc::X86CallPCRel4], -4)
+                }
                 (Symbol::TableEntry(id), true) => (id, &[Reloc::X86GOTPCRel4], -4),
                 (Symbol::Callee(id), false) => (id, &[Reloc::Arm64Call], 0),
-                (Symbol::Address(id), false) => (id, &[Aarch64AdrPrelPgHi21, Aarch64AddAbsLo12Nc], 0),
-                (Symbol::TableEntry(id), false) => (id, &[Aarch64AdrGotPage21, Aarch64Ld64GotLo12Nc], 0),
+                (Symbol::Address(id), false) => {
+                    (id, &[Aarch64AdrPrelPgHi21, Aarch64AddAbsLo12Nc], 0)
+                }
+                (Symbol::TableEntry(id), false) => {
+                    (id, &[Aarch64AdrGotPage21, Aarch64Ld64GotLo12Nc], 0)
+                }
                 _ => return Err(unknown()),
             };
             let name = self.names[id.index()].as_ref().ok_or_else(unknown)?;

@@ -57,7 +57,8 @@ impl Invariants {
                 && is_pure(func.dfg.mem_flags[flags])
                 && func.dfg.mem_flags[flags].explicit_endianness() != Some(ir::Endianness::Big)
             {
-                self.places[inst.index()] = self.note(func, inst, arg, offset.into()).unwrap_or(NONE);
+                self.places[inst.index()] =
+                    self.note(func, inst, arg, offset.into()).unwrap_or(NONE);
             }
         }
         for index in (0..self.list.len()).rev() {
@@ -69,7 +70,13 @@ impl Invariants {
         }
     }
 
-    fn note(&mut self, func: &ir::Function, load: ir::Inst, address: ir::Value, offset: i32) -> Option<u8> {
+    fn note(
+        &mut self,
+        func: &ir::Function,
+        load: ir::Inst,
+        address: ir::Value,
+        offset: i32,
+    ) -> Option<u8> {
         let (dfg, block) = (&func.dfg, func.layout.inst_block(load)?);
         let base = match dfg.value_def(address) {
             ValueDef::Param(block, _) if Some(block) == func.layout.entry_block() => {

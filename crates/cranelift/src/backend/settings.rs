@@ -14,7 +14,8 @@ use std::hash::{Hash, Hasher};
 /// x86-64-v2. Of that the code generator uses only `popcnt` and rounding, which we can do without.
 const X64_V2: [&str; 5] = ["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"];
 /// What it uses if it has all of these too.
-const X64_MODERN: [&str; 6] = ["has_avx", "has_avx2", "has_bmi1", "has_bmi2", "has_lzcnt", "has_fma"];
+const X64_MODERN: [&str; 6] =
+    ["has_avx", "has_avx2", "has_bmi1", "has_bmi2", "has_lzcnt", "has_fma"];
 
 pub(super) struct Settings {
     pub(super) is_x64: bool,
@@ -85,7 +86,8 @@ impl Settings {
             allows_return_area: is_on("enable_multi_ret_implicit_sret"),
             wants_speculation_barriers: is_on("use_csdb"),
             alignment: (FUNCTION_ALIGNMENT as u32).max(1 << power("log2_min_function_alignment")),
-            outline_probe: (is_on("enable_probestack") && choice("probestack_strategy") != "inline")
+            outline_probe: (is_on("enable_probestack")
+                && choice("probestack_strategy") != "inline")
                 .then(|| 1 << power("probestack_size_log2")),
         };
         let foreign = Foreign::new()
@@ -146,9 +148,9 @@ fn is_honoured(value: &Value) -> bool {
         | "sign_return_address_all"
         | "sign_return_address_with_bkey" => true,
         // These allow instructions, and demand none.
-        "has_cmpxchg16b" | "has_avx_vnni" | "has_avx512bitalg" | "has_avx512dq" | "has_avx512vl"
-        | "has_avx512vbmi" | "has_avx512f" | "has_avx512vnni" | "has_lse" | "has_pauth"
-        | "has_fp16" | "has_dotprod" | "has_i8mm" => true,
+        "has_cmpxchg16b" | "has_avx_vnni" | "has_avx512bitalg" | "has_avx512dq"
+        | "has_avx512vl" | "has_avx512vbmi" | "has_avx512f" | "has_avx512vnni" | "has_lse"
+        | "has_pauth" | "has_fp16" | "has_dotprod" | "has_i8mm" => true,
         // These ask for what only Cranelift does.
         "regalloc_checker"
         | "regalloc_verbose_logs"

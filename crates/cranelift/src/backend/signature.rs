@@ -72,7 +72,8 @@ impl Shape {
             return Err(Refusal::Setting("enable_multi_ret_implicit_sret=false".into()));
         }
         let is_c_on_x64 = settings.is_x64 && convention == CallConv::SystemV;
-        let mut parameters = List::new(for_parameters, if is_c_on_x64 { Pairs::Whole } else { pairs });
+        let mut parameters =
+            List::new(for_parameters, if is_c_on_x64 { Pairs::Whole } else { pairs });
         // On x86-64, the area's address takes the first register.
         parameters.free[0] -= usize::from(has_return_area && settings.is_x64);
         let parameter_places = parameters.place_all(&signature.params)?;

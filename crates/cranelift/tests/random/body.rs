@@ -4,8 +4,8 @@ use crate::program::{CONSTANTS, INTEGERS, Plan, REGIONS, TRACE, TYPES, interesti
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I128};
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, AtomicRmwOp, Block, BlockArg, Function, InstBuilder,
-    JumpTableData, MemFlagsData, Signature, StackSlot, StackSlotData, StackSlotKind, TrapCode, Type,
-    Value,
+    JumpTableData, MemFlagsData, Signature, StackSlot, StackSlotData, StackSlotKind, TrapCode,
+    Type, Value,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
@@ -40,8 +40,13 @@ pub(crate) fn write(func: &mut Function, module: &mut dyn Module, part: Part, ra
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
     let memory = b.block_params(entry)[0];
-    let mut body = Body { b, random, part, module, variables: Vec::new(), memory, slots: Vec::new() };
-    if body.part.is_entry { body.entry() } else { body.whole(entry) }
+    let mut body =
+        Body { b, random, part, module, variables: Vec::new(), memory, slots: Vec::new() };
+    if body.part.is_entry {
+        body.entry()
+    } else {
+        body.whole(entry)
+    }
     body.b.seal_all_blocks();
     body.b.finalize(config);
 }
@@ -67,7 +72,9 @@ impl Body<'_> {
     fn whole(&mut self, entry: Block) {
         self.declare_variables();
         let parameters = self.b.block_params(entry).to_vec();
-        for (value, formal) in parameters.into_iter().zip(self.b.func.signature.params.clone()).skip(1) {
+        for (value, formal) in
+            parameters.into_iter().zip(self.b.func.signature.params.clone()).skip(1)
+        {
             if formal.purpose == ArgumentPurpose::Normal {
                 self.keep(value);
             }
@@ -77,7 +84,8 @@ impl Body<'_> {
             let data = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, self.random.u8(..5));
             let slot = self.b.create_sized_stack_slot(data);
             for offset in (0..SLOT_BYTES).step_by(16) {
-                let (value, address) = (self.operand(I128), self.b.ins().stack_addr(I64, slot, offset));
+                let (value, address) =
+                    (self.operand(I128), self.b.ins().stack_addr(I64, slot, offset));
                 self.b.ins().store(MemFlagsData::new(), value, address, 0);
             }
             self.slots.push(slot);
@@ -184,8 +192,10 @@ impl Body<'_> {
                 let (index, mask) = (self.operand(I32), self.pick(&[3, 7, 0x8000_0003]));
                 let mask = self.integer(I32, mask);
                 let index = self.b.ins().band(index, mask);
-                let edges = [(first, &[][..]), (end, &one), (second, &[]), (end, &other), (third, &[])];
-                let edges = edges.map(|(block, arguments)| self.b.func.dfg.block_call(block, arguments));
+                let edges =
+                    [(first, &[][..]), (end, &one), (second, &[]), (end, &other), (third, &[])];
+                let edges =
+                    edges.map(|(block, arguments)| self.b.func.dfg.block_call(block, arguments));
                 let table = self.b.create_jump_table(JumpTableData::new(edges[0], &edges[1..]));
                 self.b.ins().br_table(index, table);
                 &[first, second, third]
@@ -271,7 +281,8 @@ impl Body<'_> {
         let (is_store, ty) = (self.random.bool(), self.pick(&TYPES));
         let ((address, offset, flags), value) = (self.place(is_store), self.operand(ty));
         let bits = if matches!(ty, I16 | I32 | I64) { self.pick(&[8, 16, 32, 64]) } else { 0 };
-        let (bits, signed, ins) = (if bits < ty.bits() { bits } else { 0 }, self.random.bool(), self.b.ins());
+        let (bits, signed, ins) =
+            (if bits < ty.bits() { bits } else { 0 }, self.random.bool(), self.b.ins());
         if is_store {
             match bits {
                 8 => ins.istore8(flags, value, address, offset),
@@ -297,7 +308,8 @@ impl Body<'_> {
         let (ty, flags) = (self.pick(&INTEGERS[..4]), MemFlagsData::new().with_aligned());
         let offset = i64::from(TRACE.start) + 8 * self.random.i64(0..4);
         let (offset, value) = (self.integer(I64, offset), self.operand(ty));
-        let (address, operator) = (self.b.ins().iadd(self.memory, offset), self.pick(AtomicRmwOp::all()));
+        let (address, operator) =
+            (self.b.ins().iadd(self.memory, offset), self.pick(AtomicRmwOp::all()));
         let old = match self.random.u8(..8) {
             0 => {
                 self.b.ins().atomic_store(flags, value, address);
@@ -341,12 +353,14 @@ impl Body<'_> {
     }
 
     fn call(&mut self, callee: FuncId) {
-        let (arguments, callee) = (self.arguments(callee), self.module.declare_func_in_func(callee, self.b.func));
+        let (arguments, callee) =
+            (self.arguments(callee), self.module.declare_func_in_func(callee, self.b.func));
         self.b.func.dfg.ext_funcs[callee].colocated = self.random.bool();
         let call = if self.random.bool() {
             self.b.ins().call(callee, &arguments)
         } else {
-            let (signature, address) = (self.b.func.dfg.ext_funcs[callee].signature, self.b.ins().func_addr(I64, callee));
+            let (signature, address) =
+                (self.b.func.dfg.ext_funcs[callee].signature, self.b.ins().func_addr(I64, callee));
             self.b.ins().call_indirect(signature, address, &arguments)
         };
         self.b.inst_results(call).to_vec().into_iter().for_each(|result| self.keep(result));
@@ -354,18 +368,21 @@ impl Body<'_> {
 
     fn leave(&mut self) {
         let own = self.b.func.signature.clone();
-        let can_follow = |it: Signature| it.call_conv == CallConv::Tail && it.returns == own.returns;
+        let can_follow =
+            |it: Signature| it.call_conv == CallConv::Tail && it.returns == own.returns;
         let next = self.part.callees.first().filter(|&&it| can_follow(self.signature(it)));
         let Some(&next) = next.filter(|_| own.call_conv == CallConv::Tail) else {
             let results = Vec::from_iter(own.returns.iter().map(|it| self.operand(it.value_type)));
             self.b.ins().return_(&results);
             return;
         };
-        let (arguments, next) = (self.arguments(next), self.module.declare_func_in_func(next, self.b.func));
+        let (arguments, next) =
+            (self.arguments(next), self.module.declare_func_in_func(next, self.b.func));
         if self.random.bool() {
             self.b.ins().return_call(next, &arguments);
         } else {
-            let (signature, address) = (self.b.func.dfg.ext_funcs[next].signature, self.b.ins().func_addr(I64, next));
+            let (signature, address) =
+                (self.b.func.dfg.ext_funcs[next].signature, self.b.ins().func_addr(I64, next));
             self.b.ins().return_call_indirect(signature, address, &arguments);
         }
     }

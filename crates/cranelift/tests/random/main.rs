@@ -23,7 +23,8 @@ fn random_programs_agree_with_cranelift() {
     let seeds = chosen.map_or(0..number("PHINCH_SEEDS").unwrap_or(100), |seed| seed..seed + 1);
     let (mut opcodes, mut traps) = (HashSet::<Opcode>::new(), 0);
     for seed in seeds.clone() {
-        let (stock, ours) = (Program::new(seed, Role::Reference), Program::new(seed, Role::Subject));
+        let (stock, ours) =
+            (Program::new(seed, Role::Reference), Program::new(seed, Role::Subject));
         for func in &ours.functions {
             chosen.inspect(|_| println!("{func}"));
             let insts = func.layout.blocks().flat_map(|block| func.layout.block_insts(block));
@@ -32,7 +33,8 @@ fn random_programs_agree_with_cranelift() {
         for input in 0..INPUTS {
             let memory = program::memory(seed * INPUTS + input);
             let [expected, found] = [("Cranelift", &stock), ("Phinch", &ours)].map(|(who, it)| {
-                run::apart(it.entry, &memory).unwrap_or_else(|| panic!("seed {seed} crashes on {who}"))
+                run::apart(it.entry, &memory)
+                    .unwrap_or_else(|| panic!("seed {seed} crashes on {who}"))
             });
             assert_eq!(found.trapped, expected.trapped, "whether seed {seed} traps");
             let difference = found.memory.iter().zip(&expected.memory).position(|(a, b)| a != b);

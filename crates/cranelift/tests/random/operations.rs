@@ -34,7 +34,8 @@ impl Body<'_> {
                 (opcode, integer, vec![self.operand(integer), self.any_integer()])
             }
             2 => {
-                let (opcode, mut divisor) = (self.pick(&[Udiv, Sdiv, Urem, Srem]), self.operand(word));
+                let (opcode, mut divisor) =
+                    (self.pick(&[Udiv, Sdiv, Urem, Srem]), self.operand(word));
                 if !self.dares() {
                     let (two, not_one) = (self.integer(word, 2), self.integer(word, !1));
                     let even = self.b.ins().band(divisor, not_one);
@@ -58,28 +59,43 @@ impl Body<'_> {
             }
             8 => (self.pick(&[FcvtFromSint, FcvtFromUint]), float, vec![self.operand(word)]),
             9 => {
-                let opcodes = if self.dares() { [FcvtToSint, FcvtToUint] } else { [FcvtToSintSat, FcvtToUintSat] };
+                let opcodes = if self.dares() {
+                    [FcvtToSint, FcvtToUint]
+                } else {
+                    [FcvtToSintSat, FcvtToUintSat]
+                };
                 (self.pick(&opcodes), word, vec![self.operand(float)])
             }
             10 if float == F32 => (Fdemote, F32, vec![self.operand(F64)]),
             10 => (Fpromote, F64, vec![self.operand(F32)]),
             11 => {
-                let opcode = self.pick(&[UaddOverflowCin, SaddOverflowCin, UsubOverflowBin, SsubOverflowBin]);
-                (opcode, integer, vec![self.operand(integer), self.operand(integer), self.comparison()])
+                let opcode = self.pick(&[
+                    UaddOverflowCin,
+                    SaddOverflowCin,
+                    UsubOverflowBin,
+                    SsubOverflowBin,
+                ]);
+                (
+                    opcode,
+                    integer,
+                    vec![self.operand(integer), self.operand(integer), self.comparison()],
+                )
             }
             12 | 13 => {
                 let comparison = self.comparison();
                 return self.keep(comparison);
             }
             14 => {
-                let (from, to) = self.pick(&[(I32, F32), (F32, I32), (I64, F64), (F64, I64), (word, word)]);
+                let (from, to) =
+                    self.pick(&[(I32, F32), (F32, I32), (I64, F64), (F64, I64), (word, word)]);
                 let operand = self.operand(from);
                 let cast = self.b.ins().bitcast(to, MemFlagsData::new(), operand);
                 return self.keep(cast);
             }
             15 => return self.trap_or_nothing(),
             _ => {
-                let all = UNIFORM.iter().flat_map(|row| row.0.iter().map(move |&it| (it, row.1, row.2)));
+                let all =
+                    UNIFORM.iter().flat_map(|row| row.0.iter().map(move |&it| (it, row.1, row.2)));
                 let (opcode, count, types) = self.pick(&Vec::from_iter(all));
                 let ty = self.pick(types);
                 (opcode, ty, (0..count).map(|_| self.operand(ty)).collect())
@@ -110,12 +126,14 @@ impl Body<'_> {
     /// A computed NaN may have any bits, unless the compiler is told otherwise.
     fn with_known_bits(&mut self, opcode: Opcode, value: Value) -> Value {
         let ty = self.b.func.dfg.value_type(value);
-        let only_moves_bits = matches!(opcode, Fneg | Fabs | Fcopysign | Select | SelectSpectreGuard)
-            || matches!(opcode, Band | Bor | Bxor | Bnot | Bitselect);
+        let only_moves_bits =
+            matches!(opcode, Fneg | Fabs | Fcopysign | Select | SelectSpectreGuard)
+                || matches!(opcode, Band | Bor | Bxor | Bnot | Bitselect);
         if !ty.is_float() || only_moves_bits || self.part.plan.canonicalizes_nans {
             return value;
         }
-        let (is_nan, other) = (self.b.ins().fcmp(FloatCC::Unordered, value, value), self.operand(ty));
+        let (is_nan, other) =
+            (self.b.ins().fcmp(FloatCC::Unordered, value, value), self.operand(ty));
         self.b.ins().select(is_nan, other, value)
     }
 
@@ -140,7 +158,8 @@ impl Body<'_> {
             }
             3 => {
                 let (ty, bits) = (self.pick(SEVERAL_BYTES), self.random.i64(0..3));
-                let (wide, constant) = (self.b.ins().uextend(ty, comparison), self.integer(ty, bits));
+                let (wide, constant) =
+                    (self.b.ins().uextend(ty, comparison), self.integer(ty, bits));
                 if self.random.bool() {
                     let how = self.pick(&[IntCC::Equal, IntCC::NotEqual]);
                     return self.b.ins().icmp(how, wide, constant);

@@ -7,7 +7,9 @@ use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Signature, Type
 use cranelift_codegen::isa::{self, CallConv};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{DataDescription, DataId, FuncId, Linkage, Module, ModuleReloc, default_libcall_names};
+use cranelift_module::{
+    DataDescription, DataId, FuncId, Linkage, Module, ModuleReloc, default_libcall_names,
+};
 use fastrand::Rng;
 use phinch_cranelift::PhinchModule;
 use std::ops::Range;
@@ -102,11 +104,13 @@ impl Program {
         builder.symbol("host", host as *const u8).symbols(library());
         let mut module = PhinchModule::new(JITModule::new(builder));
 
-        let (data, mut description) = (module.declare_anonymous_data(false, false).unwrap(), DataDescription::new());
+        let (data, mut description) =
+            (module.declare_anonymous_data(false, false).unwrap(), DataDescription::new());
         description.define(memory(seed)[..64].into());
         module.define_data(data, &description).unwrap();
         let mut signature = module.make_signature();
-        signature.params = vec![AbiParam::new(I8).sext(), AbiParam::new(I16).uext(), AbiParam::new(F64)];
+        signature.params =
+            vec![AbiParam::new(I8).sext(), AbiParam::new(I16).uext(), AbiParam::new(F64)];
         signature.returns = vec![AbiParam::new(I64)];
         let host = module.declare_function("host", Linkage::Import, &signature).unwrap();
         let plan = Plan { may_trap, canonicalizes_nans, has_pinned_register, data, host };
@@ -117,14 +121,17 @@ impl Program {
         for _ in 0..3 {
             signatures.push(random_signature(&mut random, signatures.last().unwrap()));
         }
-        let ids = Vec::from_iter(signatures.iter().map(|it| module.declare_anonymous_function(it).unwrap()));
+        let ids = Vec::from_iter(
+            signatures.iter().map(|it| module.declare_anonymous_function(it).unwrap()),
+        );
         let mut functions = Vec::new();
         for (index, signature) in signatures.into_iter().enumerate() {
             let is_ours = random.u8(..4) > 0 && index > 0 && role == Role::Subject;
             let mut context = module.make_context();
             context.func.signature = signature;
             let callees = &ids[index + 1..];
-            let part = Part { plan: &plan, callees, is_entry: index == 0, is_for_cranelift: !is_ours };
+            let part =
+                Part { plan: &plan, callees, is_entry: index == 0, is_for_cranelift: !is_ours };
             body::write(&mut context.func, &mut module, part, random.fork());
             if is_ours {
                 module.define_function(ids[index], &mut context).unwrap();
@@ -136,12 +143,17 @@ impl Program {
                 panic!("Cranelift fails on seed {seed}: {:?}", error.inner);
             }
             let (code, id) = (&context.compiled_code().unwrap().buffer, ids[index]);
-            let relocations = code.relocs().iter().map(|it| ModuleReloc::from_mach_reloc(it, &context.func, id));
-            module.define_function_bytes(id, 16, code.data(), &Vec::from_iter(relocations)).unwrap();
+            let relocations =
+                code.relocs().iter().map(|it| ModuleReloc::from_mach_reloc(it, &context.func, id));
+            module
+                .define_function_bytes(id, 16, code.data(), &Vec::from_iter(relocations))
+                .unwrap();
         }
         module.finalize_definitions().unwrap();
         // SAFETY: this is the first function's signature.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(ids[0])) };
+        let entry = unsafe {
+            std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(ids[0]))
+        };
         Self { module: Some(module.into_inner()), functions, entry }
     }
 }
@@ -154,7 +166,8 @@ impl Drop for Program {
 }
 
 fn random_signature(random: &mut Rng, caller: &Signature) -> Signature {
-    let call_conv = random.choice([CallConv::Tail, CallConv::Tail, CallConv::SystemV, CallConv::Fast]).unwrap();
+    let call_conv =
+        random.choice([CallConv::Tail, CallConv::Tail, CallConv::SystemV, CallConv::Fast]).unwrap();
     let mut list = |most: usize| {
         let length = if random.bool() { random.usize(..4) } else { random.usize(..most) };
         Vec::from_iter((0..length).map(|_| {
@@ -183,7 +196,8 @@ fn random_signature(random: &mut Rng, caller: &Signature) -> Signature {
 
 /// Bits that are likely to lie at some edge.
 pub(crate) fn interesting(random: &mut Rng) -> u64 {
-    let power = 1_u64 << random.choice([0, 1, 5, 6, 7, 7, 8, 15, 15, 16, 31, 31, 32, 63, 63]).unwrap();
+    let power =
+        1_u64 << random.choice([0, 1, 5, 6, 7, 7, 8, 15, 15, 16, 31, 31, 32, 63, 63]).unwrap();
     let near = power.wrapping_add_signed(random.i64(-1..=1));
     match random.u8(..6) {
         0 => near,

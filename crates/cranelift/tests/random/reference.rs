@@ -12,9 +12,16 @@ impl Body<'_> {
         self.emit(opcode, ty, operands)[0]
     }
 
-    pub(crate) fn replacement(&mut self, opcode: Opcode, ty: Type, operands: &[Value]) -> Option<Vec<Value>> {
+    pub(crate) fn replacement(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        operands: &[Value],
+    ) -> Option<Vec<Value>> {
         Some(match (opcode, operands) {
-            (FcvtToSint | FcvtToUint | FcvtToSintSat | FcvtToUintSat, _) if matches!(ty, I8 | I16) => {
+            (FcvtToSint | FcvtToUint | FcvtToSintSat | FcvtToUintSat, _)
+                if matches!(ty, I8 | I16) =>
+            {
                 let signed = matches!(opcode, FcvtToSint | FcvtToSintSat);
                 let (whole, half) = (self.one(opcode, I64, operands), 1 << (ty.bits() - 1));
                 let [least, greatest] = if signed { [-half, half - 1] } else { [0, 2 * half - 1] };
@@ -27,7 +34,10 @@ impl Body<'_> {
                 }
                 vec![self.one(Ireduce, ty, &[within])]
             }
-            (UaddOverflowCin | SaddOverflowCin | UsubOverflowBin | SsubOverflowBin, &[a, b, carry]) => {
+            (
+                UaddOverflowCin | SaddOverflowCin | UsubOverflowBin | SsubOverflowBin,
+                &[a, b, carry],
+            ) => {
                 let is_sum = matches!(opcode, UaddOverflowCin | SaddOverflowCin);
                 let step = if is_sum { Iadd } else { Isub };
                 let wide_carry = if ty == I8 { carry } else { self.one(Uextend, ty, &[carry]) };
@@ -61,7 +71,8 @@ impl Body<'_> {
                 let signed = matches!(opcode, Smin | Smax);
                 let how = if signed { IntCC::SignedLessThan } else { IntCC::UnsignedLessThan };
                 let is_less = self.b.ins().icmp(how, a, b);
-                let choices = if matches!(opcode, Smin | Umin) { [is_less, a, b] } else { [is_less, b, a] };
+                let choices =
+                    if matches!(opcode, Smin | Umin) { [is_less, a, b] } else { [is_less, b, a] };
                 self.emit(Select, ty, &choices)
             }
             (Cls, &[value]) => {
@@ -72,7 +83,9 @@ impl Body<'_> {
             }
             (Bnot | Band | Bor | Bxor | Bitselect, _) if ty.is_float() => {
                 let (integer, flags) = (ty.as_int(), MemFlagsData::new());
-                let bits = Vec::from_iter(operands.iter().map(|&it| self.b.ins().bitcast(integer, flags, it)));
+                let bits = Vec::from_iter(
+                    operands.iter().map(|&it| self.b.ins().bitcast(integer, flags, it)),
+                );
                 let result = self.one(opcode, integer, &bits);
                 vec![self.b.ins().bitcast(ty, flags, result)]
             }

@@ -17,7 +17,8 @@ extern "C" fn leave(signal: i32) {
 
 /// `None` if it crashes or hangs.
 pub(crate) fn apart(entry: Entry, memory: &[u8]) -> Option<Outcome> {
-    let (access, sharing) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+    let (access, sharing) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
     let mut status = 0;
     // SAFETY: the mapping is new and large enough, and the child takes no lock before it ends.
     let memory = unsafe {

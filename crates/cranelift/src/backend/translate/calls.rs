@@ -43,7 +43,9 @@ impl<'a> Translator<'a> {
     fn receive(&mut self, Place { index, kind, passing }: Place) -> Held {
         let value = self.buffers.operands[index];
         match passing {
-            Passing::Plain if kind == Kind::I128 => Held::pair(value, self.buffers.operands[index + 1]),
+            Passing::Plain if kind == Kind::I128 => {
+                Held::pair(value, self.buffers.operands[index + 1])
+            }
             Passing::Plain => Held::loose(kind, value),
             Passing::Pointer => Held::pointer(value),
             // Cranelift does not trust the other side to have extended it, and nor do we.
@@ -132,7 +134,9 @@ impl<'a> Translator<'a> {
         let operands = &mut self.buffers.operands;
         let results = match destination {
             Destination::Near(id) => self.b.call(id, operands),
-            Destination::Address(signature, address) => self.b.call_indirect(signature, address, operands),
+            Destination::Address(signature, address) => {
+                self.b.call_indirect(signature, address, operands)
+            }
         };
         operands.clear();
         operands.extend_from_slice(results);
@@ -157,7 +161,9 @@ impl<'a> Translator<'a> {
         let (mut handlers, mut offset) = (Vec::new(), self.area.contexts as i32);
         for item in table.items() {
             match item {
-                ExceptionTableItem::Tag(_, edge) | ExceptionTableItem::Default(edge) => handlers.push(edge),
+                ExceptionTableItem::Tag(_, edge) | ExceptionTableItem::Default(edge) => {
+                    handlers.push(edge)
+                }
                 ExceptionTableItem::Context(context) => {
                     let context = self.get(context);
                     let context = self.bits(context);
@@ -169,7 +175,8 @@ impl<'a> Translator<'a> {
         if handlers.is_empty() {
             self.call_with_operands(destination);
         } else {
-            let count = u16::try_from(handlers.len()).map_err(|_| Refusal::Feature("65,536 handlers"))?;
+            let count =
+                u16::try_from(handlers.len()).map_err(|_| Refusal::Feature("65,536 handlers"))?;
             let operands = &mut self.buffers.operands;
             let results = self.b.landing_call(destination, &*operands, count);
             operands.clear();
@@ -211,7 +218,9 @@ impl<'a> Translator<'a> {
         let edges = table.map_or(0, |table| self.dfg.exception_tables[table].all_branches().len());
         // The code generator can name the landings only of a function's one such call.
         match u16::try_from(index.saturating_add(1)) {
-            Ok(landing @ 1..) if usize::from(landing) < edges && self.dfg.exception_tables.len() == 1 => {
+            Ok(landing @ 1..)
+                if usize::from(landing) < edges && self.dfg.exception_tables.len() == 1 =>
+            {
                 Ok(Held::pointer(self.b.inspect(Inspected::Landing(landing))))
             }
             _ => Err(Refusal::Instruction(Opcode::GetExceptionHandlerAddress)),

@@ -16,7 +16,8 @@ impl Translator<'_> {
         if Some(block) == self.func.layout.entry_block() {
             return Err(Refusal::Invalid);
         }
-        let twin = if self.func.layout.is_cold(block) { self.b.cold_block() } else { self.b.block() };
+        let twin =
+            if self.func.layout.is_cold(block) { self.b.cold_block() } else { self.b.block() };
         let known = (twin, self.buffers.variables.len() as u32);
         for &parameter in self.dfg.block_params(block) {
             let kind = Kind::of(self.dfg.value_type(parameter))?;
@@ -39,7 +40,11 @@ impl Translator<'_> {
                 next += 1;
                 self.b.get(self.buffers.variables[next as usize - 1])
             };
-            let held = if kind == Kind::I128 { Held::pair(read(), read()) } else { Held::loose(kind, read()) };
+            let held = if kind == Kind::I128 {
+                Held::pair(read(), read())
+            } else {
+                Held::loose(kind, read())
+            };
             self.define(parameter, held);
         }
         Ok(())
@@ -88,7 +93,11 @@ impl Translator<'_> {
         Ok(middle)
     }
 
-    pub(super) fn branch(&mut self, condition: ir::Value, [taken, other]: [BlockCall; 2]) -> Result {
+    pub(super) fn branch(
+        &mut self,
+        condition: ir::Value,
+        [taken, other]: [BlockCall; 2],
+    ) -> Result {
         let pool = &self.dfg.value_lists;
         let other_twin = if taken.block(pool) == other.block(pool) {
             self.split_edge(other)?

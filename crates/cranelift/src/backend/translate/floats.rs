@@ -87,7 +87,9 @@ impl Translator<'_> {
             Opcode::Fdiv => BinaryOp::Div,
             Opcode::Fmin => BinaryOp::Min,
             Opcode::Fmax => BinaryOp::Max,
-            Opcode::Fcopysign => return Ok(Held::exact(kind, self.b.copysign(left.low, right.low))),
+            Opcode::Fcopysign => {
+                return Ok(Held::exact(kind, self.b.copysign(left.low, right.low)));
+            }
             Opcode::Band | Opcode::Bor | Opcode::Bxor => {
                 let [left, right] = [left, right].map(|it| self.bitcast(it, kind.integer()));
                 let bits = self.binary(opcode, left, right)?;

@@ -182,8 +182,12 @@ impl Translator<'_> {
         }
         let value = self.extended(held, signed);
         match (to, signed) {
-            (Kind::I64, true) => Held::exact(to, self.b.convert(Conversion::SignExtend, Repr::I64, value)),
-            (Kind::I64, false) => Held::exact(to, self.b.convert(Conversion::ZeroExtend, Repr::I64, value)),
+            (Kind::I64, true) => {
+                Held::exact(to, self.b.convert(Conversion::SignExtend, Repr::I64, value))
+            }
+            (Kind::I64, false) => {
+                Held::exact(to, self.b.convert(Conversion::ZeroExtend, Repr::I64, value))
+            }
             (_, true) => Held::loose(to, value),
             (_, false) => Held::exact(to, value),
         }

@@ -21,11 +21,17 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn integer_unary(&mut self, opcode: Opcode, operand: Held, to: Kind) -> Result<Held> {
+    pub(super) fn integer_unary(
+        &mut self,
+        opcode: Opcode,
+        operand: Held,
+        to: Kind,
+    ) -> Result<Held> {
         let kind = operand.kind;
         match opcode {
             Opcode::Bmask => {
-                let truth = Held::flag(if to == Kind::I128 { Kind::I64 } else { to }, self.truth(operand));
+                let truth =
+                    Held::flag(if to == Kind::I128 { Kind::I64 } else { to }, self.truth(operand));
                 let one = self.bits(truth);
                 let mask = self.b.neg(one);
                 return Ok(Held::loose(to, mask));
@@ -37,7 +43,8 @@ impl Translator<'_> {
                 return Ok(self.select(is_negative, negated, operand));
             }
             Opcode::Cls => {
-                let (top, one) = (self.constant(Kind::I32, kind.bits() - 1), self.constant(kind, 1));
+                let (top, one) =
+                    (self.constant(Kind::I32, kind.bits() - 1), self.constant(kind, 1));
                 let signs = self.binary(Opcode::Sshr, operand, top)?;
                 let differences = self.binary(Opcode::Bxor, operand, signs)?;
                 let zeros = self.integer_unary(Opcode::Clz, differences, to)?;
@@ -64,7 +71,8 @@ impl Translator<'_> {
                 self.b.ctz(stopped)
             }
             Opcode::Bitrev | Opcode::Bswap => {
-                let how = if opcode == Opcode::Bswap { UnaryOp::ByteSwap } else { UnaryOp::BitReverse };
+                let how =
+                    if opcode == Opcode::Bswap { UnaryOp::ByteSwap } else { UnaryOp::BitReverse };
                 let reversed = self.b.unary(how, value);
                 if unused == 0 { reversed } else { self.b.ushr(reversed, unused) }
             }
@@ -255,7 +263,12 @@ impl Translator<'_> {
     }
 
     /// The wrapped result, and whether it overflowed.
-    pub(super) fn overflowing(&mut self, opcode: Opcode, left: Held, right: Held) -> Result<[Held; 2]> {
+    pub(super) fn overflowing(
+        &mut self,
+        opcode: Opcode,
+        left: Held,
+        right: Held,
+    ) -> Result<[Held; 2]> {
         let (checked, operator, signed) = match opcode {
             Opcode::SaddOverflow => (CheckedOp::Add, BinaryOp::Add, true),
             Opcode::SsubOverflow => (CheckedOp::Sub, BinaryOp::Sub, true),
@@ -353,7 +366,9 @@ impl Translator<'_> {
         if left.form == Form::Flag {
             match (how, self.known(right)) {
                 (IntCC::NotEqual, Some(0)) | (IntCC::Equal, Some(1)) => return left.low,
-                (IntCC::Equal, Some(0)) | (IntCC::NotEqual, Some(1)) => return self.b.not(left.low),
+                (IntCC::Equal, Some(0)) | (IntCC::NotEqual, Some(1)) => {
+                    return self.b.not(left.low);
+                }
                 _ => {}
             }
         }

@@ -38,7 +38,12 @@ impl Translator<'_> {
 
     /// The address, and an access of a whole value, `offset` bytes past it.
     #[inline]
-    fn access(&mut self, address: Held, offset: i64, flags: MemFlagsData) -> Result<(Value, Access)> {
+    fn access(
+        &mut self,
+        address: Held,
+        offset: i64,
+        flags: MemFlagsData,
+    ) -> Result<(Value, Access)> {
         if flags.explicit_endianness() == Some(Endianness::Big) {
             return Err(Refusal::Feature("a big-endian access"));
         }
@@ -53,7 +58,12 @@ impl Translator<'_> {
 
     /// As [`access`](Self::access), in its region.
     #[inline]
-    fn plain_access(&mut self, address: Held, offset: i64, flags: MemFlagsData) -> Result<(Value, Access)> {
+    fn plain_access(
+        &mut self,
+        address: Held,
+        offset: i64,
+        flags: MemFlagsData,
+    ) -> Result<(Value, Access)> {
         let (address, access) = self.access(address, offset, flags)?;
         let region = flags.alias_region().and_then(|region| self.declarations.region(region));
         Ok((address, region.map_or(access, |region| access.in_region(region))))
@@ -68,7 +78,9 @@ impl Translator<'_> {
         flags: MemFlagsData,
         offset: i64,
     ) -> Result<Held> {
-        if let Some(hoisted) = self.invariants.place(inst).and_then(|it| self.buffers.invariants[it]) {
+        if let Some(hoisted) =
+            self.invariants.place(inst).and_then(|it| self.buffers.invariants[it])
+        {
             return Ok(hoisted);
         }
         let (kind, base) = (self.result_kind(inst)?, self.get(address));
@@ -93,7 +105,11 @@ impl Translator<'_> {
             let (address, access) = self.plain_access(base, offset + 8, flags)?;
             return Ok(Held::pair(low, self.b.load(Repr::I64, address, access)));
         }
-        Ok(if width.is_some_and(Width::is_signed) { Held::loose(kind, low) } else { Held::exact(kind, low) })
+        Ok(if width.is_some_and(Width::is_signed) {
+            Held::loose(kind, low)
+        } else {
+            Held::exact(kind, low)
+        })
     }
 
     #[inline]

@@ -123,7 +123,9 @@ impl Translator<'_> {
             }
             Data::UnaryIeee32 { imm, .. } => self.constant(Kind::F32, imm.bits().into()),
             Data::UnaryIeee64 { imm, .. } => self.constant(Kind::F64, imm.bits() as i64),
-            Data::Unary { opcode: Opcode::SetPinnedReg, arg } if self.settings.has_pinned_register => {
+            Data::Unary { opcode: Opcode::SetPinnedReg, arg }
+                if self.settings.has_pinned_register =>
+            {
                 let value = self.get(arg);
                 let value = self.pointer(value);
                 self.b.set_pinned_register(value);
@@ -217,7 +219,9 @@ impl Translator<'_> {
                 };
                 Held::pointer(self.b.inspect(inspected))
             }
-            Data::ExceptionHandlerAddress { block, imm, .. } => self.handler_address(block, imm.bits())?,
+            Data::ExceptionHandlerAddress { block, imm, .. } => {
+                self.handler_address(block, imm.bits())?
+            }
 
             Data::Jump { destination, .. } => return self.jump(destination, &[], &[]),
             Data::Brif { arg, blocks, .. } => return self.branch(arg, blocks),

@@ -17,7 +17,8 @@ impl Translator<'_> {
                 return self.wide_binary(Opcode::Isub, zero, operand);
             }
             Opcode::Bitrev | Opcode::Bswap => {
-                let how = if opcode == Opcode::Bswap { UnaryOp::ByteSwap } else { UnaryOp::BitReverse };
+                let how =
+                    if opcode == Opcode::Bswap { UnaryOp::ByteSwap } else { UnaryOp::BitReverse };
                 return Ok(Held::pair(self.b.unary(how, high), self.b.unary(how, low)));
             }
             Opcode::Popcnt => {
@@ -97,7 +98,8 @@ impl Translator<'_> {
         };
         let (source, sink) = if let Some(known) = self.b.function().constant(count) {
             let within = known as i64 & 63;
-            let shifted = if within == 0 { source } else { self.b.binary(operator, source, within) };
+            let shifted =
+                if within == 0 { source } else { self.b.binary(operator, source, within) };
             match known & 127 {
                 0 => (source, sink),
                 64.. => (fill, shifted),
@@ -131,7 +133,8 @@ impl Translator<'_> {
             Opcode::UsubOverflow | Opcode::SsubOverflow => false,
             _ => return Err(Refusal::Instruction(opcode)),
         };
-        let result = self.wide_binary(if is_sum { Opcode::Iadd } else { Opcode::Isub }, left, right)?;
+        let result =
+            self.wide_binary(if is_sum { Opcode::Iadd } else { Opcode::Isub }, left, right)?;
         // A difference overflows just when the sum that undoes it does.
         let (term, sum) = if is_sum { (left, result) } else { (result, left) };
         if matches!(opcode, Opcode::UaddOverflow | Opcode::UsubOverflow) {
