@@ -48,7 +48,7 @@ pub(super) fn of(
     add_traps(&mut buffer, func, tables)?;
     add_source_locations(&mut buffer, func, tables);
     if isa.flags().unwind_info() {
-        add_unwind_records(&mut buffer, tables);
+        add_unwind_records(&mut buffer, tables)?;
     }
 
     // The area has no place if nothing that can run refers to it.
@@ -127,9 +127,9 @@ fn add_source_locations(buffer: &mut Buffer, func: &Function, tables: &Tables) {
     }
 }
 
-fn add_unwind_records(buffer: &mut Buffer, tables: &Tables) {
+fn add_unwind_records(buffer: &mut Buffer, tables: &Tables) -> Result<(), Refusal> {
     let (offset_upward_to_caller_sp, frame) = (SETUP_BYTES, tables.frame_bytes());
-    buffer.unwind_info.extend(tables.prologue().iter().map(|&(offset, step)| {
+    for &(offset, step) in tables.prologue() {
         let record = match step {
             FrameStep::Pushed => UnwindInst::PushFrameRegs { offset_upward_to_caller_sp },
             FrameStep::Chained => UnwindInst::DefineNewFrame {
@@ -141,9 +141,11 @@ fn add_unwind_records(buffer: &mut Buffer, tables: &Tables) {
                 let reg = PReg::new(register.into(), class).into();
                 UnwindInst::SaveReg { clobber_offset: frame - below, reg }
             }
+            _ => return Err(Refusal::Internal(format!("{step:?} has no unwind record"))),
         };
-        (offset, record)
-    }));
+        buffer.unwind_info.push((offset, record));
+    }
+    Ok(())
 }
 
 /// The call has a landing for each handler, and a word of the area for each context, in order.
