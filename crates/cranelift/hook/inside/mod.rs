@@ -15,9 +15,13 @@ pub(crate) fn compile_stencil(
     context: &Context,
     isa: &dyn TargetIsa,
 ) -> Option<CompiledCodeStencil> {
-    let func = &context.func;
-    let compiled = backend::compile(context, isa);
-    let stencil = compiled.and_then(|compiled| stencil::of(func, isa, compiled));
-    backend::log(&func.name, stencil.as_ref().err());
-    stencil.ok()
+    let (func, mut stencil) = (&context.func, None);
+    // A stencil has some kilobytes, so it is filled where it stays.
+    let filled = backend::compile(context, isa)
+        .and_then(|compiled| stencil::fill(stencil.insert(stencil::empty()), func, isa, compiled));
+    backend::log(&func.name, filled.as_ref().err());
+    if filled.is_err() {
+        stencil = None;
+    }
+    stencil
 }

@@ -22,45 +22,59 @@ type Buffer = MachBufferFinalized<Stencil>;
 /// The frame pointer and the return address.
 const SETUP_BYTES: u32 = 16;
 
-pub(super) fn of(
+pub(super) fn empty() -> CompiledCodeStencil {
+    CompiledCodeStencil {
+        buffer: Buffer {
+            data: Default::default(),
+            relocs: Default::default(),
+            traps: Default::default(),
+            call_sites: Default::default(),
+            patchable_call_sites: Default::default(),
+            exception_handlers: Default::default(),
+            srclocs: Default::default(),
+            debug_tags: Vec::new(),
+            debug_tag_pool: Vec::new(),
+            user_stack_maps: Default::default(),
+            frame_layout: None,
+            unwind_info: Default::default(),
+            alignment: 1,
+            nop_units: Vec::new(),
+        },
+        vcode: None,
+        value_labels_ranges: Default::default(),
+        bb_starts: Vec::new(),
+        bb_edges: Vec::new(),
+    }
+}
+
+pub(super) fn fill(
+    CompiledCodeStencil { buffer, .. }: &mut CompiledCodeStencil,
     func: &Function,
     isa: &dyn TargetIsa,
-    compiled: Compiled,
-) -> Result<CompiledCodeStencil, Refusal> {
-    let Compiled { code, alignment, relocations, area } = compiled;
-    let tables = code.foreign().ok_or(Refusal::Internal("the code has no tables".into()))?;
-    let mut buffer = Buffer {
-        data: code.bytes().into(),
-        relocs: relocations.into(),
-        traps: Default::default(),
-        call_sites: Default::default(),
-        patchable_call_sites: Default::default(),
-        exception_handlers: Default::default(),
-        srclocs: Default::default(),
-        debug_tags: Vec::new(),
-        debug_tag_pool: Vec::new(),
-        user_stack_maps: Default::default(),
-        frame_layout: None,
-        unwind_info: Default::default(),
-        alignment,
-        nop_units: Vec::new(),
-    };
-    add_traps(&mut buffer, func, tables)?;
-    add_source_locations(&mut buffer, func, tables);
+    Compiled { code, alignment, relocations, area }: Compiled,
+) -> Result<(), Refusal> {
+    let tables =
+        code.foreign().ok_or_else(|| Refusal::Internal("the code has no tables".into()))?;
+    buffer.data.extend_from_slice(code.bytes());
+    buffer.relocs.extend(relocations);
+    buffer.alignment = alignment;
+    add_traps(buffer, func, tables)?;
+    add_source_locations(buffer, func, tables);
     if isa.flags().unwind_info() {
-        add_unwind_records(&mut buffer, tables)?;
+        add_unwind_records(buffer, tables)?;
     }
 
     // The area has no place if nothing that can run refers to it.
     let start = tables.stack_memory().first().map(|memory| memory.1);
     let area_start = || start.ok_or(Refusal::Feature("a stack map of slots that are never used"));
+    buffer.call_sites.reserve(tables.calls().len());
     for call in tables.calls() {
         let Some(inst) = call.position.map(ir::Inst::from_u32) else { continue };
         let first = buffer.exception_handlers.len() as u32;
         let table = func.dfg.insts[inst].exception_table();
         if let Some(table) = table {
             let contexts = || Ok(area_start()? + area.contexts);
-            add_handlers(&mut buffer, &func.dfg.exception_tables[table], tables, call, contexts)?;
+            add_handlers(buffer, &func.dfg.exception_tables[table], tables, call, contexts)?;
         }
         buffer.call_sites.push(MachCallSite {
             ret_addr: call.return_offset,
@@ -78,14 +92,7 @@ pub(super) fn of(
     });
     let (frame_to_fp_offset, stackslots) = (tables.frame_bytes(), slots.collect());
     buffer.frame_layout = Some(MachBufferFrameLayout { frame_to_fp_offset, stackslots });
-
-    Ok(CompiledCodeStencil {
-        buffer,
-        vcode: None,
-        value_labels_ranges: Default::default(),
-        bb_starts: Vec::new(),
-        bb_edges: Vec::new(),
-    })
+    Ok(())
 }
 
 fn add_traps(buffer: &mut Buffer, func: &Function, tables: &Tables) -> Result<(), Refusal> {
@@ -157,7 +164,8 @@ fn add_handlers(
     contexts: impl Fn() -> Result<u32, Refusal>,
 ) -> Result<(), Refusal> {
     let mut landings = tables.landings(call).iter().copied();
-    let mut landing = || landings.next().ok_or(Refusal::Internal("a landing is missing".into()));
+    let mut landing =
+        || landings.next().ok_or_else(|| Refusal::Internal("a landing is missing".into()));
     let mut context_bytes = 0;
     for item in table.items() {
         buffer.exception_handlers.push(match item {

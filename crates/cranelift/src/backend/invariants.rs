@@ -2,7 +2,7 @@
 //! from a parameter or from another such load.
 //!
 //! Wasmtime loads its memory's address in this way before every access. Translating the load once
-//! leaves a fifth fewer instructions, and spares most functions the optimiser.
+//! leaves fewer instructions, and spares most functions the optimiser.
 
 use super::kind::Kind;
 use super::settings::Settings;

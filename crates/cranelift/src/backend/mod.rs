@@ -5,6 +5,7 @@
 
 mod area;
 mod declarations;
+mod edges;
 mod invariants;
 mod kind;
 mod log;
@@ -21,6 +22,7 @@ use cranelift_codegen::ir::{self, ArgumentPurpose, GlobalValueData};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::{Context, FinalizedMachReloc};
 use declarations::Declarations;
+use edges::Edges;
 use invariants::Invariants;
 use phinch_codegen::foreign::Extras;
 use phinch_codegen::{Code, Compiler};
@@ -76,6 +78,7 @@ struct Backend {
     settings: Settings,
     compiler: Compiler,
     declarations: Declarations,
+    edges: Edges,
     invariants: Invariants,
     buffers: translate::Buffers,
 }
@@ -88,20 +91,23 @@ impl Backend {
             settings,
             compiler: Compiler::new(&options),
             declarations: Declarations::default(),
+            edges: Edges::default(),
             invariants: Invariants::default(),
             buffers: translate::Buffers::default(),
         })
     }
 
     fn compile(&mut self, func: &ir::Function) -> Result<Compiled> {
-        let Self { settings, compiler, declarations, invariants, buffers, .. } = self;
+        let Self { settings, compiler, declarations, edges, invariants, buffers, .. } = self;
         let area = Area::of(func)?;
         let id = declarations.declare(func, settings)?;
+        edges.find(func);
         invariants.find(func, settings);
         let env = declarations.environment();
-        let source = translate::Source { func, settings, declarations, area: &area };
+        let source =
+            translate::Source { func, settings, declarations, area: &area, edges, invariants };
         let builder = compiler.context().build(env, id);
-        let mut translated = translate::run(source, builder, invariants, buffers)?;
+        let mut translated = translate::run(source, builder, buffers)?;
 
         let mut extras = Extras::new()
             .preserve_all(func.signature.call_conv == CallConv::PreserveAll)

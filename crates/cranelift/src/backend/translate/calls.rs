@@ -32,7 +32,11 @@ impl<'a> Translator<'a> {
         self.buffers.operands.clear();
         self.buffers.operands.extend(self.b.function().params());
         for (&parameter, &place) in parameters.iter().zip(&shape.parameters) {
-            let held = self.receive(place);
+            let mut held = self.receive(place);
+            // A context is passed on as a plain integer too, at every call.
+            if place.passing == Passing::Pointer {
+                held.high = self.bits(held);
+            }
             self.define(parameter, held);
         }
         Ok(())

@@ -76,15 +76,36 @@ impl Translator<'_> {
 
     #[inline]
     pub(super) fn jump(&mut self, edge: BlockCall, results: &[Held], payloads: &[Held]) -> Result {
-        let target = self.pass(edge, results, payloads)?;
+        let target = self.pass(self.edges.follow(self.func, edge), results, payloads)?;
         self.b.jump(target);
+        Ok(())
+    }
+
+    /// A jump, which takes no instruction if it is the only way into its target.
+    pub(super) fn go_on(&mut self, edge: BlockCall) -> Result {
+        let (edge, pool) = (self.edges.follow(self.func, edge), &self.dfg.value_lists);
+        let (block, layout) = (edge.block(pool), &self.func.layout);
+        if !self.edges.has_one_way_in(block)
+            || layout.is_cold(block)
+            || Some(block) == layout.entry_block()
+        {
+            return self.jump(edge, &[], &[]);
+        }
+        for (argument, &parameter) in edge.args(pool).zip(self.dfg.block_params(block)) {
+            let held = self.get(argument.as_value().ok_or(Refusal::Invalid)?);
+            self.define(parameter, held);
+        }
+        self.sequel = Some(block);
         Ok(())
     }
 
     /// Where to go for an edge whose target another edge of the same branch may share.
     fn split_edge(&mut self, edge: BlockCall) -> Result<Block> {
-        if edge.len(&self.dfg.value_lists) == 0 {
-            return self.pass(edge, &[], &[]);
+        // A block that only passes arguments on serves as it is, for all the edges into it.
+        for edge in [self.edges.follow(self.func, edge), edge] {
+            if edge.len(&self.dfg.value_lists) == 0 {
+                return self.pass(edge, &[], &[]);
+            }
         }
         let (source, middle) = (self.b.current_block(), self.b.block());
         self.b.switch_to(middle);
@@ -98,6 +119,7 @@ impl Translator<'_> {
         condition: ir::Value,
         [taken, other]: [BlockCall; 2],
     ) -> Result {
+        let [taken, other] = [taken, other].map(|edge| self.edges.follow(self.func, edge));
         let pool = &self.dfg.value_lists;
         let other_twin = if taken.block(pool) == other.block(pool) {
             self.split_edge(other)?

@@ -11,7 +11,7 @@ pub(super) struct Held {
     pub(super) kind: Kind,
     pub(super) form: Form,
     pub(super) low: Value,
-    /// The same as `low`, except in an `i128`.
+    /// The upper half of an `i128`. Of a pointer, the same as an `i64` if that is at hand. Otherwise `low`.
     pub(super) high: Value,
     /// What is still to be added to a pointer.
     pub(super) displacement: i32,
@@ -92,6 +92,9 @@ impl Translator<'_> {
     fn converted(&mut self, held: Held) -> Value {
         if held.form == Form::Flag {
             return self.b.convert(Conversion::ZeroExtend, held.kind.repr(), held.low);
+        }
+        if held.high != held.low && held.displacement == 0 {
+            return held.high;
         }
         let pointer = self.pointer(held);
         self.b.convert(Conversion::Bitcast, Repr::I64, pointer)
@@ -185,9 +188,7 @@ impl Translator<'_> {
             (Kind::I64, true) => {
                 Held::exact(to, self.b.convert(Conversion::SignExtend, Repr::I64, value))
             }
-            (Kind::I64, false) => {
-                Held::exact(to, self.b.convert(Conversion::ZeroExtend, Repr::I64, value))
-            }
+            (Kind::I64, false) => Held::exact(to, self.zero_extended(value)),
             (_, true) => Held::loose(to, value),
             (_, false) => Held::exact(to, value),
         }

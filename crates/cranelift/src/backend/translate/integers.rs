@@ -148,7 +148,7 @@ impl Translator<'_> {
             return self.displaced(pointer, bits as i64);
         }
         let offset = self.bits(offset);
-        let sum = Held::pointer(self.b.add(pointer.low, offset));
+        let sum = Held::pointer(self.indexed(pointer.low, offset));
         Held { displacement: pointer.displacement, ..sum }
     }
 
@@ -349,6 +349,10 @@ impl Translator<'_> {
 
     pub(super) fn select(&mut self, condition: Value, if_true: Held, if_false: Held) -> Held {
         let kind = if_true.kind;
+        if if_true.form == Form::Pointer || if_false.form == Form::Pointer {
+            let (left, right) = (self.pointer(if_true), self.pointer(if_false));
+            return Held::pointer(self.b.select(condition, left, right));
+        }
         let (left, right) = (self.bits(if_true), self.bits(if_false));
         let low = self.b.select(condition, left, right);
         if kind == Kind::I128 {

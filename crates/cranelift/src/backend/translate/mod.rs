@@ -10,10 +10,12 @@ mod floats;
 mod held;
 mod integers;
 mod memory;
+mod recent;
 mod wide;
 
 use super::area::{self, Area};
 use super::declarations::Declarations;
+use super::edges::Edges;
 use super::invariants::Invariants;
 use super::kind::Kind;
 use super::settings::Settings;
@@ -22,6 +24,7 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{self, InstructionData as Data, Opcode};
 use held::Held;
 use phinch_hir::{Block, Builder, Function, Inspected, TrapCode, Value, Variable};
+use recent::Recent;
 
 /// A function, and what has been worked out about it.
 pub(super) struct Source<'a> {
@@ -29,6 +32,8 @@ pub(super) struct Source<'a> {
     pub(super) settings: &'a Settings,
     pub(super) declarations: &'a Declarations,
     pub(super) area: &'a Area,
+    pub(super) edges: &'a Edges,
+    pub(super) invariants: &'a Invariants,
 }
 
 /// The translator's memory, kept for the next function.
@@ -43,6 +48,7 @@ pub(super) struct Buffers {
     invariants: Vec<Option<Held>>,
     operands: Vec<Value>,
     targets: Vec<Block>,
+    recent: Recent,
 }
 
 struct Translator<'a> {
@@ -51,10 +57,13 @@ struct Translator<'a> {
     settings: &'a Settings,
     declarations: &'a Declarations,
     area: &'a Area,
+    edges: &'a Edges,
     invariants: &'a Invariants,
     b: Builder<'a>,
     buffers: &'a mut Buffers,
     area_address: Option<Value>,
+    /// The block that is to go on in the current twin.
+    sequel: Option<ir::Block>,
     /// Whether a value was used that has no definition.
     is_invalid: bool,
 }
@@ -62,10 +71,9 @@ struct Translator<'a> {
 pub(super) fn run<'a>(
     source: Source<'a>,
     b: Builder<'a>,
-    invariants: &'a Invariants,
     buffers: &'a mut Buffers,
 ) -> Result<Function> {
-    let Source { func, settings, declarations, area } = source;
+    let Source { func, settings, declarations, area, edges, invariants } = source;
     let dfg = &func.dfg;
     buffers.values.clear();
     buffers.values.resize(dfg.num_values(), None);
@@ -73,14 +81,17 @@ pub(super) fn run<'a>(
     buffers.blocks.resize(dfg.num_blocks(), None);
     buffers.variables.clear();
     buffers.pending.clear();
+    buffers.recent.clear();
     let mut translator = Translator {
         func,
         dfg,
         settings,
         declarations,
         area,
+        edges,
         invariants,
         b,
+        sequel: None,
         buffers,
         area_address: None,
         is_invalid: false,
@@ -106,8 +117,11 @@ impl Translator<'_> {
                 self.b.set_position(inst.as_u32());
                 self.instruction(inst)?;
             }
-            next = self.buffers.pending.pop();
-            next.map_or(Ok(()), |block| self.enter(block))?;
+            next = self.sequel.take();
+            if next.is_none() {
+                next = self.buffers.pending.pop();
+                next.map_or(Ok(()), |block| self.enter(block))?;
+            }
         }
         Ok(())
     }
@@ -223,7 +237,7 @@ impl Translator<'_> {
                 self.handler_address(block, imm.bits())?
             }
 
-            Data::Jump { destination, .. } => return self.jump(destination, &[], &[]),
+            Data::Jump { destination, .. } => return self.go_on(destination),
             Data::Brif { arg, blocks, .. } => return self.branch(arg, blocks),
             Data::BranchTable { arg, table, .. } => return self.switch(arg, table),
             Data::Trap { code, .. } => {
@@ -275,6 +289,7 @@ impl Translator<'_> {
 
     fn get_aliased(&mut self, value: ir::Value) -> Held {
         let held = self.buffers.values[self.dfg.resolve_aliases(value).index()];
+        self.buffers.values[value.index()] = held;
         self.is_invalid |= held.is_none();
         held.unwrap_or_else(|| self.constant(Kind::I64, 0))
     }
