@@ -2,7 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
-use cranelift_codegen::ir::types::{F16, I32, I32X4, I64, I128};
+use cranelift_codegen::ir::condcodes::FloatCC;
+use cranelift_codegen::ir::types::{F16, F32, I32, I32X4, I64, I128};
 use cranelift_codegen::ir::{
     AbiParam, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, UserStackMapEntry, Value,
 };
@@ -145,6 +146,12 @@ fn what_phinch_lacks_goes_to_cranelift() {
         it
     });
     assert_eq!(half, "the type f16");
+    let guard = reason(|b, _, it| {
+        let real = b.ins().fcvt_from_sint(F32, it);
+        let is_number = b.ins().fcmp(FloatCC::Equal, real, real);
+        b.ins().select_spectre_guard(is_number, it, it)
+    });
+    assert_eq!(guard, "a Spectre guard that does not compare integers");
     let labelled = reason(|b, _, it| {
         b.func.collect_debug_info();
         it

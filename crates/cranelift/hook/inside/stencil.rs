@@ -13,6 +13,7 @@ use cranelift_codegen::machinst::{
     MachBufferFinalized, MachBufferFrameLayout, MachBufferStackSlot, MachCallSite, MachSrcLoc,
     MachTrap, Stencil,
 };
+use phinch_codegen::Target;
 use phinch_codegen::foreign::{Call, FrameStep, Tables};
 use phinch_hir::TrapCode;
 use regalloc2::{PReg, RegClass};
@@ -58,6 +59,11 @@ pub(super) fn fill(
     buffer.data.extend_from_slice(code.bytes());
     buffer.relocs.extend(relocations);
     buffer.alignment = alignment;
+    // Wasmtime takes these from any one function, to patch the calls of all the others.
+    buffer.nop_units = match code.target() {
+        Target::X64Linux => vec![vec![0x90], vec![0x0f, 0x1f, 0x44, 0x00, 0x00]],
+        _ => vec![vec![0x1f, 0x20, 0x03, 0xd5]],
+    };
     add_traps(buffer, func, tables)?;
     add_source_locations(buffer, func, tables);
     if isa.flags().unwind_info() {

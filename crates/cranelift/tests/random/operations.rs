@@ -53,9 +53,17 @@ impl Body<'_> {
                 (opcode, integer, vec![self.operand(from)])
             }
             5 => (Bmask, integer, vec![self.condition()]),
-            6 | 7 => {
-                let (opcode, ty) = (self.pick(&[Select, SelectSpectreGuard]), self.pick(&TYPES));
-                (opcode, ty, vec![self.condition(), self.operand(ty), self.operand(ty)])
+            6 => {
+                let ty = self.pick(&TYPES);
+                (Select, ty, vec![self.condition(), self.operand(ty), self.operand(ty)])
+            }
+            7 => {
+                let (ty, how) = (self.pick(&TYPES), self.pick(IntCC::all()));
+                let [left, right] = [(); 2].map(|()| self.operand(word));
+                // Not by a flag that was compared before, which the translator would see through.
+                let left = self.b.ins().bnot(left);
+                let condition = self.b.ins().icmp(how, left, right);
+                (SelectSpectreGuard, ty, vec![condition, self.operand(ty), self.operand(ty)])
             }
             8 => (self.pick(&[FcvtFromSint, FcvtFromUint]), float, vec![self.operand(word)]),
             9 => {

@@ -7,7 +7,7 @@ use super::held::{Form, Held};
 use super::{Kind, Refusal, Result, Translator};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
-use phinch_hir::{BinaryOp, CheckedOp, Comparison, TrapCode, UnaryOp, Value};
+use phinch_hir::{BinaryOp, CheckedOp, Comparison, Definition, Op, TrapCode, UnaryOp, Value};
 
 impl Translator<'_> {
     #[inline]
@@ -323,8 +323,11 @@ impl Translator<'_> {
             }
             Opcode::SelectSpectreGuard => {
                 self.refuse_barrier()?;
-                // Only a choice between integers is sure not to be a branch.
+                // Only a choice between integers, by one comparison of such, is sure to have no branch.
                 let condition = self.truth(first);
+                if !self.compares_integers(condition) {
+                    return Err(Refusal::Feature("a Spectre guard that does not compare integers"));
+                }
                 let (second, third) = (self.bitcast(second, integer), self.bitcast(third, integer));
                 let chosen = self.select(condition, second, third);
                 Ok(self.bitcast(chosen, kind))
@@ -337,6 +340,12 @@ impl Translator<'_> {
             Opcode::Fma => self.fused(operands),
             _ => Err(Refusal::Instruction(opcode)),
         }
+    }
+
+    fn compares_integers(&self, condition: Value) -> bool {
+        let func = self.b.function();
+        let Definition::Result(inst) = func.definition(condition) else { return false };
+        matches!(func.op(inst), Op::Compare(_)) && !func.repr(func.operands(inst)[0]).is_float()
     }
 
     /// The code generator has no `csdb` to put after a guard against speculation.

@@ -237,6 +237,10 @@ impl Translator<'_> {
                 self.handler_address(block, imm.bits())?
             }
 
+            // One in mid-block was not counted, and could have us go round for ever.
+            Data::Jump { .. } if self.func.layout.next_inst(inst).is_some() => {
+                return Err(Refusal::Invalid);
+            }
             Data::Jump { destination, .. } => return self.go_on(destination),
             Data::Brif { arg, blocks, .. } => return self.branch(arg, blocks),
             Data::BranchTable { arg, table, .. } => return self.switch(arg, table),
