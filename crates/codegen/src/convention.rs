@@ -294,8 +294,19 @@ impl<'a> CallLayout<'a> {
     }
 
     /// Where the results that are on the stack start.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn argument_bytes(self) -> u32 {
+        // Most signatures are too short to run out of registers, even with a hidden argument.
+        let &Convention { arguments: [general, floats], home_bytes, .. } = self.convention;
+        let is_short = self.signature.params().len() < general.len().min(floats.len());
+        if is_short && self.signature.fixed_params().is_none() {
+            home_bytes
+        } else {
+            self.count_argument_bytes()
+        }
+    }
+
+    fn count_argument_bytes(self) -> u32 {
         let end = self.for_arguments().after(self.signature.params());
         if self.signature.is_tail() { end.next_multiple_of(16) } else { end }
     }

@@ -53,8 +53,9 @@ impl<P: Encode> Emitter<'_, P> {
             let is_cold = self.lowered.is_cold(destination) && !self.lowered.is_cold(block);
             (is_cold, !self.layout.has_code(edge), Some(destination) != next, destination <= block)
         };
-        let side = usize::from(fitness(edges[1]) > fitness(edges[0]));
-        let (taken, other, is_cold) = (edges[side], edges[1 - side], fitness(edges[side]).0);
+        let fitness = edges.map(fitness);
+        let side = usize::from(fitness[1] > fitness[0]);
+        let (taken, other, is_cold) = (edges[side], edges[1 - side], fitness[side].0);
         if self.layout.has_code(taken) && !is_cold {
             let skip = self.code.label();
             self.jump_on(test, side != 0, skip);

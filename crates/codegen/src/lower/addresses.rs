@@ -72,11 +72,12 @@ impl<P: Select> Lowering<'_, P> {
     }
 
     /// The value as another one shifted left by 1, 2 or 3.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scaled(&self, value: Value) -> Option<(Value, u8)> {
-        if self.survey.form(value) != Form::Scaled {
-            return None;
-        }
+        if self.survey.form(value) == Form::Scaled { self.small_shift(value) } else { None }
+    }
+
+    fn small_shift(&self, value: Value) -> Option<(Value, u8)> {
         let (hir::Op::Binary(operator @ (BinaryOp::Shl | BinaryOp::Mul)), &[index, amount]) =
             self.nearby(value)?
         else {
@@ -91,18 +92,23 @@ impl<P: Select> Lowering<'_, P> {
 
     /// Adds the operand for a mode's base, and gives the displacement from that. A foreign runtime
     /// keeps its references in stack memory, so there an access counts from the stack pointer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn use_base(&mut self, mode: Mode) -> (Base, i32) {
         if self.survey.form(mode.base) == Form::Local
             && self.input.is_foreign()
-            && let Some(inst) = self.definition(mode.base)
-            && let Ok(within) = u64::try_from(mode.displacement)
-            && self.func.op(inst).stack_bytes().is_some_and(|bytes| within < bytes)
-            && let Ok(displacement) = i32::try_from(self.place_local(inst, 0) + within)
+            && let Some(displacement) = self.among_locals(mode)
         {
             return (Base::Frame(Area::Locals), displacement);
         }
         (Base::Register(self.in_register(mode.base)), mode.displacement)
+    }
+
+    /// The mode's displacement from the start of all stack memory, if it stays within its own.
+    #[inline(never)]
+    fn among_locals(&mut self, mode: Mode) -> Option<i32> {
+        let (inst, within) = (self.definition(mode.base)?, u64::try_from(mode.displacement).ok()?);
+        self.func.op(inst).stack_bytes().filter(|&bytes| within < bytes)?;
+        i32::try_from(self.place_local(inst, 0) + within).ok()
     }
 
     /// The offset of an instruction's stack memory among the function's.
@@ -132,11 +138,12 @@ impl<P: Select> Lowering<'_, P> {
 
     /// The address and access of a load that the instruction being lowered may do for itself: no
     /// effect lies between them, and nothing else wants the value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sole_load(&self, value: Value) -> Option<(Value, Access)> {
-        if self.survey.form(value) != Form::Load {
-            return None;
-        }
+        if self.survey.form(value) == Form::Load { self.load_if_sole(value) } else { None }
+    }
+
+    fn load_if_sole(&self, value: Value) -> Option<(Value, Access)> {
         let inst = self.survey.definition_since(value, self.epoch)?;
         let hir::Op::Load(access, _) = self.func.op(inst) else { return None };
         let is_ours = self.survey.has_one_use(value) && self.looks_last(value);

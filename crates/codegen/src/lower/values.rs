@@ -62,16 +62,23 @@ impl<'a, P: Select> Lowering<'a, P> {
     }
 
     /// The value's bits, if they are known. An `i32` is sign-extended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn constant(&self, value: Value) -> Option<u64> {
-        if self.survey.form(value) == Form::Constant { self.known_bits(value) } else { None }
+        if self.survey.form(value) != Form::Constant {
+            return None;
+        }
+        let root = self.survey.root(value);
+        match self.func.constant(root) {
+            Some(bits) if self.func.ty(root) != hir::Type::NULL => Some(bits),
+            _ => self.computed_bits(root),
+        }
     }
 
-    fn known_bits(&self, value: Value) -> Option<u64> {
-        let root = self.survey.root(value);
-        if let Some(bits) = self.func.constant(root) {
-            let is_null = bits == 0 && self.func.ty(root) == hir::Type::NULL;
-            return Some(if is_null { self.input.options.model.null() } else { bits });
+    /// The bits of null, or of a conversion or a box of a constant.
+    #[inline(never)]
+    fn computed_bits(&self, root: Value) -> Option<u64> {
+        if self.func.ty(root) == hir::Type::NULL {
+            return Some(self.input.options.model.null());
         }
         let inst = self.definition(root)?;
         let operand = || self.func.constant(self.func.operands(inst)[0]);

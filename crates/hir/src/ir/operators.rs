@@ -53,7 +53,7 @@ keywords! {
 
 impl BinaryOp {
     /// Whether the first operand may be held as `repr`.
-    #[inline]
+    #[inline(always)]
     pub const fn accepts(self, repr: Repr) -> bool {
         let integer = repr.is_integer();
         match self {
@@ -247,7 +247,7 @@ keywords! {
 
 impl Conversion {
     /// Whether the conversion goes from `from` to `to`.
-    #[inline]
+    #[inline(always)]
     pub const fn accepts(self, from: Repr, to: Repr) -> bool {
         use Repr::{Bool, F32, F64, Field, I32, I64, Object, Ptr};
         match self {

@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use crate::instruction::Size;
-use crate::x64::abi::{RAX, SCRATCH};
+use crate::x64::abi::SCRATCH;
 use crate::x64::assembler::Integer;
 use crate::x64::instruction::{Address, Alu, Flag};
 use phinch_hir::AtomicOp;
@@ -19,22 +19,29 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn compare_exchange(&mut self, size: Size, address: Address, new: u8) {
+    pub(super) fn compare_exchange(&mut self, size: Size, address: Address, new: u8, old: u8) {
         let at = self.address(address);
         self.code.compare_exchange(size, at, new);
         // One that succeeds leaves all of `rax` as it was.
         if size < Size::S64 {
-            self.code.extend(size, Size::S32, false, RAX, Integer::Gpr(RAX));
+            self.code.extend(size, Size::S32, false, old, Integer::Gpr(old));
         }
     }
 
-    pub(super) fn update_in_loop(&mut self, op: AtomicOp, size: Size, address: Address, value: u8) {
+    pub(super) fn update_in_loop(
+        &mut self,
+        op: AtomicOp,
+        size: Size,
+        address: Address,
+        value: u8,
+        old: u8,
+    ) {
         let (again, whole, value) = (self.code.label(), size.max(Size::S32), Integer::Gpr(value));
         let at = self.address(address);
-        self.code.extend(size, whole, false, RAX, Integer::Mem(at));
+        self.code.extend(size, whole, false, old, Integer::Mem(at));
         self.code.bind(again);
         let signed = matches!(op, AtomicOp::Min | AtomicOp::Max);
-        self.code.extend(size, whole, signed, SCRATCH, Integer::Gpr(RAX));
+        self.code.extend(size, whole, signed, SCRATCH, Integer::Gpr(old));
         let (alu, takes_value) = match op {
             AtomicOp::And | AtomicOp::Nand => (Alu::And, None),
             AtomicOp::Or => (Alu::Or, None),

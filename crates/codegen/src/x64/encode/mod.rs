@@ -352,11 +352,11 @@ impl Emitter<'_> {
             Op::Exchange { adds, size, address, to } => {
                 self.exchange(adds, size, address, self.register(to))
             }
-            Op::Atomic { op, size, address, value, .. } => {
-                self.update_in_loop(op, size, address, self.register(value))
+            Op::Atomic { op, size, address, value, to } => {
+                self.update_in_loop(op, size, address, self.register(value), self.register(to))
             }
-            Op::CompareExchange { size, address, new, .. } => {
-                self.compare_exchange(size, address, self.register(new))
+            Op::CompareExchange { size, address, new, to } => {
+                self.compare_exchange(size, address, self.register(new), self.register(to))
             }
             Op::Fence => self.code.fence(),
             Op::Convert { how, from, into, to, value } => {
