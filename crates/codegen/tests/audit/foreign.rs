@@ -161,3 +161,16 @@ fn what_cannot_be_done_is_refused() {
     let refusal = Compiler::default().compile(&module, module.functions().next().unwrap());
     assert!(matches!(refusal, Err(crate::Error::Refused { .. })));
 }
+
+#[test]
+fn a_third_result_is_in_a_register_only_if_asked() {
+    let source = "func @three() -> i64, i64, i64 {\nentry:\nreturn 1, 2, 3\n}";
+    let listing = |third_result| {
+        let options = options(Target::X64Linux).foreign(Foreign::new().third_result(third_result));
+        let code = compile(source, &options, Extras::new()).unwrap();
+        code.disassemble(&source.parse::<Module>().unwrap())
+    };
+    let [in_memory, in_register] = [false, true].map(listing);
+    assert!(in_memory.contains("[rdi]") && !in_memory.contains("ecx"), "{in_memory}");
+    assert!(in_register.contains("mov ecx, ") && !in_register.contains("[rdi]"), "{in_register}");
+}
