@@ -10,7 +10,7 @@ use crate::diagnostic::Diagnostic;
 use std::path::Path;
 
 /// The series whose conventions and results the translator has been tested against.
-pub(super) const KNOWN: [&str; 1] = ["0.135"];
+pub(super) const KNOWN: [&str; 2] = ["0.135", "0.136"];
 
 /// The package whose macro takes the translator in.
 pub(super) const PACKAGE: &str = "phinch-cranelift-hook";
@@ -62,6 +62,15 @@ pub(super) fn apply(source: &mut Tree, origin: &Origin) -> Result {
             {optimize}"
     );
     replace(source, "src/context.rs", optimize, &offer)?;
+
+    // Wasmtime moves a context many times for each function, and most of it would be the drop-in's
+    // unused buffers. This is only for speed, so a release may do without.
+    for (old, new) in [
+        ("regalloc_ctx: regalloc2::Ctx::default(),", "regalloc_ctx: Default::default(),"),
+        ("regalloc_ctx: regalloc2::Ctx,", "regalloc_ctx: alloc::boxed::Box<regalloc2::Ctx>,"),
+    ] {
+        _ = replace(source, "src/context.rs", old, new);
+    }
 
     let field = "exception_handler_range: Range<u32>,";
     replace(source, "src/machinst/buffer.rs", field, &format!("pub(crate) {field}"))
