@@ -1,6 +1,7 @@
 //! The wrapper: what it hands to Cranelift and why, its log, and object files.
 
 #![cfg(target_os = "linux")]
+#![allow(clippy::result_large_err, reason = "the error is Cranelift's")]
 
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F16, F32, I32, I32X4, I64, I128};

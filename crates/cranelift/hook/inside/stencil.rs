@@ -70,9 +70,10 @@ pub(super) fn fill(
         add_unwind_records(buffer, tables)?;
     }
 
-    // The area has no place if nothing that can run refers to it.
+    // The area has no place if nothing that can run refers to it, or if it is aligned as it runs.
     let start = tables.stack_memory().first().map(|memory| memory.1);
-    let area_start = || start.ok_or(Refusal::Feature("a stack map of slots that are never used"));
+    let area_start =
+        || start.ok_or(Refusal::Feature("a stack map or a handler without a fixed slot"));
     buffer.call_sites.reserve(tables.calls().len());
     for call in tables.calls() {
         let Some(inst) = call.position.map(ir::Inst::from_u32) else { continue };
@@ -97,7 +98,8 @@ pub(super) fn fill(
         (slot, MachBufferStackSlot { offset: start.unwrap_or(0) + offset, key: None })
     });
     let (frame_to_fp_offset, stackslots) = (tables.frame_bytes(), slots.collect());
-    buffer.frame_layout = Some(MachBufferFrameLayout { frame_to_fp_offset, stackslots });
+    buffer.frame_layout =
+        area.has_fixed_place().then_some(MachBufferFrameLayout { frame_to_fp_offset, stackslots });
     Ok(())
 }
 

@@ -5,8 +5,10 @@ use super::{Refusal, Result};
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{ExceptionTableItem, Function, StackSlot};
 
-/// The stack pointer's alignment, and so the area's.
-pub(super) const ALIGNMENT: u16 = 16;
+/// The stack pointer's alignment. An area that needs more lies at no fixed distance from it.
+const STACK_ALIGNMENT: u16 = 16;
+/// The most that HIR allows.
+const GREATEST_ALIGNMENT: u16 = 4096;
 
 pub(crate) struct Area {
     /// The offset of each slot.
@@ -14,6 +16,7 @@ pub(crate) struct Area {
     /// The offset of the first context. Each call stores its own there, a word for each.
     pub(crate) contexts: u32,
     pub(super) bytes: u32,
+    pub(super) alignment: u16,
 }
 
 impl Area {
@@ -22,11 +25,12 @@ impl Area {
             Ok(bytes) => Ok(bytes as u32),
             Err(_) => Err(Refusal::Feature("a frame of 2 GiB")),
         };
-        let (mut slots, mut end) = (PrimaryMap::new(), 0_u64);
+        let (mut slots, mut end, mut alignment) = (PrimaryMap::new(), 0_u64, STACK_ALIGNMENT);
         for slot in func.sized_stack_slots.values() {
-            if u32::from(slot.align_shift) > ALIGNMENT.ilog2() {
-                return Err(Refusal::Feature("a stack slot aligned to more than 16 bytes"));
+            if u32::from(slot.align_shift) > GREATEST_ALIGNMENT.ilog2() {
+                return Err(Refusal::Feature("a stack slot aligned to more than 4,096 bytes"));
             }
+            alignment = alignment.max(1 << slot.align_shift);
             // Cranelift aligns every slot to a word, and its users rely on that.
             end = end.next_multiple_of(8.max(1 << slot.align_shift));
             slots.push(offset(end)?);
@@ -37,7 +41,12 @@ impl Area {
         });
         let contexts = end.next_multiple_of(8);
         let bytes = offset(contexts + 8 * counts.max().unwrap_or(0) as u64)?;
-        Ok(Self { slots, contexts: contexts as u32, bytes })
+        Ok(Self { slots, contexts: contexts as u32, bytes, alignment })
+    }
+
+    #[allow(dead_code, reason = "only the hook has a use for it")]
+    pub(crate) fn has_fixed_place(&self) -> bool {
+        self.alignment == STACK_ALIGNMENT
     }
 
     pub(super) fn is_needed(&self) -> bool {

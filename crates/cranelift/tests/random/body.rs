@@ -81,13 +81,19 @@ impl Body<'_> {
         }
         for _ in 0..self.random.usize(..3) {
             let bytes = self.pick(&[SLOT_BYTES, SLOT_BYTES + 3, 9000]) as u32;
-            let data = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, self.random.u8(..5));
+            let shift = self.random.u8(..8);
+            let data = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, shift);
             let slot = self.b.create_sized_stack_slot(data);
             for offset in (0..SLOT_BYTES).step_by(16) {
                 let (value, address) =
                     (self.operand(I128), self.b.ins().stack_addr(I64, slot, offset));
                 self.b.ins().store(MemFlagsData::new(), value, address, 0);
             }
+            // Cranelift aligns only the offset, and not the frame.
+            let (address, mask) = (self.b.ins().stack_addr(I64, slot, 0), (1 << shift) - 1);
+            let mask = self.integer(I64, if self.part.is_for_cranelift { mask & 15 } else { mask });
+            let misalignment = self.b.ins().band(address, mask);
+            self.keep(misalignment);
             self.slots.push(slot);
         }
         self.statements(0);

@@ -13,7 +13,7 @@ mod memory;
 mod recent;
 mod wide;
 
-use super::area::{self, Area};
+use super::area::Area;
 use super::declarations::Declarations;
 use super::edges::Edges;
 use super::invariants::Invariants;
@@ -108,7 +108,7 @@ impl Translator<'_> {
         let entry = self.func.layout.entry_block().ok_or(Refusal::Invalid)?;
         self.receive_parameters(entry)?;
         if self.area.is_needed() {
-            self.area_address = Some(self.b.stack_memory(0, self.area.bytes, area::ALIGNMENT));
+            self.area_address = Some(self.b.stack_memory(0, self.area.bytes, self.area.alignment));
         }
         self.hoist_invariants();
         let mut next = Some(entry);
