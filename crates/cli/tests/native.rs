@@ -58,6 +58,11 @@ fn every_program_gives_its_stated_results_in_every_mode() {
         for line in source.lines().filter_map(|line| line.strip_prefix("; run:")) {
             let (arguments, result) = line.split_once("->").unwrap();
             for mode in modes {
+                // x86-64-v2 has no `fma`.
+                let mode = mode.replace(
+                    "--portable",
+                    if source.contains("= fma ") { "" } else { "--portable" },
+                );
                 let command = format!("run {mode} - {arguments}");
                 let command: Vec<_> = command.split_whitespace().collect();
                 assert_eq!(succeeds(&command, &source).trim(), result.trim(), "{command:?}");
