@@ -12,15 +12,13 @@ use wasmtime::{Config, Engine, Instance, Module, OptLevel, Store, Strategy};
 /// The transcript printer on stock Wasmtime, built beside these tests with the same versions.
 static STOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let target = env::var_os("CARGO_TARGET_DIR").map_or(here.join("target"), |it| here.join(it));
-    let is_release = env::current_exe().unwrap().ancestors().nth(2).unwrap().ends_with("release");
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
+    let is_release = env::current_exe().unwrap().starts_with(target.join("release"));
     let profile = if is_release { ("release", "release") } else { ("dev", "debug") };
     fs::copy(here.join("Cargo.lock"), here.join("stock/Cargo.lock")).unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(here.join("stock"));
-    // Under an emulator, stock Wasmtime still runs on the real processor.
-    cargo.env_remove("CARGO_BUILD_TARGET").env_remove("CARGO_UNSTABLE_BUILD_STD");
-    cargo.args(["build", "--profile", profile.0, "--target-dir"]).arg(&target);
+    cargo.args(["build", "--profile", profile.0, "--target-dir"]).arg(target);
     assert!(cargo.status().unwrap().success(), "stock Wasmtime does not build");
     let lock = fs::read_to_string(here.join("stock/Cargo.lock")).unwrap();
     assert!(!lock.contains("phinch"), "the stock build has Phinch in it");

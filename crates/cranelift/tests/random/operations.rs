@@ -58,11 +58,20 @@ impl Body<'_> {
                 (Select, ty, vec![self.condition(), self.operand(ty), self.operand(ty)])
             }
             7 => {
-                let (ty, how) = (self.pick(&TYPES), self.pick(IntCC::all()));
-                let [left, right] = [(); 2].map(|()| self.operand(word));
-                // Not by a flag that was compared before, which the translator would see through.
-                let left = self.b.ins().bnot(left);
-                let condition = self.b.ins().icmp(how, left, right);
+                let [first, second] = [(); 2].map(|()| {
+                    let (how, left, right) =
+                        (self.pick(IntCC::all()), self.operand(word), self.operand(word));
+                    // Not of an earlier comparison, which the translator would see through.
+                    let left = self.b.ins().bnot(left);
+                    self.b.ins().icmp(how, left, right)
+                });
+                let (ty, one) = (self.pick(&TYPES), self.integer(INTEGERS[0], 1));
+                let condition = match self.random.u8(..4) {
+                    0 => self.b.ins().bor(first, second),
+                    1 => self.b.ins().band(first, second),
+                    2 => self.b.ins().bxor(first, one),
+                    _ => first,
+                };
                 (SelectSpectreGuard, ty, vec![condition, self.operand(ty), self.operand(ty)])
             }
             8 => (self.pick(&[FcvtFromSint, FcvtFromUint]), float, vec![self.operand(word)]),

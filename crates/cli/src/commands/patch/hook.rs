@@ -10,7 +10,7 @@ use crate::diagnostic::Diagnostic;
 use std::path::Path;
 
 /// The series whose conventions and results the translator has been tested against.
-pub(super) const KNOWN: [&str; 2] = ["0.135", "0.136"];
+pub(super) const KNOWN: [&str; 1] = ["0.135"];
 
 /// The package whose macro takes the translator in.
 pub(super) const PACKAGE: &str = "phinch-cranelift-hook";

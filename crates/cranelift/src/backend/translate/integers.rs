@@ -9,6 +9,9 @@ use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 use phinch_hir::{BinaryOp, CheckedOp, Comparison, Definition, Op, TrapCode, UnaryOp, Value};
 
+/// How deeply the condition of a Spectre guard may nest.
+const GUARD_DEPTH: u8 = 4;
+
 impl Translator<'_> {
     #[inline]
     pub(super) fn unary(&mut self, opcode: Opcode, operand: Held, to: Kind) -> Result<Held> {
@@ -323,13 +326,9 @@ impl Translator<'_> {
             }
             Opcode::SelectSpectreGuard => {
                 self.refuse_barrier()?;
-                // Only a choice between integers, by one comparison of such, is sure to have no branch.
                 let condition = self.truth(first);
-                if !self.compares_integers(condition) {
-                    return Err(Refusal::Feature("a Spectre guard that does not compare integers"));
-                }
                 let (second, third) = (self.bitcast(second, integer), self.bitcast(third, integer));
-                let chosen = self.select(condition, second, third);
+                let chosen = self.guarded(condition, [second, third], GUARD_DEPTH)?;
                 Ok(self.bitcast(chosen, kind))
             }
             Opcode::Bitselect => {
@@ -342,10 +341,26 @@ impl Translator<'_> {
         }
     }
 
-    fn compares_integers(&self, condition: Value) -> bool {
+    /// A choice between integers with no branch. Only one by a single comparison of integers is sure
+    /// to have none, so any other condition is taken apart.
+    fn guarded(&mut self, condition: Value, [yes, no]: [Held; 2], depth: u8) -> Result<Held> {
         let func = self.b.function();
-        let Definition::Result(inst) = func.definition(condition) else { return false };
-        matches!(func.op(inst), Op::Compare(_)) && !func.repr(func.operands(inst)[0]).is_float()
+        let made = match func.definition(condition) {
+            Definition::Result(inst) if depth > 0 => Some((func.op(inst), func.operands(inst))),
+            _ => None,
+        };
+        match made {
+            Some((Op::Compare(_), &[left, _])) if !func.repr(left).is_float() => {
+                Ok(self.select(condition, yes, no))
+            }
+            Some((Op::Unary(UnaryOp::Not), &[inner])) => self.guarded(inner, [no, yes], depth - 1),
+            Some((Op::Binary(operator @ (BinaryOp::And | BinaryOp::Or)), &[first, second])) => {
+                let rest = self.guarded(second, [yes, no], depth - 1)?;
+                let choices = if operator == BinaryOp::Or { [yes, rest] } else { [rest, no] };
+                self.guarded(first, choices, depth - 1)
+            }
+            _ => Err(Refusal::Feature("a Spectre guard that does not compare integers")),
+        }
     }
 
     /// The code generator has no `csdb` to put after a guard against speculation.
