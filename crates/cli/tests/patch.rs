@@ -105,6 +105,8 @@ impl World {
     fn isolated(&self, mut command: Command) -> Command {
         command.current_dir(&self.project).env("CARGO_HOME", self.root.join("home"));
         command.env("CARGO_TARGET_DIR", self.root.join("target")).env_remove("CARGO_NET_OFFLINE");
+        // The stand-ins are built for the real processor, even if this test runs under an emulator.
+        command.env_remove("CARGO_BUILD_TARGET").env_remove("CARGO_UNSTABLE_BUILD_STD");
         command
     }
 
