@@ -104,6 +104,8 @@ pub(super) struct Contract {
     pub(super) gives: Option<(Cell, Form, u8)>,
     /// The difference that its comparison works out, and in how many bytes.
     pub(super) compares: Option<(Form, u8)>,
+    /// The same for the first of two comparisons, which may take the flags of an earlier piece.
+    pub(super) compares_first: Option<(Form, u8)>,
     /// The one condition that it depends on. Its test holds if that does.
     pub(super) condition: Option<Condition>,
     /// The exact condition of what picks a value without a jump.
@@ -334,7 +336,10 @@ impl<P: Audited> Terms<'_, P> {
                 None
             }
             Question::Both(pair) => {
-                self.selection.pairs[pair as usize].iter().for_each(|side| self.test(side));
+                let [first, second] = &self.selection.pairs[pair as usize];
+                self.test(first);
+                self.contract.compares_first = self.contract.compares;
+                self.test(second);
                 self.contract.compares = None;
                 None
             }

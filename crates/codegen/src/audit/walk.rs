@@ -226,8 +226,9 @@ impl Walk<'_> {
         }
         let zero_test =
             zero_of.map(|it| (Form::of(Atom::Input(Cell::Register(it.register))), it.bytes));
+        let meant = self.contract.compares.or(self.contract.compares_first);
         match zero_of {
-            Some(part) if step.reads == ZERO_FLAG && zero_test == self.contract.compares => {
+            Some(part) if step.reads == ZERO_FLAG && zero_test == meant => {
                 self.path.has_compared = true;
                 self.read(part).map(drop)
             }

@@ -110,6 +110,23 @@ fn a_state_may_read_wide_the_term_of_a_sum_that_is_undone() {
 }
 
 #[test]
+fn the_first_of_two_tests_may_take_the_flags_of_arithmetic() {
+    let source = "func @f(%a: i32, %b: i32, %c: i64) -> i32 {
+        entry:
+          %bits = or %a, %b
+          %has_any = ne %bits, 0
+          %is_small = le %c, 42
+          %either = or %has_any, %is_small
+          branch %either, yes, no
+        yes:
+          return %bits
+        no:
+          return 7
+        }";
+    assert_passes(&prepared(source.parse().unwrap(), false), 0, "two tests");
+}
+
+#[test]
 fn random_programs_with_fma_pass_on_each_processor() {
     for seed in phinch_testkit::seeds(10) {
         let module = prepared(RandomProgram::with_fma(seed).module(), seed % 2 == 0);
