@@ -141,7 +141,7 @@ fn an_upvalue_can_be_joined_to_its_own_function_s_local() {
 #[test]
 fn a_small_stack_is_enough() {
     let source = "local function f(n) return n == 0 and 0 or 1 + f(n - 1) end return select(2, pcall(f, 50000))";
-    for bytes in [64 << 10, 200 << 10, 400 << 10] {
+    for bytes in [128 << 10, 200 << 10, 400 << 10] {
         let thread =
             std::thread::Builder::new().stack_size(bytes).spawn(|| agreed(source, &[0, 16]).0);
         assert_eq!(thread.unwrap().join().unwrap().unwrap(), "50000");

@@ -312,7 +312,7 @@ fn program(seed: u64) -> String {
         writer.functions += 1;
     }
     text += "for r = 1, 45 do round = r note(pcall(f0, r, 0.5)) note(pcall(f1, -r, r / 3)) drive(f2, r, 2.0) end";
-    let (mode, strips) = (writer.pick(&["generational", "incremental"]), seed % 8 == 0);
+    let (mode, strips) = (writer.pick(&["generational", "incremental"]), seed.is_multiple_of(8));
     let prelude = include_str!("prelude.lua");
     format!(
         "{prelude} collectgarbage('{mode}') load(string.dump(assert(load([==[{text}]==], '=random')), {strips}))() return account()"
