@@ -126,13 +126,22 @@ impl Entry {
             };
             let ([first, second, third, fourth], mut result) =
                 ([word(0), word(1), word(2), word(3)], 0);
-            let enter = |state: &State| {
-                let outcome;
-                Returned(outcome, result) =
-                    host::enter_with_words(first, second, third, fourth, state, self.link);
-                outcome
-            };
-            program.run::<R, UNWINDS>(runtime, self.function, (0, enter), None)?;
+            let (link, returned) = (self.link, &mut result);
+            program.run::<R, UNWINDS>(
+                runtime,
+                self.function,
+                (
+                    0,
+                    #[inline(always)]
+                    move |state: &State| {
+                        let Returned(outcome, word) =
+                            host::enter_with_words(first, second, third, fourth, state, link);
+                        *returned = word;
+                        outcome
+                    },
+                ),
+                None,
+            )?;
             if !results.is_empty() {
                 results.cast::<u64>().write(result & self.results.get_unchecked(0).1);
             }
