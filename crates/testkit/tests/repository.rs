@@ -29,6 +29,7 @@ fn each_crate_depends_on_what_the_architecture_says() {
     let architecture = fs::read_to_string(root().join("ARCHITECTURE.md")).unwrap();
     let rows = architecture.lines().filter_map(|line| line.strip_prefix("| `crates/"));
     let stated: BTreeMap<String, BTreeSet<String>> = rows
+        .filter(|row| !row.contains("outside the workspace"))
         .map(|row| {
             let cell = row.rsplit('|').nth(1).unwrap().split(',').map(str::trim);
             let names = cell.filter(|name| !name.is_empty() && !name.starts_with("never "));
