@@ -30,7 +30,7 @@ export const read = (path) => readFileSync(resolve(import.meta.dirname, path), "
 /**
  * A test of the page for `input`, which must raise no error and ask for nothing but itself.
  * @param {string} name
- * @param {string} input
+ * @param {string | string[]} input a text, perhaps with flags for the command after it
  * @param {number} status with which the command must exit
  * @param {(page: Page) => Promise<void>} check
  * @param {{ width: number, height: number }} viewport
@@ -38,7 +38,9 @@ export const read = (path) => readFileSync(resolve(import.meta.dirname, path), "
 export function pageTest(name, input, status, check, viewport = { width: 1600, height: 900 }) {
   test(name, async () => {
     const file = join(folder, "page.html");
-    const run = spawnSync(phinch, ["view", "-", "-o", file], { input, encoding: "utf8" });
+    const [text, ...flags] = [input].flat();
+    const words = ["view", "-", "-o", file, ...flags];
+    const run = spawnSync(phinch, words, { input: text, encoding: "utf8" });
     assert.equal(run.status, status, run.stderr ?? run.error);
     const page = await browser.newPage({ viewport, offline: true });
     // This only ends a test that hangs; a busy machine must not fail one.

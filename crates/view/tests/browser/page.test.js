@@ -23,7 +23,9 @@ pageTest("a click lights a value everywhere", read("loop.lir"), 0, async (page) 
   assert.deepEqual(await texts(page, "Input", ".chosen"), ["v2", "v2", "v2", "v2"]);
 });
 
-pageTest("a value is followed from variable to assembly", read("loop.hir"), 0, async (page) => {
+const plainLoop = [read("loop.hir"), "--no-optimize"];
+
+pageTest("a value is followed from variable to assembly", plainLoop, 0, async (page) => {
   const chosen = async (/** @type {string} */ title) => [
     ...new Set(await texts(page, title, ".chosen")),
   ];
@@ -190,7 +192,7 @@ function manyRoots() {
 
 pageTest(
   "roots and slots are in sight in a small window",
-  manyRoots(),
+  [manyRoots(), "--no-optimize"],
   0,
   async (page) => {
     await page.fill('input[type="search"]', "o18");
