@@ -1,5 +1,5 @@
 //! Random programs agree with the interpreter. Their types mostly hold, so that code is compiled on
-//! them, and now and then do not. `PHINCH_SEEDS=20000` tries more.
+//! them, and now and then do not. `PHINCH_SEEDS=2000` tries more.
 
 use fastrand::Rng;
 
