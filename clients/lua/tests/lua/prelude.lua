@@ -41,7 +41,10 @@ local function logged(name, result)
   end
 end
 
-local Odd = { __index = logged("index", 3), __newindex = logged("newindex"), __close = logged("close") }
+local Odd = { __newindex = logged("newindex"), __close = logged("close") }
+local index = logged("index", 3)
+-- It has no fourth element, so that `ipairs` ends.
+function Odd.__index(object, key) return key ~= 4 and index(object, key) or nil end
 for name in ("add sub mul div mod idiv pow unm band bor bxor shl shr bnot len concat eq lt le call"):gmatch("%a+") do
   Odd["__" .. name] = logged(name, #name - 2)
 end
