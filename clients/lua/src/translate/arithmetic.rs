@@ -5,7 +5,7 @@ use super::frame::Tagged;
 use crate::bytecode::{Binary, Operand, Register, Relation};
 use crate::feedback::Tags;
 use crate::layout::*;
-use phinch::hir::{Comparison, Conversion, Repr, Type, Value};
+use phinch::hir::{Comparison, Conversion, Repr, Value};
 
 impl Translator<'_> {
     /// The tags that the site's first two operands have had.
@@ -281,7 +281,7 @@ impl Translator<'_> {
     /// A metatable's flag is set once the interpreter has looked for `__eq` in vain.
     fn lacks_equality(&mut self, table: Tagged) {
         let table = self.pointer(table.bits);
-        let metatable = self.load(Type::PTR, table, self.structure(at!(Table.metatable)));
+        let metatable = self.metatable(table);
         let has_none = self.b.eq(metatable, 0);
         self.either(
             has_none,

@@ -131,7 +131,8 @@ impl Translator<'_> {
         let is_inside = self.b.ult(index, length);
         self.require(is_inside);
         let address = self.b.add(text, index);
-        let byte = self.load(Type::I64, address, self.structure(at!(Text.bytes)).narrow(Width::U8));
+        let byte =
+            self.b.load(Type::I64, address, self.structure(at!(Text.bytes)).narrow(Width::U8));
         self.write_number(to, byte);
     }
 
@@ -142,7 +143,7 @@ impl Translator<'_> {
         let kind = self.b.convert(Conversion::ZeroExtend, Repr::I64, kind);
         let offset = self.b.mul(kind, 8);
         let address = self.b.add(names, offset);
-        let name = self.load(Type::I64, address, self.structure(0).immutable());
+        let name = self.b.load(Type::I64, address, self.structure(0).immutable());
         let name = self.tagged(SHORT_STRING, name);
         self.write(to, name);
     }

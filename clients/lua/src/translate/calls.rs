@@ -35,7 +35,7 @@ impl Translator<'_> {
         }
         if let Some(count) = arguments.filter(|_| self.site.operands[0].has(LUA_FUNCTION)) {
             let (its_proto, top) = self.callee(function, count, slot, general);
-            let frame = self.load(Type::PTR, self.frame, self.control(at!(Frame.next)));
+            let frame = self.b.load(Type::PTR, self.frame, self.control(at!(Frame.next)));
             let is_there = self.b.ne(frame, 0);
             self.go_on_if(is_there, general);
             self.start_frame(frame, its_proto, top);
@@ -73,10 +73,10 @@ impl Translator<'_> {
     fn run(&mut self, callee: Value, proto: Value) {
         let (here, limit) =
             (self.stack_pointer, self.b.ptr(&raw const self.job.link.stack_limit as u64));
-        let limit = self.load(Type::PTR, limit, self.control(0));
+        let limit = self.b.load(Type::PTR, limit, self.control(0));
         let has_room = self.b.ugt(here, limit);
         self.go_on_if(has_room, self.leave);
-        let code = self.load(Type::PTR, proto, self.control(at!(Proto.entry)));
+        let code = self.b.load(Type::PTR, proto, self.control(at!(Proto.entry)));
         let status =
             self.b.call_indirect(self.job.declarations.code, code, &[self.thread, callee])[0];
         let has_left = self.b.ne(status, RETURNED);
@@ -87,9 +87,9 @@ impl Translator<'_> {
     }
 
     fn proto_of(&mut self, frame: Value) -> Value {
-        let slot = self.load(Type::PTR, frame, self.control(at!(Frame.function)));
-        let closure = self.load(Type::PTR, slot, Access::at(0));
-        self.load(Type::PTR, closure, self.structure(at!(Closure.proto)))
+        let slot = self.b.load(Type::PTR, frame, self.control(at!(Frame.function)));
+        let closure = self.b.load(Type::PTR, slot, Access::at(0));
+        self.b.load(Type::PTR, closure, self.structure(at!(Closure.proto)))
     }
 
     /// The proto of a function in Lua, and the top of its frame if that starts at `slot`. It goes to
@@ -104,25 +104,25 @@ impl Translator<'_> {
         let value = self.read(Operand::Register(function));
         let (is_lua, closure) = (self.has_tag(value, LUA_FUNCTION), self.pointer(value.bits));
         self.go_on_if(is_lua, otherwise);
-        let proto = self.load(Type::PTR, closure, self.structure(at!(Closure.proto)));
+        let proto = self.b.load(Type::PTR, closure, self.structure(at!(Closure.proto)));
         let parameters = self.byte(proto, self.structure(at!(Proto.parameters)));
         let has_enough = self.b.ule(parameters, arguments as i64);
         self.go_on_if(has_enough, otherwise);
         let registers =
-            self.load(Type::I64, proto, self.structure(at!(Proto.registers)).narrow(Width::U8));
+            self.b.load(Type::I64, proto, self.structure(at!(Proto.registers)).narrow(Width::U8));
         let (first, bytes) = (self.b.add(slot, SLOT), self.b.mul(registers, SLOT));
         let top = self.b.add(first, bytes);
         // Lua asks for the room above the arguments, and so overflows just where this does.
         let (needed, end) =
             (self.b.add(top, arguments as i64 * SLOT), self.control(at!(Thread.stack_end)));
-        let end = self.load(Type::PTR, self.thread, end);
+        let end = self.b.load(Type::PTR, self.thread, end);
         let has_room = self.b.ult(needed, end);
         self.go_on_if(has_room, otherwise);
         (proto, top)
     }
 
     fn start_frame(&mut self, frame: Value, proto: Value, top: Value) {
-        let code = self.load(Type::PTR, proto, self.structure(at!(Proto.code)));
+        let code = self.b.load(Type::PTR, proto, self.structure(at!(Proto.code)));
         self.b.store(frame, self.control(at!(Frame.position)), code);
         self.b.store(frame, self.control(at!(Frame.top)), top);
     }
@@ -141,7 +141,7 @@ impl Translator<'_> {
         self.move_down(function, count + 1);
         self.start_frame(self.frame, proto, top);
         let place = self.control(at!(Frame.status)).narrow(Width::U16);
-        let status = self.load(Type::I32, self.frame, place);
+        let status = self.b.load(Type::I32, self.frame, place);
         let status = self.b.or(status, i64::from(TAIL_CALLED));
         self.b.store(self.frame, place, status);
         let top = self.address(count);
@@ -184,13 +184,13 @@ impl Translator<'_> {
         let hooks = self.b.load(Type::I32, self.thread, at!(Thread.hooks));
         let is_free = self.b.eq(hooks, 0);
         self.go_on_if(is_free, self.leave);
-        let code = self.load(Type::PTR, proto, self.control(at!(Proto.entry)));
+        let code = self.b.load(Type::PTR, proto, self.control(at!(Proto.entry)));
         self.b.tail_call((self.job.declarations.code, code), [self.thread, self.frame]);
     }
 
     /// Follows a return or a tail call that the interpreter has made.
     pub(super) fn return_or_call_on(&mut self) {
-        let innermost = self.load(Type::PTR, self.thread, self.control(at!(Thread.frame)));
+        let innermost = self.b.load(Type::PTR, self.thread, self.control(at!(Thread.frame)));
         let has_returned = self.b.ne(innermost, self.frame);
         self.either(
             has_returned,
@@ -221,7 +221,7 @@ impl Translator<'_> {
         };
         self.move_down(first, count);
         let wanted =
-            self.load(Type::I64, self.frame, self.control(at!(Frame.results)).narrow(Width::I16));
+            self.b.load(Type::I64, self.frame, self.control(at!(Frame.results)).narrow(Width::I16));
         let lacks_some = self.b.gt(wanted, count as i64);
         self.seldom(lacks_some, |this| this.fill_with_nil(count, wanted));
         let wants_all = self.b.lt(wanted, 0);
@@ -229,7 +229,7 @@ impl Translator<'_> {
         let bytes = self.b.mul(given, SLOT);
         let top = self.b.add(self.base, bytes);
         self.set_top(top);
-        let caller = self.load(Type::PTR, self.frame, self.control(at!(Frame.previous)));
+        let caller = self.b.load(Type::PTR, self.frame, self.control(at!(Frame.previous)));
         self.b.store(self.thread, self.control(at!(Thread.frame)), caller);
         self.b.ret([RETURNED]);
     }
@@ -252,7 +252,7 @@ impl Translator<'_> {
     /// Ends the scope of the registers from `first` on. Those that are captured are never dirty.
     pub(super) fn close(&mut self, first: Register) {
         let level = self.address(first);
-        let last = self.load(Type::PTR, self.thread, self.control(at!(Thread.last_to_close)));
+        let last = self.b.load(Type::PTR, self.thread, self.control(at!(Thread.last_to_close)));
         let has_none = self.b.ult(last, level);
         self.fall_back_unless(has_none);
         if self.job.outline.captured & Registers::row(first, None) != Registers::NONE {

@@ -70,10 +70,6 @@ impl Translator<'_> {
         self.in_region(offset, self.regions.structure)
     }
 
-    pub(super) fn load(&mut self, ty: Type, address: Value, access: Access) -> Value {
-        self.b.load(ty, address, access)
-    }
-
     pub(super) fn pointer(&mut self, bits: Value) -> Value {
         self.b.convert(Conversion::Bitcast, Repr::Ptr, bits)
     }
@@ -123,8 +119,8 @@ impl Translator<'_> {
     /// The upvalue, and the slot that it has or points to.
     pub(super) fn upvalue(&mut self, index: usize) -> (Value, Value) {
         let place = self.structure(at!(Closure.upvalues) + 8 * index as i32);
-        let upvalue = self.load(Type::PTR, self.closure, place);
-        (upvalue, self.load(Type::PTR, upvalue, self.structure(at!(Upvalue.slot))))
+        let upvalue = self.b.load(Type::PTR, self.closure, place);
+        (upvalue, self.b.load(Type::PTR, upvalue, self.structure(at!(Upvalue.slot))))
     }
 
     pub(super) fn read(&mut self, operand: Operand) -> Tagged {

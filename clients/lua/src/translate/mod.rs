@@ -132,15 +132,15 @@ pub(crate) fn translate<'a>(mut b: Builder<'a>, job: Job<'a>) -> Result<Function
 impl Translator<'_> {
     fn prologue(&mut self) {
         // The trap is left over from another call. Only a signal can have set a hook by now.
-        let hooks = self.load(Type::I32, self.thread, self.control(at!(Thread.hooks)));
+        let hooks = self.b.load(Type::I32, self.thread, self.control(at!(Thread.hooks)));
         self.b.store(self.frame, at!(Frame.trap), hooks);
         if matches!(self.job.outline.code[self.position].op, Op::PrepareVarargs) {
             let is_done = self.b.call(self.natives.prepare_varargs, &[self.thread, self.frame])[0];
             self.go_on_if(is_done, self.leave);
             self.position += 1;
         }
-        self.base = self.load(Type::PTR, self.frame, self.control(at!(Frame.function)));
-        self.closure = self.load(Type::PTR, self.base, self.in_region(0, self.regions.registers));
+        self.base = self.b.load(Type::PTR, self.frame, self.control(at!(Frame.function)));
+        self.closure = self.b.load(Type::PTR, self.base, self.in_region(0, self.regions.registers));
         self.reload(self.job.outline.kept[self.position]);
         self.go_to(self.position);
     }
@@ -263,7 +263,7 @@ impl Translator<'_> {
         }
         self.after_call(instruction.op.writes());
         if instruction.jump.is_some() {
-            let position = self.load(Type::PTR, self.frame, self.control(at!(Frame.position)));
+            let position = self.b.load(Type::PTR, self.frame, self.control(at!(Frame.position)));
             let goes_on = self.b.eq(position, self.address_of(instruction.next));
             self.jump_if(goes_on, false, |_| {});
         }
@@ -380,6 +380,6 @@ impl Translator<'_> {
 
     /// A byte of an object's header, or a tag.
     fn byte(&mut self, address: Value, access: phinch::hir::Access) -> Value {
-        self.load(Type::I32, address, access.narrow(Width::U8))
+        self.b.load(Type::I32, address, access.narrow(Width::U8))
     }
 }

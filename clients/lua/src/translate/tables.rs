@@ -20,7 +20,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn metatable(&mut self, table: Value) -> Value {
-        self.load(Type::PTR, table, self.structure(at!(Table.metatable)))
+        self.b.load(Type::PTR, table, self.structure(at!(Table.metatable)))
     }
 
     /// The key, if it is a short string that is known now.
@@ -42,10 +42,10 @@ impl Translator<'_> {
             self.require(is_inside);
         }
         let (nodes, offset) = (
-            self.load(Type::PTR, table, self.structure(at!(Table.nodes))),
+            self.b.load(Type::PTR, table, self.structure(at!(Table.nodes))),
             node as i32 * NODE as i32,
         );
-        let key = self.load(Type::I64, nodes, self.structure(offset + at!(Node.key)));
+        let key = self.b.load(Type::I64, nodes, self.structure(offset + at!(Node.key)));
         let is_name = self.b.eq(key, &raw const *name as i64);
         self.require(is_name);
         let key_tag = self.byte(nodes, self.structure(offset + at!(Node.key_tag)));
@@ -59,13 +59,13 @@ impl Translator<'_> {
         let (name, text) = (self.name(key), self.pointer(key.bits));
         let hash = match name {
             Some(name) => self.b.i32(name.hash as i32),
-            None => self.load(Type::I32, text, self.structure(at!(Text.hash))),
+            None => self.b.load(Type::I32, text, self.structure(at!(Text.hash))),
         };
         let log_nodes = self.byte(table, self.structure(at!(Table.log_nodes)));
         let high = self.b.shl(-1, log_nodes);
         let mask = self.b.not(high);
         let index = self.b.and(hash, mask);
-        let nodes = self.load(Type::PTR, table, self.structure(at!(Table.nodes)));
+        let nodes = self.b.load(Type::PTR, table, self.structure(at!(Table.nodes)));
         let (from, count) = (self.b.variable("from", nodes), self.b.variable("count", index));
 
         let [again, other, found] = self.b.blocks();
@@ -74,7 +74,7 @@ impl Translator<'_> {
         let steps = self.b.convert(Conversion::SignExtend, Repr::I64, count);
         let offset = self.b.mul(steps, NODE);
         let node = self.b.add(from, offset);
-        let bits = self.load(Type::I64, node, self.structure(at!(Node.key)));
+        let bits = self.b.load(Type::I64, node, self.structure(at!(Node.key)));
         let same_bits = self.b.eq(bits, key.bits);
         self.go_on_if(same_bits, other);
         let key_tag = self.byte(node, self.structure(at!(Node.key_tag)));
@@ -82,7 +82,7 @@ impl Translator<'_> {
         self.b.branch(is_string, found, other);
 
         self.b.switch_to(other);
-        let next = self.load(Type::I32, node, self.structure(at!(Node.next)));
+        let next = self.b.load(Type::I32, node, self.structure(at!(Node.next)));
         self.b.set(from, node);
         self.b.set(count, next);
         let goes_on = self.b.ne(next, 0);
@@ -115,11 +115,11 @@ impl Translator<'_> {
         self.hit_if(has_tag, miss);
         if tag == INTEGER {
             let limit =
-                self.load(Type::I64, table, self.structure(at!(Table.limit)).narrow(Width::U32));
+                self.b.load(Type::I64, table, self.structure(at!(Table.limit)).narrow(Width::U32));
             let index = self.b.sub(key.bits, 1);
             let is_inside = self.b.ult(index, limit);
             self.hit_if(is_inside, miss);
-            let elements = self.load(Type::PTR, table, self.structure(at!(Table.elements)));
+            let elements = self.b.load(Type::PTR, table, self.structure(at!(Table.elements)));
             let offset = self.b.mul(index, SLOT);
             return (self.b.add(elements, offset), self.in_region(0, self.regions.elements));
         }
@@ -169,7 +169,7 @@ impl Translator<'_> {
             } else {
                 self.string(object);
                 let address = self.b.ptr(self.job.link.string_metatable as u64);
-                self.load(Type::PTR, address, self.structure(0))
+                self.b.load(Type::PTR, address, self.structure(0))
             };
             let is_there = self.b.ne(metatable, 0);
             self.require(is_there);
@@ -272,10 +272,10 @@ impl Translator<'_> {
     pub(super) fn set_list(&mut self, table: Register, count: usize, skipped: usize) {
         let (values, table) = (table + 1.., self.read(Operand::Register(table)).bits);
         let table = self.pointer(table);
-        let limit = self.load(Type::I32, table, self.structure(at!(Table.limit)));
+        let limit = self.b.load(Type::I32, table, self.structure(at!(Table.limit)));
         let has_room = self.b.uge(limit, (skipped + count) as i64);
         self.fall_back_unless(has_room);
-        let elements = self.load(Type::PTR, table, self.structure(at!(Table.elements)));
+        let elements = self.b.load(Type::PTR, table, self.structure(at!(Table.elements)));
         for (index, register) in (skipped..skipped + count).zip(values) {
             let value = self.read(Operand::Register(register));
             self.store_slot(
@@ -319,8 +319,8 @@ impl Translator<'_> {
         self.require(is_string);
         let short = self.structure(at!(Text.short_length)).narrow(Width::U8);
         let (short, is_short) =
-            (self.load(Type::I64, text, short), self.has_tag(value, SHORT_STRING));
-        let long = self.load(Type::I64, text, self.structure(at!(Text.long_length)));
+            (self.b.load(Type::I64, text, short), self.has_tag(value, SHORT_STRING));
+        let long = self.b.load(Type::I64, text, self.structure(at!(Text.long_length)));
         (text, self.b.select(is_short, short, long))
     }
 
@@ -369,7 +369,7 @@ impl Translator<'_> {
     /// Lets the collector work after an allocation, as the interpreter does.
     pub(super) fn take_new(&mut self, to: Register) {
         let debt = self.b.ptr(self.job.link.debt as u64);
-        let debt = self.load(Type::I64, debt, self.structure(0));
+        let debt = self.b.load(Type::I64, debt, self.structure(0));
         let is_due = self.b.gt(debt, 0);
         self.seldom(is_due, |this| {
             let last = this.address(to);
