@@ -73,6 +73,8 @@ pub(crate) struct ValueState {
     pub(crate) preferred: Wish,
     /// Where the header of an open loop expects it.
     pub(crate) expected: Wish,
+    /// For a phi: where the first edge to be scanned brings it.
+    pub(crate) promised: Wish,
     /// The register that it is defined in, if a store can follow its definition.
     pub(crate) origin: Option<Register>,
     pub(crate) fate: Fate,
@@ -89,6 +91,7 @@ impl ValueState {
         register: None,
         preferred: Wish::NONE,
         expected: Wish::NONE,
+        promised: Wish::NONE,
         origin: None,
         fate: Fate::Lives,
     };
@@ -104,8 +107,8 @@ impl ValueState {
         self.start == 0
     }
 
-    /// The value that this one ends up as, through phis and tied operands. Sharing its register
-    /// saves a move.
+    /// The value that this one becomes through tied operands and the next phi, or the phi of its
+    /// loop that it ends up as. Sharing its register saves a move.
     #[inline]
     pub(crate) fn leader_or(&self, itself: Value) -> Value {
         select(self.leader == NO_LEADER, itself, self.leader)

@@ -15,6 +15,7 @@ use crate::palette::mask_of;
 use crate::sequence::Transfer;
 use crate::snapshot::each_lane;
 use crate::table::{Span, Tape};
+use crate::values::Wish;
 use core::hint::select_unpredictable as select;
 use phinch_lir::{Block, Location, Register, RegisterSet};
 
@@ -127,8 +128,9 @@ impl Arrivals {
     }
 }
 
-/// Notes where the edges out of the current block find their arguments. `stranded` is sorted by
-/// value, and `after` has the arguments' next uses, last first; returns what is left of it.
+/// Notes where the edges out of the current block find their arguments, and promises those
+/// registers to phis that have no promise yet. `stranded` is sorted by value, and `after` has the
+/// arguments' next uses, last first; returns what is left of it.
 #[inline(never)]
 pub(super) fn record_passes<'a>(
     scan: &mut Scan<'_>,
@@ -136,7 +138,7 @@ pub(super) fn record_passes<'a>(
     stranded: &[Held],
     mut after: &'a [u32],
 ) -> &'a [u32] {
-    let Scan { facts, registers, draft, .. } = scan;
+    let Scan { facts, registers, draft, at, .. } = scan;
     let homes = draft.stand_ins;
     for &Route { target, edge, frequency, .. } in facts.flow.leaving(source) {
         let (arguments, start) = (facts.function.arguments(edge), draft.passes.len());
@@ -144,6 +146,7 @@ pub(super) fn record_passes<'a>(
             continue;
         }
         let (room, mut count) = (draft.passes.room(arguments.len()), 0);
+        let is_ahead = facts.flow.blocks[target].start > source.exit;
         let next_uses;
         (after, next_uses) = after.split_at(after.len() - arguments.len());
         let pairs = facts.function.parameters(target).iter().zip(arguments);
@@ -157,7 +160,13 @@ pub(super) fn record_passes<'a>(
             let argument =
                 Held::new(value, location, is_constant | (register.is_some() & held.is_dirty()));
             room[count] = Pass { phi, argument, frequency };
-            count += usize::from(registers.values[phi].is_used());
+            let state = &mut registers.values[phi];
+            count += usize::from(state.is_used());
+            let is_first = is_ahead & state.is_used() & (state.promised == Wish::NONE);
+            let wish = register.map_or(Wish::NONE, Wish::of);
+            state.promised = select(is_first, wish, state.promised);
+            let (class, mask) = mask_of(location);
+            at.promised.set_mask(class, at.promised.mask(class) | select(is_first, mask, 0));
         }
         for Pass { argument, .. } in if stranded.is_empty() { &mut [] } else { &mut room[..count] }
         {

@@ -1,5 +1,7 @@
-//! The edges into a join vote, each with its frequency, for the values that they bring in registers.
-//! An argument votes for its phi.
+//! The edges into a join vote for the values that they bring in registers. An argument votes for its phi.
+//!
+//! An edge weighs the square root of its frequency. Frequencies are mostly guesses, and a move takes
+//! room however seldom it runs; yet a cold edge still counts for little.
 
 use super::arrivals::Arrivals;
 use super::state::Scan;
@@ -8,8 +10,14 @@ use crate::table::{SparseMap, Tape};
 use core::hint::select_unpredictable as select;
 use phinch_lir::{Location, Register, Value};
 
-/// The weight of all edges together, but for rounding.
-const ALL: f32 = (1 << 24) as f32;
+/// The weight of an edge that is always taken.
+const ALWAYS: f32 = 1024.0;
+
+/// Within 7%, by halving the exponent. `core` has no square root.
+#[inline(always)]
+fn rough_root(number: f32) -> f32 {
+    f32::from_bits(number.to_bits() / 2 + 1f32.to_bits() / 2)
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Vote {
@@ -18,6 +26,8 @@ pub(super) struct Vote {
     /// The register that is ahead, and by how much (a weighted Boyer-Moore majority).
     favourite: Location,
     pub(super) lead: i32,
+    /// The last other register that an edge brings it in.
+    pub(super) runner_up: Option<Register>,
     pub(super) is_dirty: bool,
     pub(super) is_phi: bool,
 }
@@ -30,6 +40,8 @@ impl Vote {
         self.weight += i64::from(select(is_register | location.as_constant().is_some(), weight, 0));
         let weight = select(is_register, weight, 0);
         let lead = self.lead + select(location == self.favourite, weight, -weight);
+        let loser = select(lead < 0, self.favourite, location).as_register();
+        self.runner_up = select(location == self.favourite, None, loser).or(self.runner_up);
         (self.favourite, self.lead) = (select(lead < 0, location, self.favourite), lead.abs());
     }
 
@@ -72,11 +84,11 @@ impl Ballot {
         for pass in routes.first().map_or(&[][..], |route| passes(route.edge)) {
             self.votes.push(pass.phi, Vote { is_phi: true, is_dirty: true, ..Vote::default() });
         }
-        let scale = ALL / self.frequency;
+        let scale = 1.0 / self.frequency;
         self.weights.clear();
         for route in routes {
             // No edge weighs nothing, so that only a unanimous vote has the whole weight.
-            let weight = 1 + (route.frequency * scale).min(ALL) as i32;
+            let weight = 1 + (ALWAYS * rough_root(route.frequency * scale)) as i32;
             self.weights.push(weight);
             self.weight += i64::from(weight);
             for (Pass { argument, .. }, (_, vote)) in
@@ -98,7 +110,13 @@ impl Ballot {
         vote.weight == self.weight
     }
 
-    /// The part of the edges' frequency that a vote has.
+    /// Whether the favourite is ahead by less than half of all the weight.
+    #[inline(always)]
+    pub(super) fn is_close(&self, vote: &Vote) -> bool {
+        2 * i64::from(vote.lead) < self.weight
+    }
+
+    /// The part of the edges' weight that a vote has.
     #[inline(always)]
     pub(super) fn share(&self, vote: &Vote) -> f32 {
         vote.weight as f32 / self.weight as f32

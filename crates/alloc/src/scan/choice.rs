@@ -9,11 +9,18 @@ use core::hint::select_unpredictable as select;
 use phinch_lir::{Class, Register, Value};
 
 /// How many barriers ahead are taken into account.
-pub(super) const LOOKAHEAD: usize = 8;
+pub(super) const LOOKAHEAD: usize = 4;
 /// A barrier that runs less often than this, against the current block, is not worth avoiding.
-const RARE: f32 = 0.05;
+const RARE: f32 = 0.002;
 /// A load is not worth making ahead of a call that runs this often.
-const LIKELY: f32 = 0.25;
+const LIKELY: f32 = 0.15;
+
+/// How far a value's register may stay in use.
+#[inline(always)]
+pub(super) fn reach(own: &ValueState, leader: &ValueState) -> Position {
+    // A leader that was defined first is a phi of a loop, and its end is behind us.
+    select(leader.start < own.start, own.end, own.end.max(leader.end))
+}
 
 impl Scan<'_> {
     /// A register among `allowed` for `value`, or none if `allowed` is empty. It is one of `vacant`
@@ -54,9 +61,9 @@ impl Scan<'_> {
         let own = self.value(value);
         let leader = self.value(own.leader_or(value));
         let mut best = narrow(vacant, !self.registers.parked.mask(class));
-        let expected = best & (own.expected.mask() | leader.expected.mask());
-        // A leader that was defined first is a phi of a loop, and its end is behind us.
-        let reach = select(leader.start < own.start, own.end, own.end.max(leader.end));
+        let promised = select(leader.start > self.at.position, leader.promised.mask(), 0);
+        let expected = best & (own.expected.mask() | leader.expected.mask() | promised);
+        let reach = reach(own, leader);
         if (self.at.next_barrier < reach) & (expected == 0) {
             best = narrow(self.lasting(class, vacant, reach, own, leader), best);
         }
@@ -64,7 +71,13 @@ impl Scan<'_> {
         let inputs =
             select(self.at.next_barrier < self.at.exit, self.at.barriers[0].inputs.mask(class), 0);
         let unwanted = !(self.at.expected.mask(class) | inputs);
-        let wishes = [expected, leader.preferred.mask(), own.preferred.mask(), unwanted];
+        let wishes = [
+            expected,
+            leader.preferred.mask(),
+            own.preferred.mask(),
+            unwanted,
+            !self.at.promised.mask(class),
+        ];
         self.facts.palette.best(class, wishes.into_iter().fold(best, narrow))
     }
 

@@ -12,6 +12,7 @@
 
 use super::arrivals::Arrivals;
 use super::ballot::{Ballot, Vote};
+use super::choice::reach;
 use super::state::Scan;
 use crate::values::NEVER;
 use alloc::vec::Vec;
@@ -19,7 +20,7 @@ use phinch_lir::{Register, RegisterSet, Value};
 
 /// The share of the votes that keeps a value, and a phi, in a register.
 const VALUE_MAJORITY: f32 = 0.5;
-const PHI_MAJORITY: f32 = 0.3;
+const PHI_MAJORITY: f32 = 0.4;
 
 #[derive(Debug, Default)]
 pub(super) struct Join {
@@ -55,14 +56,15 @@ impl Join {
             if !(ballot.is_unanimous(vote) || wins(scan, value, vote, ballot.share(vote))) {
                 continue;
             }
-            match vote.register().filter(|&register| usable.contains(register)) {
+            match wish(scan, ballot, value, vote).filter(|&register| usable.contains(register)) {
                 Some(register)
                     if scan.registers.blocked(register.class()) & register.bit() == 0
                         || self.unseat(scan, ballot, register, vote) =>
                 {
                     vote.seat(scan, register, value)
                 }
-                _ => self.unseated.push((value, *vote)),
+                _ if vote.is_dirty => self.unseated.push((value, *vote)),
+                _ => {}
             }
         }
         if self.unseated.len() > 1 {
@@ -73,7 +75,8 @@ impl Join {
             let class = scan.facts.function.class(value);
             let vacant = usable.mask(class) & scan.registers.vacant(class);
             if vacant != 0 {
-                vote.seat(scan, scan.choose(value, class, vacant), value);
+                let other = vote.runner_up.filter(|register| vacant & register.bit() != 0);
+                vote.seat(scan, other.unwrap_or_else(|| scan.choose(value, class, vacant)), value);
             }
         }
     }
@@ -101,6 +104,24 @@ impl Join {
         self.unseated.push((value, *vote));
         true
     }
+}
+
+/// The favourite, unless the edges disagree and what comes next would move the value anyway.
+#[inline]
+fn wish(scan: &Scan<'_>, ballot: &Ballot, value: Value, vote: &Vote) -> Option<Register> {
+    let (Some(favourite), Some(runner_up)) = (vote.register(), vote.runner_up) else {
+        return vote.register();
+    };
+    let (own, barrier) = (scan.value(value), &scan.at.barriers[0]);
+    let calls = &scan.facts.uses.barriers.taken_by_calls;
+    let is_better = if own.end == barrier.position {
+        !barrier.is_call && barrier.inputs.contains(runner_up)
+    } else {
+        calls.contains(favourite)
+            && !calls.contains(runner_up)
+            && barrier.position < reach(own, scan.value(own.leader_or(value)))
+    };
+    Some(if is_better && ballot.is_close(vote) { runner_up } else { favourite })
 }
 
 #[inline]

@@ -153,6 +153,8 @@ impl Scanner {
             self.join.run(scan, &mut self.arrivals, &mut self.ballot, &usable);
         }
         for &phi in function.parameters(scan.at.block) {
+            let (class, kept) = (function.class(phi), scan.value(phi).promised.mask());
+            scan.at.promised.set_mask(class, scan.at.promised.mask(class) & !kept);
             if scan.value(phi).is_used() && scan.value(phi).register.is_none() {
                 scan.draft.need_home(phi).is_born_there = true;
             }

@@ -22,6 +22,8 @@ pub(super) struct Cursor<'a> {
     /// The innermost open loop, and the registers that its header has values in.
     pub(super) current_loop: LoopId,
     pub(super) expected: RegisterSet,
+    /// The registers that are promised to the phis of joins ahead.
+    pub(super) promised: RegisterSet,
     /// The reads that are yet to be met, last first.
     pub(super) reads: &'a [Read],
     /// The barriers after `position`, and where the first is.

@@ -14,7 +14,8 @@ use crate::values::Values;
 use alloc::vec::Vec;
 use phinch_lir::{Definition, Value};
 
-/// What one more store instruction costs, as a share of one run of the value's definition.
+/// What one more store instruction costs, as a share of one run of the value's definition, or
+/// of the function if that is rarer.
 const SIZE_COST: f32 = 0.03;
 const NONE: u32 = u32::MAX;
 
@@ -44,8 +45,9 @@ fn is_register_phi(facts: Facts<'_>, values: &Values, value: Value) -> bool {
 /// The cheaper of the two ways that any value has, and its cost.
 fn cheaper(facts: Facts<'_>, values: &Values, value: Value, usage: &HomeUse) -> (Store, f32) {
     let frequency = block_of(facts, value).frequency;
-    let when_evicted = usage.store_frequency + SIZE_COST * frequency * usage.stores as f32;
-    let after_definition = (1.0 + SIZE_COST) * frequency;
+    let size = SIZE_COST * frequency.min(1.0);
+    let when_evicted = usage.store_frequency + size * usage.stores as f32;
+    let after_definition = frequency + size;
     match values[value].origin {
         Some(_) if after_definition <= when_evicted => (Store::AfterDefinition, after_definition),
         _ => (Store::WhenEvicted, when_evicted),

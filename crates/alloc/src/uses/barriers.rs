@@ -47,6 +47,8 @@ pub(crate) struct Barriers {
     pub(crate) loops: Table<LoopId, LoopBarriers>,
     /// Whether any instruction has clobbers and no operands, as a jump with moves before it might.
     pub(crate) has_bare_clobbers: bool,
+    /// The registers that any call takes.
+    pub(crate) taken_by_calls: RegisterSet,
     tenants: Vec<Tenant>,
     /// How many clobbers make a call.
     call_size: u32,
@@ -56,6 +58,7 @@ impl Barriers {
     pub(super) fn reset(&mut self, function: &Function, flow: &Flow) {
         self.loops.reset(flow.loops.len(), LoopBarriers::default());
         self.has_bare_clobbers = false;
+        self.taken_by_calls = RegisterSet::EMPTY;
         self.tenants.clear();
         self.tenants.resize(function.fixed_slot_count(), Tenant::Nobody);
         self.list.clear();
@@ -105,6 +108,9 @@ impl Barriers {
         let taken = function.machine().with_overlaps(taken | inputs);
         if taken.is_empty() {
             return;
+        }
+        if is_call {
+            self.taken_by_calls = self.taken_by_calls | taken;
         }
         let frequency = flow.frequency;
         self.list.push(Barrier { position, block, frequency, is_call, inputs, taken });

@@ -1,4 +1,4 @@
-//! Gives each value its leader: what it ends up as, through phis and tied operands.
+//! Gives each value its leader: what it becomes, through tied operands and phis.
 
 use crate::flow::Position;
 use crate::table::Tape;
@@ -22,9 +22,11 @@ pub(super) struct Hint {
 #[inline(never)]
 pub(super) fn follow_hints(hints: &mut Tape<Hint>, mut values: ValuesView<'_>) {
     for &Hint { follower, target, at, is_tie, ends_chain } in hints.iter() {
-        let leader = select(ends_chain, target, values[target].leader_or(target));
         // A leader that is defined earlier is a loop's phi, and every trip gains by following it.
+        // Otherwise it matters most that the arguments of the next phi agree.
         let is_in_loop = |leader: Value| values[leader].start < at;
+        let further = values[target].leader_or(target);
+        let leader = select(is_tie | (!ends_chain & is_in_loop(further)), further, target);
         let is_better = !is_in_loop(values[follower].leader_or(leader)) | is_in_loop(leader);
         let state = &mut values[follower];
         state.follow_if(is_better & (!is_tie | (state.end <= at)) & (leader != follower), leader);
