@@ -19,7 +19,7 @@ use crate::flow::{Incoming, moves_can_precede};
 use crate::palette::mask_of;
 use crate::sequence::{Sequencer, Sink, Spare, Transfer};
 use crate::slots::{Slots, Store};
-use crate::table::{Tape, growth};
+use crate::table::{Tape, push_sparingly};
 use crate::values::Values;
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
@@ -291,12 +291,8 @@ impl Emitter<'_> {
             let read = self.draft.usages[join].read;
             self.gather(route as usize, edge, &read, !function.parameters(join).is_empty());
             let moves = &mut self.allocation.edge_moves;
-            let mut sink = Placed(self.slots, |to, from| {
-                if moves.len() == moves.capacity() {
-                    moves.reserve_exact(growth(moves.len()));
-                }
-                moves.push(EdgeMove::new(edge, to, from));
-            });
+            let mut sink =
+                Placed(self.slots, |to, from| push_sparingly(moves, EdgeMove::new(edge, to, from)));
             self.buffers.sequencer.run(function, palette, || self.draft.in_use_at(join), &mut sink);
         }
     }

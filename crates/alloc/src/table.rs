@@ -49,7 +49,7 @@ impl<K, T: Clone> Table<K, T> {
     }
 
     pub(crate) fn push(&mut self, entry: T) {
-        self.0.push(entry);
+        push_sparingly(&mut self.0, entry);
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -221,6 +221,15 @@ pub(crate) const BATCH: usize = 1024;
 #[inline]
 pub(crate) fn growth(length: usize) -> usize {
     length.clamp(64, 8192).max(length / 32)
+}
+
+/// Adds to a list that may become long.
+#[inline]
+pub(crate) fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(growth(list.len()));
+    }
+    list.push(item);
 }
 
 /// A list that can be written a little past its end. A loop can then write every candidate and

@@ -45,7 +45,16 @@ impl Wish {
 
     #[inline(always)]
     pub(crate) fn mask(self) -> u64 {
-        u64::from(self != Self::NONE) << (self.0 % 64)
+        // One load, where a test and a shift are five instructions.
+        const MASKS: [u64; 256] = {
+            let (mut masks, mut number) = ([0; 256], 0);
+            while number < 64 {
+                masks[number] = 1 << number;
+                number += 1;
+            }
+            masks
+        };
+        MASKS[usize::from(self.0)]
     }
 }
 

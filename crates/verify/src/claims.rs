@@ -2,6 +2,7 @@
 
 use crate::content::Content;
 use crate::flow::Node;
+use crate::input::push;
 use alloc::vec::Vec;
 use phinch_lir::Value;
 
@@ -47,7 +48,7 @@ impl Claims {
             next = before;
         }
         self.buckets[bucket] = self.list.len() as u32;
-        self.list.push((claim, last));
+        push(&mut self.list, (claim, last));
         if self.list.len() > self.buckets.len() {
             self.rehash(self.buckets.len() * 2);
         }

@@ -1,5 +1,6 @@
 //! What is being judged, and how large it may be.
 
+use alloc::vec::Vec;
 use phinch_lir::{Allocation, Function};
 
 /// The most blocks with several predecessors that a function may have.
@@ -24,4 +25,13 @@ impl Input<'_> {
 /// What a full list grows by. Doubling a long one would leave a quarter of its memory unused.
 pub(crate) fn growth(length: usize) -> usize {
     length.clamp(64, 8192).max(length / 32)
+}
+
+/// Adds to a list that may become long.
+#[inline(always)]
+pub(crate) fn push<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(growth(list.len()));
+    }
+    list.push(item);
 }

@@ -44,6 +44,7 @@ impl Slots {
         self.data.clear();
         self.far.clear();
         self.spans.clear();
+        self.spans.reserve_exact(extents.len());
         self.near = ((input.size() + extents.len()).min(1 << 24) + 64)
             .max(input.function.fixed_slot_count());
         for extent in extents {

@@ -7,7 +7,7 @@
 //! finished loop therefore counts as an edge to its header, and is looked at only once.
 
 use super::{BlockFlow, Flow, Loop, LoopId, Route, moves_can_precede};
-use crate::table::{Span, Table};
+use crate::table::{Span, Table, push_sparingly};
 use alloc::vec::Vec;
 use phinch_lir::{Block, Edge, Function, IndexRange};
 
@@ -47,7 +47,7 @@ impl Search {
     #[inline]
     fn file(&mut self, source: Block, under: Block) {
         let next = core::mem::replace(&mut self.nodes[under].sources, self.links.len() as u32);
-        self.links.push((source, next));
+        push_sparingly(&mut self.links, (source, next));
     }
 
     /// Moves the sources filed under `block` to `pending`.
@@ -110,6 +110,7 @@ impl Flow {
         };
         search.nodes.reset(function.block_count(), unseen);
         search.postorder.clear();
+        search.postorder.reserve_exact(function.block_count());
         search.links.clear();
         let mut nodes = search.nodes.view();
         nodes[entry].entrances = 1;
@@ -123,7 +124,7 @@ impl Flow {
                 self.blocks[block].has_arguments |= !function.arguments(edge).is_empty();
                 match self.forest.nodes[target].visit {
                     Visit::Unseen => {
-                        self.forest.path.push((block, edges));
+                        push_sparingly(&mut self.forest.path, (block, edges));
                         self.forest.nodes[target].parent = block;
                         (block, edges) = (target, self.open(function, target));
                     }

@@ -5,6 +5,7 @@
 //! where its two sides are different nodes. A function with up to 256 members has a trie of one
 //! leaf. The recursion here is over the trie's height, which is at most 6.
 
+use crate::table::push_sparingly;
 use alloc::vec::Vec;
 
 const WIDTH: usize = 8;
@@ -113,7 +114,7 @@ impl Sets {
 
     #[inline]
     fn add(&mut self, node: Node) -> u32 {
-        self.nodes.push(node);
+        push_sparingly(&mut self.nodes, node);
         self.nodes.len() as u32 - 1
     }
 

@@ -22,7 +22,7 @@ fn rough_root(number: f32) -> f32 {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Vote {
     /// The total weight of the edges that bring the value in a register, or as a constant.
-    weight: i64,
+    weight: i32,
     /// The register that is ahead, and by how much (a weighted Boyer-Moore majority).
     favourite: Location,
     pub(super) lead: i32,
@@ -37,7 +37,7 @@ impl Vote {
     #[inline(always)]
     fn cast(&mut self, location: Location, weight: i32) {
         let is_register = location.as_register().is_some();
-        self.weight += i64::from(select(is_register | location.as_constant().is_some(), weight, 0));
+        self.weight += select(is_register | location.as_constant().is_some(), weight, 0);
         let weight = select(is_register, weight, 0);
         let lead = self.lead + select(location == self.favourite, weight, -weight);
         let loser = select(lead < 0, self.favourite, location).as_register();
@@ -68,7 +68,7 @@ pub(super) struct Ballot {
     /// By route.
     weights: Tape<i32>,
     /// The total weight and frequency of the edges.
-    weight: i64,
+    weight: i32,
     pub(super) frequency: f32,
 }
 
@@ -90,7 +90,7 @@ impl Ballot {
             // No edge weighs nothing, so that only a unanimous vote has the whole weight.
             let weight = 1 + (ALWAYS * rough_root(route.frequency * scale)) as i32;
             self.weights.push(weight);
-            self.weight += i64::from(weight);
+            self.weight += weight;
             for (Pass { argument, .. }, (_, vote)) in
                 passes(route.edge).iter().zip(self.votes.entries_mut())
             {
@@ -113,7 +113,7 @@ impl Ballot {
     /// Whether the favourite is ahead by less than half of all the weight.
     #[inline(always)]
     pub(super) fn is_close(&self, vote: &Vote) -> bool {
-        2 * i64::from(vote.lead) < self.weight
+        vote.lead < self.weight / 2
     }
 
     /// The part of the edges' weight that a vote has.

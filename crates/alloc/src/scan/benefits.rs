@@ -52,10 +52,10 @@ impl Benefits {
                 let is_outer = state.start <= found.start;
                 let credited = select(is_outer, access.value, state.leader_or(access.value));
                 // An inner loop loads a value once, however many trips it makes.
-                room[count] = (credited, access.frequency.min(scan.at.frequency));
+                room[count] = (credited, access.frequency().min(scan.at.frequency));
                 count += usize::from(select(
                     is_outer,
-                    !access.is_store,
+                    !access.is_store(),
                     scan.value(credited).start == found.start,
                 ));
             }

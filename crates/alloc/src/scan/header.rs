@@ -141,7 +141,7 @@ impl Header {
     /// each call. Those that already have a register of their kind keep it.
     fn admit(&mut self, scan: &mut Scan<'_>, ballot: &Ballot, usable: RegisterSet) {
         let (function, frequency) = (scan.facts.function, scan.at.frequency);
-        let barriers = &scan.facts.uses.barriers.loops[scan.at.current_loop];
+        let barriers = scan.facts.uses.barriers.within(scan.at.current_loop);
         let has_calls = barriers.call_frequency >= RARE_CALL * frequency;
         let lasting = if has_calls { usable - barriers.taken_by_calls } else { usable };
         let (mut room, mut lasting_room) = ([0; CLASSES], [0; CLASSES]);

@@ -7,6 +7,7 @@
 //! Demands that are *bound* to others, by reading the same value or being in one group, are placed
 //! one by one, the one with the fewest choices next, while a matching finds registers enough. Each tries
 //! one register of each kind that the remaining demands cannot tell apart. The rest are `loose`.
+//! If that does not succeed almost at once, `repair` has a try before the search goes on in full.
 //!
 //! ```text
 //! op use v0 reg, late use v0 in(r0 r1), use v1 in(r0)
@@ -16,6 +17,7 @@
 
 mod loose;
 mod matching;
+mod repair;
 
 use crate::demands::{Demand, Role, conflict, positions};
 use crate::error::{Cause, Error, SEARCH_LIMIT};
@@ -35,6 +37,7 @@ pub(crate) struct Search {
     /// The values that several demands read, sorted.
     shared: Vec<Value>,
     loose: Loose,
+    repair: repair::Repair,
     steps: Steps,
 }
 
@@ -47,6 +50,7 @@ struct Taken {
     kept: RegisterSet,
 }
 
+/// How many are left.
 #[derive(Debug, Default)]
 struct Steps(usize);
 
@@ -54,8 +58,8 @@ struct OutOfSteps;
 
 impl Steps {
     fn take(&mut self) -> Result<(), OutOfSteps> {
-        self.0 += 1;
-        if self.0 > SEARCH_LIMIT { Err(OutOfSteps) } else { Ok(()) }
+        self.0 = self.0.checked_sub(1).ok_or(OutOfSteps)?;
+        Ok(())
     }
 }
 
@@ -80,7 +84,6 @@ impl Search {
         instruction: Instruction,
         all: &mut [Demand],
     ) -> Result<(), Error> {
-        self.steps = Steps(0);
         // Classes whose registers overlap are searched together, and each other one alone.
         let contest = |demand: &Demand| (!palette.overlaps(demand.class)).then_some(demand.class);
         for current in function.machine().classes().map(Some).chain([None]) {
@@ -91,9 +94,8 @@ impl Search {
             }
             self.demands.sort_unstable_by_key(|demand| (identity(demand), demand.position));
             self.demands.dedup_by_key(|demand| identity(demand));
-            self.hardest_first();
             let out_of_steps = |_| Error::at(function, instruction, Cause::SearchLimit);
-            if !self.run(palette).map_err(out_of_steps)? {
+            if !self.decide(palette).map_err(out_of_steps)? {
                 let at_fault = positions(self.smallest_conflict(palette));
                 return Err(conflict(function, instruction, at_fault));
             }
@@ -107,7 +109,24 @@ impl Search {
         Ok(())
     }
 
+    /// Whether `demands` can all have registers; if so, they do.
+    fn decide(&mut self, palette: &Palette) -> Result<bool, OutOfSteps> {
+        self.hardest_first();
+        self.steps = Steps(SEARCH_LIMIT.min(2 * self.demands.len()));
+        let outcome = self.run(palette);
+        self.steps = Steps(SEARCH_LIMIT);
+        outcome.or_else(|OutOfSteps| {
+            let placements = SEARCH_LIMIT.min(self.demands.len().pow(3));
+            if self.repair.run(palette, &mut self.demands, placements) {
+                return Ok(true);
+            }
+            self.hardest_first();
+            self.run(palette)
+        })
+    }
+
     fn hardest_first(&mut self) {
+        self.demands.sort_unstable_by_key(|demand| demand.value);
         self.shared.clear();
         let by_value = self.demands.chunk_by(|left, right| left.value == right.value);
         self.shared.extend(by_value.filter(|same| same.len() > 1).map(|same| same[0].value));
@@ -125,7 +144,7 @@ impl Search {
         let mut batch = needed.len().div_ceil(2);
         while batch > 0 {
             let mut end = needed.len();
-            while end > 0 && self.steps.0 < SEARCH_LIMIT {
+            while end > 0 && self.steps.0 > 0 {
                 let start = end.saturating_sub(batch);
                 self.demands.clear();
                 self.demands.extend(needed[..start].iter().chain(&needed[end..]));

@@ -124,6 +124,8 @@ impl Slots {
     fn settle_homes(&mut self, facts: Facts<'_>, values: &Values, draft: &mut Draft) {
         self.stores.offer_homes(facts, values, draft);
         self.by_start.clear();
+        self.by_start.reserve_exact(draft.homes.entries().len());
+        self.homes.reserve_exact(draft.homes.entries().len());
         for (family, &(value, usage)) in draft.homes.entries().iter().enumerate() {
             let state = &values[value];
             self.homes.push(Home {
@@ -226,6 +228,7 @@ impl Slots {
             return Some(());
         }
         self.popularity.clear();
+        self.popularity.reserve_exact(self.classes.len() + 1);
         self.popularity.extend((0..self.classes.len() as u32).map(|index| (Reverse(0), index)));
         // One more entry takes the count of all that is no such slot, to save a branch.
         let (first, others) = (Location::slot(Slot::new(self.first)).index(), self.classes.len());

@@ -23,11 +23,19 @@ pub(crate) struct Barrier {
 }
 
 /// What the barriers within a loop add up to.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct LoopBarriers {
     pub(crate) call_frequency: f32,
     pub(crate) taken_by_calls: RegisterSet,
     pub(crate) taken_by_others: RegisterSet,
+}
+
+impl LoopBarriers {
+    const NONE: Self = Self {
+        call_frequency: 0.0,
+        taken_by_calls: RegisterSet::EMPTY,
+        taken_by_others: RegisterSet::EMPTY,
+    };
 }
 
 /// Who uses one of the client's slots.
@@ -44,11 +52,13 @@ enum Tenant {
 pub(crate) struct Barriers {
     /// Once finished: in order, and ended by one at `NEVER`.
     pub(crate) list: Vec<Barrier>,
-    pub(crate) loops: Table<LoopId, LoopBarriers>,
+    /// Empty until a loop has one.
+    loops: Table<LoopId, LoopBarriers>,
     /// Whether any instruction has clobbers and no operands, as a jump with moves before it might.
     pub(crate) has_bare_clobbers: bool,
     /// The registers that any call takes.
     pub(crate) taken_by_calls: RegisterSet,
+    loop_count: usize,
     tenants: Vec<Tenant>,
     /// How many clobbers make a call.
     call_size: u32,
@@ -56,7 +66,8 @@ pub(crate) struct Barriers {
 
 impl Barriers {
     pub(super) fn reset(&mut self, function: &Function, flow: &Flow) {
-        self.loops.reset(flow.loops.len(), LoopBarriers::default());
+        self.loop_count = flow.loops.len();
+        self.loops.reset(0, LoopBarriers::NONE);
         self.has_bare_clobbers = false;
         self.taken_by_calls = RegisterSet::EMPTY;
         self.tenants.clear();
@@ -115,6 +126,7 @@ impl Barriers {
         let frequency = flow.frequency;
         self.list.push(Barrier { position, block, frequency, is_call, inputs, taken });
         if flow.innermost != LoopId::ROOT {
+            self.loops.cover(self.loop_count, LoopBarriers::NONE);
             let total = &mut self.loops[flow.innermost];
             if is_call {
                 total.call_frequency += flow.frequency;
@@ -150,13 +162,17 @@ impl Barriers {
 
     pub(super) fn finish(&mut self, flow: &Flow) {
         self.list.reverse();
-        for id in flow.loops_outside_in().rev() {
+        for id in flow.loops_outside_in().rev().take(self.loops.len()) {
             let inner = self.loops[id];
             let outer = &mut self.loops[flow.loops[id].parent];
             outer.call_frequency += inner.call_frequency;
             outer.taken_by_calls = outer.taken_by_calls | inner.taken_by_calls;
             outer.taken_by_others = outer.taken_by_others | inner.taken_by_others;
         }
+    }
+
+    pub(crate) fn within(&self, id: LoopId) -> &LoopBarriers {
+        if self.loops.len() == 0 { &LoopBarriers::NONE } else { &self.loops[id] }
     }
 
     /// Whether the client's slot serves as the home of `value`.

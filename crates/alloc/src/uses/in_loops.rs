@@ -12,9 +12,21 @@ use phinch_lir::{Block, Definition, Function, Value};
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Access {
     pub(crate) value: Value,
-    pub(crate) frequency: f32,
-    /// It stores a result for a phi, rather than loading the value for an instruction.
-    pub(crate) is_store: bool,
+    /// Negative for a store.
+    frequency: f32,
+}
+
+impl Access {
+    #[inline(always)]
+    pub(crate) fn frequency(self) -> f32 {
+        self.frequency.abs()
+    }
+
+    /// Whether it stores a result for a phi, rather than loading the value for an instruction.
+    #[inline(always)]
+    pub(crate) fn is_store(self) -> bool {
+        self.frequency.is_sign_negative()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -52,7 +64,7 @@ impl InLoops {
         let (nest, accesses) = (&self.nest[nest], &mut self.accesses);
         for &Import { value, .. } in imports {
             let state = &mut values[value];
-            accesses.push_if(state.next_use < exit, Access { value, frequency, is_store: false });
+            accesses.push_if(state.next_use < exit, Access { value, frequency });
             // An import lives to the end of the outermost loop around the block that it was defined
             // before. Only a use in this very block can have set an end that is not past it.
             if state.end <= exit {
@@ -64,15 +76,12 @@ impl InLoops {
             }
         }
         for &value in function.parameters(block) {
-            accesses.push_if(
-                values[value].next_use < exit,
-                Access { value, frequency, is_store: false },
-            );
+            accesses.push_if(values[value].next_use < exit, Access { value, frequency });
         }
         for route in if block_flow.has_arguments { flow.leaving(block_flow) } else { &[] } {
             for &value in function.arguments(route.edge) {
                 let is_result = matches!(function.definition(value), Definition::Result(_));
-                accesses.push_if(is_result, Access { value, frequency, is_store: true });
+                accesses.push_if(is_result, Access { value, frequency: -frequency });
             }
         }
     }

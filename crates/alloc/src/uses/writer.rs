@@ -10,7 +10,7 @@ use super::owners::{Owner, Owners};
 use super::script::{Read, Script, Step};
 use crate::flow::{BlockFlow, Position};
 use crate::palette::Palette;
-use crate::table::Tape;
+use crate::table::{BATCH, Tape};
 use crate::values::{NEVER, ValuesView};
 use core::hint::select_unpredictable as select;
 use core::ops::Range;
@@ -72,14 +72,15 @@ impl<'a> Writer<'a> {
     fn operands(&mut self, mut left: Range<usize>) {
         let function = self.function;
         while !left.is_empty() {
+            let batch = left.start.max(left.end.saturating_sub(BATCH))..left.end;
             // Most functions have none of these, and get a loop that does not ask.
             left.end = match (
                 function.has_derived_pointers() | self.palette.has_overlaps,
                 function.has_constants(),
             ) {
-                (true, _) => self.ordinary_operands::<true, true>(left.clone()),
-                (_, true) => self.ordinary_operands::<false, true>(left.clone()),
-                _ => self.ordinary_operands::<false, false>(left.clone()),
+                (true, _) => self.ordinary_operands::<true, true>(batch),
+                (_, true) => self.ordinary_operands::<false, true>(batch),
+                _ => self.ordinary_operands::<false, false>(batch),
             };
             if !left.is_empty() {
                 left.end = self.rest_of_instruction(left.end);

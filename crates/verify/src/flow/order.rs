@@ -7,6 +7,7 @@
 //! A *visit* is a block's number in the preorder of a depth-first search.
 
 use crate::buckets::Buckets;
+use crate::input::push;
 use alloc::vec::Vec;
 use phinch_lir::{Block, Edge, Function, IndexRange};
 
@@ -96,7 +97,7 @@ impl Order {
     fn discover(&mut self, function: &Function, block: Block, parent: u32) {
         let visit = self.visits.len() as u32;
         self.numbers[block.index()] = visit;
-        self.path.push((visit, function.edges(block)));
+        push(&mut self.path, (visit, function.edges(block)));
         self.visits.push(Visit {
             block,
             end: visit,

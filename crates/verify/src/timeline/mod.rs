@@ -13,7 +13,7 @@ pub(crate) use history::History;
 use crate::buckets::Buckets;
 use crate::content::{Content, Origin};
 use crate::flow::{Node, Tree};
-use crate::input::growth;
+use crate::input::push;
 use crate::slots::Slots;
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
@@ -70,14 +70,6 @@ struct Run {
     slot: u32,
     start: u32,
     end: u32,
-}
-
-#[inline(always)]
-fn push<T>(list: &mut Vec<T>, item: T) {
-    if list.len() == list.capacity() {
-        list.reserve_exact(growth(list.len()));
-    }
-    list.push(item);
 }
 
 #[derive(Clone, Debug, Default)]

@@ -37,10 +37,12 @@ impl Witness {
             (false, true) => !old.is_late() && new.is_late(),
             (true, false) => old.is_late() && !new.is_late(),
         };
-        let is_shared = |taken: Place| match (taken, place) {
-            (Place::Register(one), Place::Register(other)) if one != other => {
-                self.machine.overlaps(one).contains(other)
-            }
+        let registers = match place {
+            Place::Register(it) => self.machine.with_overlaps(RegisterSet::from_iter([it])),
+            _ => RegisterSet::EMPTY,
+        };
+        let is_shared = |taken: Place| match taken {
+            Place::Register(it) => registers.contains(it),
             _ => taken == place,
         };
         let outlasts_clobbers = new.is_def() != new.is_late();

@@ -14,7 +14,7 @@ use phinch_lir::{
     Allocation, Block, Constraint, DebugLocation, Edge, Function, Instruction, Kind, Location,
     MapEntry, Site, Value,
 };
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use storage::{Content, Datum, Storage};
 
 /// Paths past the least number are taken only while some edge has been passed by but never taken.
@@ -210,7 +210,7 @@ impl Run<'_> {
         let fault = |entry: &MapEntry, cause: &str| {
             Err(format!("the map's entry for {} {cause}", function.show_location(entry.location)))
         };
-        let mut listed = HashMap::new();
+        let mut listed = BTreeMap::new();
         for entry in map {
             let datum = self.expect("the collector", entry.value, entry.location)?;
             if !function.is_collected(datum.origin) && function.constant(datum.origin).is_none() {

@@ -58,8 +58,8 @@ pub(super) struct Storage<'a> {
     contents: Vec<Option<Content>>,
     /// By slot: its size, and the other slots that share a byte with it.
     slots: Vec<(u32, Vec<Slot>)>,
-    /// Each part with each register that it is in.
-    parts: Vec<(Register, Register)>,
+    /// By register: its parts, and those that it is in.
+    relatives: Vec<Vec<Register>>,
 }
 
 impl<'a> Storage<'a> {
@@ -77,11 +77,14 @@ impl<'a> Storage<'a> {
             }
         }
         let machine = function.machine();
-        let around = |part| {
-            successors(machine.whole(part), |&it| machine.whole(it)).map(move |it| (part, it))
-        };
-        let parts = machine.registers().iter().flat_map(around).collect();
-        Self { function, contents: vec![None; Register::COUNT + count], slots, parts }
+        let mut relatives = vec![Vec::new(); Register::COUNT];
+        for part in machine.registers().iter() {
+            for whole in successors(machine.whole(part), |&it| machine.whole(it)) {
+                relatives[part.index()].push(whole);
+                relatives[whole.index()].push(part);
+            }
+        }
+        Self { function, contents: vec![None; Register::COUNT + count], slots, relatives }
     }
 
     pub(super) fn clear(&mut self) {
@@ -121,10 +124,8 @@ impl<'a> Storage<'a> {
         if location.as_register().is_some_and(|it| it.class() != class) {
             content = None;
         }
-        for &(part, whole) in &self.parts {
-            if location == part.into() || location == whole.into() {
-                (self.contents[part.index()], self.contents[whole.index()]) = (None, None);
-            }
+        if let Some(register) = location.as_register() {
+            self.relatives[register.index()].iter().for_each(|it| self.contents[it.index()] = None);
         }
         if let Some((size, overlapping)) =
             location.as_slot().and_then(|it| self.slots.get(it.index()))

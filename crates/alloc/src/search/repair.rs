@@ -1,0 +1,141 @@
+//! Finds registers by trial and eviction, where the complete search would back up for ever.
+//!
+//! Groups and overlapping registers make a packing problem, in which an early wrong choice shows only
+//! much later. So here no choice is final. Each *piece*, a group or a lone demand, goes where it
+//! evicts the least weight, and a piece gains weight whenever it is evicted. That soon finds an answer
+//! if there is one, and cannot show that there is none.
+//!
+//! ```text
+//! r0 r1 r2 r3
+//!    a     b       the pair c has no room, and evicts a
+//! c  c     b       a now weighs 2, and takes r2
+//! ```
+
+use crate::demands::Demand;
+use crate::palette::{Palette, only, registers};
+use crate::table::Span;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use phinch_lir::limits::REGISTERS_PER_CLASS;
+use phinch_lir::{Location, Register};
+
+#[derive(Clone, Copy, Debug)]
+struct Piece {
+    demands: Span,
+    /// The registers that its first demand may have.
+    starts: u64,
+    weight: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Repair {
+    pieces: Vec<Piece>,
+    waiting: VecDeque<usize>,
+    /// By piece: the starts at which the one being placed would evict it.
+    clashes: Vec<u64>,
+}
+
+impl Repair {
+    /// Gives `demands` locations in at most `placements` tries, and says whether it could.
+    pub(super) fn run(
+        &mut self,
+        palette: &Palette,
+        demands: &mut [Demand],
+        placements: usize,
+    ) -> bool {
+        self.cut(demands);
+        for turn in 0..placements {
+            let Some(index) = self.waiting.pop_front() else { break };
+            let piece = self.pieces[index];
+            let Some(start) = self.lightest_start(palette, demands, piece, turn) else {
+                return false;
+            };
+            for (other, rival) in self.pieces.iter_mut().enumerate() {
+                if self.clashes[other] & start.bit() != 0 {
+                    demands[rival.demands.range()].iter_mut().for_each(unplace);
+                    rival.weight += 1;
+                    self.waiting.push_back(other);
+                }
+            }
+            for (number, demand) in (start.number()..).zip(&mut demands[piece.demands.range()]) {
+                demand.location = Register::new(start.class(), number).into();
+            }
+        }
+        self.waiting.is_empty()
+    }
+
+    /// Makes the pieces, and has all of them wait: those with the fewest choices first.
+    fn cut(&mut self, demands: &mut [Demand]) {
+        demands.sort_unstable_by_key(|demand| demand.position);
+        demands.iter_mut().for_each(unplace);
+        self.pieces.clear();
+        let mut first = 0;
+        for members in
+            demands.chunk_by(|left, right| left.group.is_some() && left.group == right.group)
+        {
+            let starts = (0..)
+                .zip(members)
+                .fold(!0, |all, (offset, it)| all & it.allowed.unbounded_shr(offset));
+            let demands = Span::new(first, first + members.len());
+            self.pieces.push(Piece { demands, starts, weight: 1 });
+            first += members.len();
+        }
+        self.pieces.sort_unstable_by_key(|piece| (piece.starts.count_ones(), piece.demands.start));
+        self.waiting.clear();
+        self.waiting.extend(0..self.pieces.len());
+    }
+
+    /// Also fills in `clashes`. `None` if every start would evict a piece that has no other place.
+    fn lightest_start(
+        &mut self,
+        palette: &Palette,
+        demands: &[Demand],
+        piece: Piece,
+        turn: usize,
+    ) -> Option<Register> {
+        let members = &demands[piece.demands.range()];
+        let (class, mut open) = (members[0].class, piece.starts);
+        let mut evicted = [0; REGISTERS_PER_CLASS];
+        self.clashes.clear();
+        for rival in &self.pieces {
+            let mut clashes = 0;
+            for placed in &demands[rival.demands.range()] {
+                for (offset, member) in (0..).zip(members) {
+                    clashes |= closed_by(palette, placed, member).unbounded_shr(offset);
+                }
+            }
+            if rival.starts.is_power_of_two() {
+                open &= !clashes;
+            }
+            registers(class, clashes)
+                .for_each(|it| evicted[usize::from(it.number())] += rival.weight);
+            self.clashes.push(clashes);
+        }
+        // Ties fall differently at each turn, or the same few pieces could chase each other.
+        let shuffled = |it: Register| {
+            ((turn * 64 + it.index()) as u32)
+                .wrapping_mul(0x9e37_79b9)
+                .reverse_bits()
+                .wrapping_mul(0x9e37_79b9)
+        };
+        registers(class, open).min_by_key(|&it| (evicted[usize::from(it.number())], shuffled(it)))
+    }
+}
+
+fn unplace(demand: &mut Demand) {
+    demand.location = Location::NONE;
+}
+
+/// The registers that `demand` cannot have because of where `placed` is.
+fn closed_by(palette: &Palette, placed: &Demand, demand: &Demand) -> u64 {
+    let Some(register) = placed.register() else { return 0 };
+    let (ours, theirs) = (demand.role, placed.role);
+    let mut closed = 0;
+    if (ours.needs_early() && theirs.needs_early()) || (ours.needs_late() && theirs.needs_late()) {
+        closed = palette.shadow(only(register)).mask(demand.class);
+    }
+    if placed.class == demand.class && placed.excludes(demand) {
+        closed |= register.bit();
+    }
+    closed
+}
