@@ -9,6 +9,7 @@ use crate::sequence::{Sink, Spare, Transfer};
 use crate::snapshot::{Bank, Holder, Row};
 use crate::table::{Span, SparseMap, Table, Tape};
 use alloc::vec::Vec;
+use core::num::NonZeroU32;
 use phinch_lir::limits::CLASSES;
 use phinch_lir::{Block, Class, Edge, Instruction, Location, RegisterSet, Slot, Value};
 
@@ -135,9 +136,9 @@ pub(crate) struct Draft {
     pub(crate) has_notes: bool,
     pub(crate) loops: Table<LoopId, LoopDraft>,
     pub(crate) rows: Tape<Row>,
-    /// For a block whose edges may need moves: the index in `in_use` of the registers in use as it
-    /// starts. The routes into it then have `transfers_by_route`.
-    pub(crate) joins: Table<Block, Option<u32>>,
+    /// For a block whose edges may need moves: one more than the index in `in_use` of the registers
+    /// in use as it starts. The routes into it then have `transfers_by_route`.
+    pub(crate) joins: Table<Block, Option<NonZeroU32>>,
     pub(crate) in_use: Tape<RegisterSet>,
     /// An edge's copies, but for those into the homes of phis, which follow from its passes.
     pub(crate) transfers: Tape<Transfer>,
@@ -199,7 +200,7 @@ impl Draft {
     }
 
     pub(crate) fn in_use_at(&self, join: Block) -> RegisterSet {
-        self.joins[join].map_or(RegisterSet::EMPTY, |index| self.in_use[index as usize])
+        self.joins[join].map_or(RegisterSet::EMPTY, |number| self.in_use[number.get() as usize - 1])
     }
 
     /// The passes of an edge into a block that has phis.

@@ -276,7 +276,7 @@ impl Emitter<'_> {
         } else if flow.incoming(join).len() == 1 && join != function.entry() {
             (at_starts, function.first_instruction(join))
         } else {
-            split.push((edge, join, number as u32));
+            push_sparingly(split, (edge, join, number as u32));
             return sequencer.forget();
         };
         let mut sink = Placed(self.slots, |to, from| moves.push((before, to, from)));

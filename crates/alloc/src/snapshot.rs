@@ -92,7 +92,7 @@ impl Holders {
 
     #[inline(always)]
     pub(crate) fn save(&self, bank: Bank, lanes: u32) -> Row {
-        Row { holders: self.0[bank.index()], lanes, bank }
+        Row { holders: self.0[bank.index()], lanes: lanes as u16, bank }
     }
 
     #[inline(always)]
@@ -109,7 +109,7 @@ impl Holders {
         for (own, other) in own.iter_mut().zip(&row.holders) {
             own.0 |= other.0 & Holder::DIRTY;
         }
-        same & row.lanes
+        same & row.lanes()
     }
 }
 
@@ -160,13 +160,18 @@ impl IndexMut<Register> for Holders {
 pub(crate) struct Row {
     holders: [Holder; LANES],
     /// A bit for each register that holds a value.
-    pub(crate) lanes: u32,
+    lanes: u16,
     pub(crate) bank: Bank,
 }
 
 impl Row {
     pub(crate) fn empty(bank: Bank) -> Self {
         Self { bank, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn lanes(&self) -> u32 {
+        self.lanes.into()
     }
 
     #[inline(always)]

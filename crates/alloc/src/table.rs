@@ -219,15 +219,15 @@ pub(crate) const BATCH: usize = 1024;
 
 /// What a full list grows by. Doubling a long one would leave a quarter of its memory unused.
 #[inline]
-pub(crate) fn growth(length: usize) -> usize {
-    length.clamp(64, 8192).max(length / 32)
+pub(crate) fn growth<T>(length: usize) -> usize {
+    length.clamp(64, (64 << 10) / size_of::<T>()).max(length / 32)
 }
 
 /// Adds to a list that may become long.
 #[inline]
 pub(crate) fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(growth(list.len()));
+        list.reserve_exact(growth::<T>(list.len()));
     }
     list.push(item);
 }
@@ -295,7 +295,7 @@ impl<T: Copy + Default> Tape<T> {
     #[cold]
     #[inline(never)]
     fn grow(&mut self, count: usize) {
-        let length = self.length + count.max(growth(self.length));
+        let length = self.length + count.max(growth::<T>(self.length));
         self.items.reserve_exact(length - self.items.len());
         self.items.resize(length, T::default());
     }

@@ -88,7 +88,7 @@ impl Doubts {
 
     #[cold]
     fn grow(&mut self, reads: usize) {
-        let length = self.count + reads.max(growth(self.count));
+        let length = self.count + reads.max(growth::<Doubt>(self.count));
         self.room.reserve_exact(length - self.room.len());
         self.room.resize(length, Doubt::default());
     }

@@ -23,15 +23,15 @@ impl Input<'_> {
 }
 
 /// What a full list grows by. Doubling a long one would leave a quarter of its memory unused.
-pub(crate) fn growth(length: usize) -> usize {
-    length.clamp(64, 8192).max(length / 32)
+pub(crate) fn growth<T>(length: usize) -> usize {
+    length.clamp(64, (64 << 10) / size_of::<T>()).max(length / 32)
 }
 
 /// Adds to a list that may become long.
 #[inline(always)]
 pub(crate) fn push<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
-        list.reserve_exact(growth(list.len()));
+        list.reserve_exact(growth::<T>(list.len()));
     }
     list.push(item);
 }

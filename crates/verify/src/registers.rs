@@ -2,7 +2,7 @@
 
 use crate::content::Content;
 use crate::flow::{Arrival, Node};
-use crate::input::Input;
+use crate::input::{Input, push};
 use alloc::vec::Vec;
 use phinch_lir::limits::REGISTERS_PER_CLASS;
 use phinch_lir::{Location, Machine, Register, RegisterSet};
@@ -115,7 +115,7 @@ impl Registers {
     fn join(&mut self, join: Node, others: &[Arrival], has_back_edge: bool) {
         for (place, &row) in self.rows.iter().enumerate() {
             let first = self.merge_count();
-            self.merges.push(Merge { join, place: place as u32 });
+            push(&mut self.merges, Merge { join, place: place as u32 });
             let merges: Row = core::array::from_fn(|lane| Content::merge(first + lane));
             let now = &mut self.now[usize::from(row) % ROWS];
             if has_back_edge {

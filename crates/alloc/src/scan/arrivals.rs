@@ -17,6 +17,7 @@ use crate::snapshot::each_lane;
 use crate::table::{Span, Tape};
 use crate::values::Wish;
 use core::hint::select_unpredictable as select;
+use core::num::NonZeroU32;
 use phinch_lir::{Block, Location, Register, RegisterSet};
 
 #[derive(Debug, Default)]
@@ -48,7 +49,7 @@ impl Arrivals {
         for (index, route) in (0..).zip(flow.numbered(routes)) {
             let rows = draft.leaving(flow, route.source, start);
             for row in &draft.rows[rows.range()] {
-                for lane in each_lane(row.lanes & !row.bank.part_of(settled)) {
+                for lane in each_lane(row.lanes() & !row.bank.part_of(settled)) {
                     let held =
                         Held { holder: row.holder(lane), location: row.bank.register(lane).into() };
                     self.brought.push_if(live.needs(start, &values[held.value()]), (held, index));
@@ -80,7 +81,7 @@ impl Arrivals {
         let Scan { facts, registers, draft, .. } = scan;
         let in_use = *registers.occupied() | registers.parked;
         draft.in_use.push_if(draft.in_use.last() != Some(&in_use), in_use);
-        draft.joins[join] = Some(draft.in_use.len() as u32 - 1);
+        draft.joins[join] = NonZeroU32::new(draft.in_use.len() as u32);
         let (has_phis, homes) = (!facts.function.parameters(join).is_empty(), draft.stand_ins);
         let mut transfers = core::mem::take(&mut draft.transfers);
         let routes = self.routes.range().zip(facts.flow.numbered(self.routes));

@@ -10,10 +10,11 @@ use phinch_lir::{Class, Register, Value};
 
 /// How many barriers ahead are taken into account.
 pub(super) const LOOKAHEAD: usize = 4;
-/// A barrier that runs less often than this, against the current block, is not worth avoiding.
-const RARE: f32 = 0.002;
+/// A barrier that runs less often than this, against the current block, is not worth a register
+/// that the prologue must save.
+const RARE: f32 = 0.01;
 /// A load is not worth making ahead of a call that runs this often.
-const LIKELY: f32 = 0.15;
+const LIKELY: f32 = 0.1;
 
 /// How far a value's register may stay in use.
 #[inline(always)]
@@ -92,12 +93,15 @@ impl Scan<'_> {
         leader: &ValueState,
     ) -> u64 {
         let (flow, rare) = (self.facts.flow, RARE * self.at.frequency);
+        let saved = self.facts.function.machine().callee_saved().mask(class);
         for barrier in self.at.barriers.iter().take(LOOKAHEAD) {
             if barrier.position >= reach {
                 break;
             }
+            let costly = select(barrier.frequency < rare, saved, 0);
+            let spared = candidates & !barrier.taken.mask(class) & !costly;
             // Block order alone does not say that any path of the value's passes the barrier.
-            let is_met = barrier.frequency >= rare
+            let is_met = (spared != 0 || costly == 0)
                 && (barrier.block == self.at.block
                     || flow.blocks[barrier.block].exit >= own.end
                     || {
@@ -105,7 +109,6 @@ impl Scan<'_> {
                         live.contains(own) | live.contains(leader)
                     });
             if is_met {
-                let spared = candidates & !barrier.taken.mask(class);
                 if spared != 0 {
                     candidates = spared;
                 }

@@ -20,7 +20,7 @@ use phinch_lir::{Register, RegisterSet, Value};
 
 /// The share of the votes that keeps a value, and a phi, in a register.
 const VALUE_MAJORITY: f32 = 0.5;
-const PHI_MAJORITY: f32 = 0.4;
+const PHI_MAJORITY: f32 = 0.42;
 
 #[derive(Debug, Default)]
 pub(super) struct Join {

@@ -147,7 +147,7 @@ impl<'a> Registers<'a> {
     pub(super) fn restore(&mut self, rows: &[Row]) {
         for row in rows {
             self.holders.restore(row);
-            row.bank.add_to(&mut self.occupied, row.lanes);
+            row.bank.add_to(&mut self.occupied, row.lanes());
         }
     }
 

@@ -9,6 +9,7 @@
 
 use super::transfer::{Sink, Spare, Transfer};
 use crate::palette::{Palette, lowest, narrow, only};
+use crate::table::growth;
 use alloc::vec::Vec;
 use phinch_lir::limits::CLASSES;
 use phinch_lir::{Class, Function, Location, Register, RegisterSet};
@@ -96,7 +97,9 @@ impl Run<'_> {
     fn traffic(&mut self, location: Location) -> &mut Traffic {
         let traffic = &mut self.buffers.traffic;
         if traffic.len() <= location.index() {
-            traffic.resize(location.index() + 1, Traffic::default());
+            traffic
+                .reserve_exact(location.index() - traffic.len() + growth::<Traffic>(traffic.len()));
+            traffic.resize(traffic.capacity(), Traffic::default());
         }
         &mut traffic[location.index()]
     }

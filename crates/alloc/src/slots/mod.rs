@@ -171,7 +171,7 @@ impl Slots {
         if self.finals.len() < length {
             let registers = (0..=u8::MAX).map(|index| Location::from(Register::from_index(index)));
             self.finals.clear();
-            self.finals.reserve_exact(length + growth(length));
+            self.finals.reserve_exact(length + growth::<Location>(length));
             self.finals.extend(registers);
             self.finals.resize(self.finals.capacity(), Location::NONE);
         }

@@ -358,9 +358,9 @@ fn a_constant_reaches_a_phi_that_inherits_its_slot() {
 
 #[test]
 fn a_bare_way_out_is_cold_unless_it_is_said_to_return() {
-    // Only r2 lasts through the call, which is worth minding if all other ways are traps.
+    // Only r2 lasts through the call, and it is worth saving if all other ways are traps.
     let first_register = |way_out: &str| {
-        let ways_out = list(30, |_| "b2".into());
+        let ways_out = list(300, |_| "b2".into());
         let body = format!(
             "b0:
               args def v0:int reg
@@ -371,7 +371,7 @@ fn a_bare_way_out_is_cold_unless_it_is_said_to_return() {
             b2:
               {way_out}"
         );
-        let answer = solve(&registers(3), &body);
+        let answer = solve(&format!("{}\nsaved: r2", registers(3)), &body);
         answer.function.show_location(answer.locations("args")[0]).to_string()
     };
     assert_eq!([first_register("trap"), first_register("ret returns")], ["r2", "r0"]);
@@ -447,4 +447,35 @@ fn zeroed_locals_that_reach_one_handler_are_stored_once() {
     // Four times the arguments are twice the locals.
     let (few, many) = (moves(2000), moves(8000));
     assert!(10 * many < 22 * few, "{few} and {many}");
+}
+
+#[test]
+fn a_phis_arguments_take_the_register_of_the_first_edge() {
+    // The call draws v2 and v3 to r2, unless they mind where v1 is.
+    let body = "b0:
+          args def v0:int fixed(r0), def v1:int fixed(r1)
+          branch -> b1, b2(v1)
+        b1:
+          op def v2:int reg
+          jump -> b2(v2)
+        b2(v3:int):
+          call clobbers(r0 r1)
+          ret use v3 reg";
+    let answer = solve(&registers(3), body);
+    assert_eq!(answer.allocation.counts().moves, 1, "{answer}");
+}
+
+#[test]
+fn a_value_that_a_call_has_moved_stays_there_for_the_next() {
+    let body = "b0:
+          args def v0:int fixed(r0)
+          branch -> b1, b2
+        b1:
+          call clobbers(r0 r1)
+          jump -> b2
+        b2:
+          call clobbers(r0 r1)
+          ret use v0 reg";
+    let answer = solve(&registers(3), body);
+    assert_eq!(answer.allocation.counts().moves, 2, "{answer}");
 }

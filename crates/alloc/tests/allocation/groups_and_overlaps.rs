@@ -3,6 +3,7 @@
 use crate::{Phinch, function, list, registers, solve};
 use fastrand::Rng;
 use phinch_alloc::Cause;
+use phinch_testkit::lir::{Extras, random_function_with};
 
 /// `count` doubles, each of two singles.
 fn doubles(count: usize) -> String {
@@ -100,4 +101,18 @@ fn random_parallel_moves_between_overlapping_registers_do_what_they_say() {
         let uses = list(to.len(), |it| format!("use v{it} fixed({})", to[it]));
         solve(&doubles(count), &format!("b0:\nfrom {defs}\nto {uses}"));
     }
+}
+
+#[test]
+fn random_functions_with_groups_and_overlaps_get_right_answers() {
+    let mut phinch = Phinch::default();
+    for seed in phinch_testkit::seeds(1000) {
+        phinch.checked(&random_function_with(seed, Extras::ALL), seed);
+    }
+}
+
+#[test]
+fn a_packing_too_tight_for_the_complete_search_is_found() {
+    // It has an instruction of over a hundred operands, in groups, on nearly every register.
+    Phinch::default().checked(&random_function_with(1130, Extras::ALL), 0);
 }

@@ -80,6 +80,7 @@ impl Order {
         self.visits.clear();
         self.visits.reserve(function.block_count());
         self.postorder.clear();
+        self.postorder.reserve_exact(function.block_count());
         self.discover(function, function.entry(), 0);
         while let Some((visit, edges)) = self.path.last_mut() {
             let visit = *visit;

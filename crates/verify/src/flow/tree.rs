@@ -5,6 +5,7 @@
 //! between the two. Skew-binary jump pointers make every climb logarithmic.
 
 use super::{Graph, Node};
+use crate::input::push;
 use alloc::vec::Vec;
 use core::hint::select_unpredictable;
 
@@ -109,7 +110,7 @@ impl Tree {
                     && next.start == node
                 {
                     (unopened, innermost) = (later, *next);
-                    self.open.push(innermost);
+                    push(&mut self.open, innermost);
                 }
                 if innermost.start > parent {
                     horizon = self.open[self.open.partition_point(|it| it.start <= parent)].end;
@@ -131,8 +132,8 @@ impl Tree {
             while let Some(inner) = self.open.pop_if(|it| it.start <= end) {
                 end = end.max(inner.end);
             }
-            self.open.push(Loop { start, end });
-            self.loops.push(Loop { start, end });
+            push(&mut self.open, Loop { start, end });
+            push(&mut self.loops, Loop { start, end });
         }
     }
 
