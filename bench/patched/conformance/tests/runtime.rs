@@ -3,11 +3,12 @@
 
 use bench_conformance::{config, random, spec};
 use std::process::Command;
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, thread};
 use wasmtime::{
-    Caller, Collector, Config, Engine, Func, Instance, Module, OptLevel, Result, Store, Trap,
-    WasmBacktrace, WasmParams, WasmResults,
+    Caller, Collector, Config, Engine, Func, Instance, Module, OptLevel, Result, SharedMemory,
+    Store, Trap, WasmBacktrace, WasmParams, WasmResults,
 };
 
 struct Running {
@@ -159,6 +160,83 @@ fn wasm_keeps_its_references_through_collections_throws_and_tail_calls() {
             start(config("native").collector(Collector::Copying).cranelift_opt_level(level), TEXT);
         assert_eq!(running.call::<i32, i32>("sum", 20).unwrap(), 1210);
         assert_eq!(*running.store.data(), 41);
+    }
+}
+
+/// Runs the export `work` on several threads at once, each with its number, and gives the memory.
+fn in_parallel(text: &str, level: OptLevel, threads: i32) -> Vec<u8> {
+    let engine = Engine::new(config("native").cranelift_opt_level(level)).unwrap();
+    let module = Module::new(&engine, text).unwrap();
+    let ty = module.imports().next().unwrap().ty().unwrap_memory().clone();
+    let (memory, ready) = (SharedMemory::new(&engine, ty).unwrap(), Barrier::new(threads as usize));
+    let work = |number: i32| {
+        let mut store = Store::new(&engine, ());
+        let instance = Instance::new(&mut store, &module, &[memory.clone().into()]).unwrap();
+        let work = instance.get_typed_func::<i32, ()>(&mut store, "work").unwrap();
+        ready.wait();
+        work.call(&mut store, number).unwrap();
+    };
+    thread::scope(|scope| (0..threads).for_each(|number| _ = scope.spawn(move || work(number))));
+    // SAFETY: every other thread has ended.
+    memory.data().iter().map(|byte| unsafe { *byte.get() }).collect()
+}
+
+#[test]
+fn wasm_threads_lose_no_update_of_a_shared_memory() {
+    const TEXT: &str = r#"(module (import "" "" (memory 1 1 shared))
+        (func (export "work") (param $me i32) (local $left i32) (local $old i64)
+            (local.set $left (i32.const 100001))
+            (loop $again
+                ;; Neighbours in one word.
+                (drop (i32.atomic.rmw8.add_u (i32.const 0) (i32.const 1)))
+                (drop (i32.atomic.rmw8.sub_u (i32.const 1) (i32.const 1)))
+                (drop (i32.atomic.rmw16.add_u (i32.const 2) (i32.const 1)))
+                (drop (i32.atomic.rmw.xor (i32.const 4) (i32.shl (i32.const 1) (local.get $me))))
+                (loop $retry
+                    (local.set $old (i64.atomic.load (i32.const 8)))
+                    (br_if $retry (i64.ne (local.get $old) (i64.atomic.rmw.cmpxchg (i32.const 8)
+                        (local.get $old) (i64.add (local.get $old) (i64.const 0x100000001))))))
+                ;; Plain accesses, under a lock.
+                (loop $lock (if (i32.atomic.rmw.xchg (i32.const 16) (i32.const 1)) (then
+                    (drop (memory.atomic.wait32 (i32.const 16) (i32.const 1) (i64.const 100000)))
+                    (br $lock))))
+                (i32.store (i32.const 20) (i32.add (i32.load (i32.const 20)) (i32.const 1)))
+                (i32.atomic.store (i32.const 16) (i32.const 0))
+                (br_if $again (local.tee $left (i32.sub (local.get $left) (i32.const 1)))))
+            ;; This would never end if the load left the loop.
+            (drop (i32.atomic.rmw.add (i32.const 24) (i32.const 1)))
+            (loop $all (br_if $all (i32.ne (i32.atomic.load (i32.const 24)) (i32.const 4))))))"#;
+    let rounds: u32 = 4 * 100_001;
+    let narrow = [rounds as u8, (rounds as u8).wrapping_neg(), rounds as u8, (rounds >> 8) as u8];
+    let words = [u32::from_le_bytes(narrow), 0b1111, rounds, rounds, 0, rounds, 4];
+    for level in [OptLevel::Speed, OptLevel::None] {
+        assert_eq!(in_parallel(TEXT, level, 4)[..28], words.map(u32::to_le_bytes).concat());
+    }
+}
+
+/// Each of two threads stores its round, and then notes the other's. A processor lets a load pass
+/// an earlier store unless it is told not to, and then each can miss the other's store.
+#[test]
+fn wasm_threads_see_atomics_in_one_order() {
+    const ROUNDS: usize = 1_000_000;
+    const TEXT: &str = r#"(module (import "" "" (memory 128 128 shared))
+        (func (export "work") (param $me i32) (local $round i32) (local $own i32)
+            (local.set $own (i32.mul (local.get $me) (i32.const 0x400000)))
+            (loop $again
+                (i32.atomic.store (local.get $own)
+                    (local.tee $round (i32.add (local.get $round) (i32.const 1))))
+                (i32.store offset=128 (i32.add (local.get $own) (i32.shl (local.get $round) (i32.const 2)))
+                    (i32.atomic.load (i32.xor (local.get $own) (i32.const 0x400000))))
+                (br_if $again (i32.ne (local.get $round) (i32.const 1000000))))))"#;
+    let memory = in_parallel(TEXT, OptLevel::Speed, 2);
+    let seen = |thread: usize, round: usize| {
+        let bytes = memory[thread * 0x40_0000 + 128 + 4 * round..].first_chunk();
+        u32::from_le_bytes(*bytes.unwrap()) as usize
+    };
+    assert_eq!(seen(0, ROUNDS).max(seen(1, ROUNDS)), ROUNDS);
+    for round in 1..=ROUNDS {
+        let missed = seen(0, round) + 1;
+        assert!(missed > ROUNDS || seen(1, missed) >= round, "rounds {round} and {missed}");
     }
 }
 
