@@ -33,9 +33,12 @@ impl<'a> Translator<'a> {
         self.buffers.operands.extend(self.b.function().params());
         for (&parameter, &place) in parameters.iter().zip(&shape.parameters) {
             let mut held = self.receive(place);
-            // A context is passed on as a plain integer too, at every call.
-            if place.passing == Passing::Pointer {
-                held.high = self.bits(held);
+            // A context is passed on as a plain integer too, at every call, and a plain integer may
+            // be the address of every access. One cast, which takes no code, serves them all.
+            match place.passing {
+                Passing::Pointer => held.high = self.bits(held),
+                _ if place.kind == Kind::I64 => held.high = self.pointer(held),
+                _ => {}
             }
             self.define(parameter, held);
         }

@@ -11,7 +11,8 @@ pub(super) struct Held {
     pub(super) kind: Kind,
     pub(super) form: Form,
     pub(super) low: Value,
-    /// The upper half of an `i128`. Of a pointer, the same as an `i64` if that is at hand. Otherwise `low`.
+    /// The upper half of an `i128`. Of an `i64`, its other form if that is at hand: a `ptr` for an
+    /// integer, and an integer for a pointer. Otherwise `low`.
     pub(super) high: Value,
     /// What is still to be added to a pointer.
     pub(super) displacement: i32,
@@ -134,11 +135,12 @@ impl Translator<'_> {
         match (held.form, held.displacement) {
             (Form::Pointer, 0) => held.low,
             (Form::Pointer, displacement) => self.b.add(held.low, i64::from(displacement)),
+            _ if held.high != held.low && held.kind == Kind::I64 => held.high,
             _ => match self.known(held) {
                 Some(address) => self.b.ptr(address),
                 None => {
                     let bits = self.bits(held);
-                    self.b.convert(Conversion::Bitcast, Repr::Ptr, bits)
+                    self.cast_to_pointer(bits)
                 }
             },
         }
