@@ -231,6 +231,31 @@ fn undo_keeps_what_the_user_has_changed_since() {
 }
 
 #[test]
+fn undo_keeps_the_locked_release_when_a_newer_is_out() {
+    let world = World::new("pinned", MANIFEST);
+    world.patch(FROM);
+    world.publish("0.135.9");
+    let changed = world.read("Cargo.toml").replace("[dependencies]", "[dependencies]\nother = '1'");
+    write(world.project.join("Cargo.toml"), &changed);
+    world.cargo(&["update", "--workspace"]);
+    world.patch(&["--undo"]);
+    let lock = world.read("Cargo.lock");
+    assert!(lock.contains("other") && lock.contains("0.135.3"), "{lock}");
+    assert_eq!(world.compilers(), "cranelift ion");
+}
+
+#[test]
+fn the_copy_has_a_feature_for_each_later_release_up_to_its_own() {
+    for (series, expected) in [("0.135", ""), ("0.137", "phinch-since-136,phinch-since-137,")] {
+        let world = World::new(&format!("since-{series}"), &MANIFEST.replace("0.135", series));
+        world.publish("0.137.1");
+        world.patch(FROM);
+        let features = world.cargo(&["tree", "--package=cranelift-codegen", "--format={f}"]);
+        assert_eq!(features.lines().next().unwrap(), format!("{expected}std"));
+    }
+}
+
+#[test]
 fn a_clone_without_the_copy_and_an_upgrade_are_patched_again() {
     let world = World::new("again", MANIFEST);
     world.patch(FROM);

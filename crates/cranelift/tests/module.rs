@@ -248,3 +248,24 @@ fn the_log_has_a_line_for_each_function() {
     let lines = "earlier\ncranelift twice_the_value vectors\nphinch main\n";
     assert_eq!(fs::read_to_string(log).unwrap(), lines);
 }
+
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it starts itself, which an emulator cannot")]
+fn functions_can_be_saved_and_all_handed_over() {
+    if let Ok(off) = env::var("PHINCH_OFF") {
+        let reason = refusal(module(ARM, &[("opt_level", "speed"), ("has_lse", "true")]), same);
+        return assert_eq!(reason.as_deref(), (off == "1").then_some("PHINCH_OFF"));
+    }
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("functions.clif");
+    fs::write(&path, "").unwrap();
+    for off in ["0", "1"] {
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.arg("functions_can_be").env("PHINCH_OFF", off).env("PHINCH_CLIF", &path);
+        let output = child.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    let text = fs::read_to_string(path).unwrap();
+    for part in ["test compile\nset ", " opt_level=speed ", ARM, " has_lse=1 ", "return v0\n}"] {
+        assert_eq!(text.matches(part).count(), 2, "{part} in {text}");
+    }
+}

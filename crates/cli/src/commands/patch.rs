@@ -75,7 +75,7 @@ fn patch(project: &Project, arguments: &Arguments) -> Result<String> {
     }
     let (version, mut report) = choose_version(&cargo.locked(CODEGEN)?, is_patched)?;
     let mut copy = files::read_tree(&cargo.source_of(CODEGEN, &version)?)?;
-    hook::apply(&mut copy, &origin)?;
+    hook::apply(&mut copy, &version, &origin)?;
 
     let mut lines = vec![(CODEGEN, manifest::path_dependency(files::COPY))];
     let has_own_allocator = manifest::patches(&unpatched, ALLOCATOR)?;
@@ -122,7 +122,8 @@ fn choose_version(locked: &[Locked], is_patched: bool) -> Result<(String, String
             first.version, second.version
         ),
     };
-    Err(Diagnostic::at_fault(title).note(format!("Phinch hooks {}", hook::KNOWN.join(" and "))))
+    let [oldest, .., newest] = hook::KNOWN;
+    Err(Diagnostic::at_fault(title).note(format!("Phinch hooks {oldest} to {newest}")))
 }
 
 fn undo(project: &Project) -> Result<String> {

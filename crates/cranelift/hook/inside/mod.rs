@@ -2,6 +2,7 @@
 
 #[path = "../../src/backend/mod.rs"]
 mod backend;
+mod release;
 mod stencil;
 
 use backend::Refusal;
@@ -17,8 +18,9 @@ pub(crate) fn compile_stencil(
 ) -> Option<CompiledCodeStencil> {
     let (func, mut stencil) = (&context.func, None);
     // A stencil has some kilobytes, so it is filled where it stays.
-    let filled = backend::compile(context, isa)
-        .and_then(|compiled| stencil::fill(stencil.insert(stencil::empty()), func, isa, compiled));
+    let filled = backend::compile(context, isa).and_then(|compiled| {
+        stencil::fill(release::buffer_of(stencil.insert(release::empty())), func, isa, compiled)
+    });
     backend::log(&func.name, filled.as_ref().err());
     if filled.is_err() {
         stencil = None;

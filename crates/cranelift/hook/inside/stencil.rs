@@ -5,51 +5,24 @@
 
 use super::Refusal;
 use super::backend::Compiled;
+use super::release::{self, Buffer, Handler};
 use cranelift_codegen::ir::{self, ExceptionTableItem, Function, UserStackMap};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInst;
 use cranelift_codegen::machinst::{
-    CompiledCodeStencil, ExceptionContextLoc, FinalizedMachExceptionHandler as Handler,
-    MachBufferFinalized, MachBufferFrameLayout, MachBufferStackSlot, MachCallSite, MachSrcLoc,
-    MachTrap, Stencil,
+    ExceptionContextLoc, MachBufferFrameLayout, MachBufferStackSlot, MachCallSite, MachSrcLoc,
+    MachTrap,
 };
 use phinch_codegen::Target;
 use phinch_codegen::foreign::{Call, FrameStep, Tables};
 use phinch_hir::TrapCode;
 use regalloc2::{PReg, RegClass};
 
-type Buffer = MachBufferFinalized<Stencil>;
-
 /// The frame pointer and the return address.
 const SETUP_BYTES: u32 = 16;
 
-pub(super) fn empty() -> CompiledCodeStencil {
-    CompiledCodeStencil {
-        buffer: Buffer {
-            data: Default::default(),
-            relocs: Default::default(),
-            traps: Default::default(),
-            call_sites: Default::default(),
-            patchable_call_sites: Default::default(),
-            exception_handlers: Default::default(),
-            srclocs: Default::default(),
-            debug_tags: Vec::new(),
-            debug_tag_pool: Vec::new(),
-            user_stack_maps: Default::default(),
-            frame_layout: None,
-            unwind_info: Default::default(),
-            alignment: 1,
-            nop_units: Vec::new(),
-        },
-        vcode: None,
-        value_labels_ranges: Default::default(),
-        bb_starts: Vec::new(),
-        bb_edges: Vec::new(),
-    }
-}
-
 pub(super) fn fill(
-    CompiledCodeStencil { buffer, .. }: &mut CompiledCodeStencil,
+    buffer: &mut Buffer,
     func: &Function,
     isa: &dyn TargetIsa,
     Compiled { code, alignment, relocations, area }: Compiled,
@@ -58,7 +31,7 @@ pub(super) fn fill(
         code.foreign().ok_or_else(|| Refusal::Internal("the code has no tables".into()))?;
     buffer.data.extend_from_slice(code.bytes());
     buffer.relocs.extend(relocations);
-    buffer.alignment = alignment;
+    release::align(buffer, alignment);
     // Wasmtime takes these from any one function, to patch the calls of all the others.
     buffer.nop_units = match code.target() {
         Target::X64Linux => vec![vec![0x90], vec![0x0f, 0x1f, 0x44, 0x00, 0x00]],
@@ -83,10 +56,11 @@ pub(super) fn fill(
             let contexts = || Ok(area_start()? + area.contexts);
             add_handlers(buffer, &func.dfg.exception_tables[table], tables, call, contexts)?;
         }
+        let exception_handler_range = first..buffer.exception_handlers.len() as u32;
         buffer.call_sites.push(MachCallSite {
             ret_addr: call.return_offset,
             frame_offset: table.map(|_| tables.frame_bytes()),
-            exception_handler_range: first..buffer.exception_handlers.len() as u32,
+            exception_handler_range,
         });
         if let Some(entries) = func.dfg.user_stack_map_entries(inst) {
             let mut map = UserStackMap::new(entries, &area.slots);
@@ -132,10 +106,11 @@ fn add_source_locations(buffer: &mut Buffer, func: &Function, tables: &Tables) {
     buffer.srclocs.reserve(positions.len());
     for (index, &(start, position)) in positions.iter().enumerate() {
         let Some(position) = position else { continue };
-        let loc = func.srclocs[ir::Inst::from_u32(position)];
+        let relative = func.srclocs[ir::Inst::from_u32(position)];
+        let loc = release::location(relative);
         let end = positions.get(index + 1).map_or(size, |next| next.0);
         match buffer.srclocs.last_mut() {
-            _ if loc.is_default() || start == end => {}
+            _ if relative.is_default() || start == end => {}
             Some(last) if last.end == start && last.loc == loc => last.end = end,
             _ => buffer.srclocs.push(MachSrcLoc { start, end, loc }),
         }
@@ -171,7 +146,7 @@ fn add_handlers(
     call: &Call,
     contexts: impl Fn() -> Result<u32, Refusal>,
 ) -> Result<(), Refusal> {
-    let mut landings = tables.landings(call).iter().copied();
+    let mut landings = tables.landings(call).iter().copied().map(release::place);
     let mut landing =
         || landings.next().ok_or_else(|| Refusal::Internal("a landing is missing".into()));
     let mut context_bytes = 0;

@@ -4,14 +4,15 @@
 //! function borrows its ids from those that earlier ones declared with the same signature.
 
 use super::kind::Kind;
+use super::release::{MachReloc, NEAR_ADDRESS, RelocTarget};
 use super::settings::{Means, Settings};
 use super::signature::Shape;
 use super::{Refusal, Result};
+use cranelift_codegen::FxHashMap;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{self, AbiParam, ExternalName, GlobalValueData, LibCall, Opcode};
 use cranelift_codegen::isa::CallConv;
-use cranelift_codegen::{FinalizedMachReloc, FinalizedRelocTarget, FxHashMap};
 use phinch_codegen::Code;
 use phinch_codegen::foreign::Addressing;
 use phinch_codegen::loader::Symbol;
@@ -216,11 +217,7 @@ impl Declarations {
     }
 
     /// The relocations of the function last declared, of the kinds that Cranelift would use.
-    pub(super) fn relocations(
-        &self,
-        code: &Code,
-        settings: &Settings,
-    ) -> Result<Vec<FinalizedMachReloc>> {
+    pub(super) fn relocations(&self, code: &Code, settings: &Settings) -> Result<Vec<MachReloc>> {
         use Reloc::{Aarch64AddAbsLo12Nc, Aarch64AdrGotPage21};
         use Reloc::{Aarch64AdrPrelPgHi21, Aarch64Ld64GotLo12Nc};
         let mut all = Vec::with_capacity(code.relocations().len());
@@ -229,9 +226,8 @@ impl Declarations {
             let (id, kinds, addend): (_, &[Reloc], _) = match (relocation.symbol(), settings.is_x64)
             {
                 (Symbol::Word(id), _) => (id, &[Reloc::Abs8], 0),
-                (Symbol::Callee(id) | Symbol::Address(id), true) => {
-                    (id, &[Reloc::X86CallPCRel4], -4)
-                }
+                (Symbol::Callee(id), true) => (id, &[Reloc::X86CallPCRel4], -4),
+                (Symbol::Address(id), true) => (id, &[NEAR_ADDRESS], -4),
                 (Symbol::TableEntry(id), true) => (id, &[Reloc::X86GOTPCRel4], -4),
                 (Symbol::Callee(id), false) => (id, &[Reloc::Arm64Call], 0),
                 (Symbol::Address(id), false) => {
@@ -244,8 +240,8 @@ impl Declarations {
             };
             let name = self.names[id.index()].as_ref().ok_or_else(unknown)?;
             for (offset, &kind) in (relocation.offset()..).step_by(4).zip(kinds) {
-                let target = FinalizedRelocTarget::ExternalName(name.clone());
-                all.push(FinalizedMachReloc { offset, kind, target, addend });
+                let target = RelocTarget::ExternalName(name.clone());
+                all.push(MachReloc { offset, kind, target, addend });
             }
         }
         Ok(all)

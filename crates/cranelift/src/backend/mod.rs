@@ -10,6 +10,7 @@ mod invariants;
 mod kind;
 mod log;
 mod refusal;
+mod release;
 mod settings;
 mod signature;
 mod translate;
@@ -18,30 +19,36 @@ pub(super) use log::log;
 pub(super) use refusal::Refusal;
 
 use area::Area;
+use cranelift_codegen::Context;
 use cranelift_codegen::ir::{self, ArgumentPurpose, GlobalValueData};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_codegen::{Context, FinalizedMachReloc};
 use declarations::Declarations;
 use edges::Edges;
 use invariants::Invariants;
 use phinch_codegen::foreign::Extras;
 use phinch_codegen::{Code, Compiler};
+use release::MachReloc;
 use settings::{Fingerprint, Settings};
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::LazyLock;
 
 type Result<T = ()> = std::result::Result<T, Refusal>;
 
 pub(super) struct Compiled {
     pub(super) code: Code,
     pub(super) alignment: u32,
-    pub(super) relocations: Vec<FinalizedMachReloc>,
+    pub(super) relocations: Vec<MachReloc>,
     #[allow(dead_code, reason = "only the hook has a use for it")]
     pub(super) area: Area,
 }
 
 /// A thread keeps no memory that a function of more instructions than this has needed.
 const HUGE: usize = 1 << 20;
+
+/// Lets one build of a program be compared with itself on Cranelift.
+static IS_OFF: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("PHINCH_OFF").is_some_and(|value| value == "1"));
 
 thread_local! {
     /// Not in Cranelift's context, because many of its users make a new one for each function.
@@ -51,6 +58,10 @@ thread_local! {
 /// Compiles the context's function, which it leaves as it is.
 pub(super) fn compile(context: &Context, isa: &dyn TargetIsa) -> Result<Compiled> {
     let func = &context.func;
+    log::log_text(func, isa);
+    if *IS_OFF {
+        return Err(Refusal::Feature("PHINCH_OFF"));
+    }
     if context.want_disasm {
         return Err(Refusal::Feature("a request for disassembly"));
     }
@@ -100,6 +111,8 @@ impl Backend {
     fn compile(&mut self, func: &ir::Function) -> Result<Compiled> {
         let Self { settings, compiler, declarations, edges, invariants, buffers, .. } = self;
         let area = Area::of(func)?;
+        let limit = release::stack_limit(func)?;
+        let loads = limit.map(|limit| loads_from_context(func, limit)).transpose()?;
         let id = declarations.declare(func, settings)?;
         edges.find(func);
         invariants.find(func, settings);
@@ -112,7 +125,6 @@ impl Backend {
         let mut extras = Extras::new()
             .preserve_all(func.signature.call_conv == CallConv::PreserveAll)
             .addressing(declarations.addressing());
-        let loads = func.stack_limit.map(|limit| loads_from_context(func, limit)).transpose()?;
         if let Some(loads) = &loads {
             let context = func.signature.special_param_index(ArgumentPurpose::VMContext);
             let place = declarations.own_shape().parameters[context.ok_or(Refusal::Invalid)?];

@@ -150,12 +150,13 @@ fn is_honoured(value: &Value) -> bool {
         // These allow instructions, and demand none.
         "has_cmpxchg16b" | "has_avx_vnni" | "has_avx512bitalg" | "has_avx512dq"
         | "has_avx512vl" | "has_avx512vbmi" | "has_avx512f" | "has_avx512vnni" | "has_lse"
-        | "has_pauth" | "has_fp16" | "has_dotprod" | "has_i8mm" => true,
+        | "has_apx" | "has_pauth" | "has_fp16" | "has_dotprod" | "has_i8mm" => true,
         // These ask for what only Cranelift does.
         "regalloc_checker"
         | "regalloc_verbose_logs"
         | "machine_code_cfg_info"
         | "enable_compact_unwind_abi"
+        | "separate_constant_pool"
         | "sign_return_address"
         | "use_bti" => flag == Some(false),
         "bb_padding_log2_minus_one" => number == Some(0),

@@ -5,6 +5,7 @@
 //! Unused parameters fill those gaps.
 
 use super::kind::Kind;
+use super::release::{PAIRS_CLOSE_REGISTERS, TAIL_PASSES_AREA_LAST};
 use super::settings::Settings;
 use super::{Refusal, Result};
 use cranelift_codegen::ir::{self, AbiParam, ArgumentExtension, ArgumentPurpose};
@@ -64,16 +65,22 @@ impl Shape {
             return Err(Refusal::Setting("enable_llvm_abi_extensions=false".into()));
         }
 
-        let pairs = if settings.is_x64 { Pairs::Anywhere } else { Pairs::Even };
+        let pairs = if settings.is_x64 { Pairs::Anywhere } else { Pairs::EvenWithSpare };
         let mut results = List::new(for_results, pairs);
         let result_places = results.place_all(&signature.returns)?;
         let has_return_area = results.words > 0;
         if has_return_area && !settings.allows_return_area {
             return Err(Refusal::Setting("enable_multi_ret_implicit_sret=false".into()));
         }
-        let is_c_on_x64 = settings.is_x64 && convention == CallConv::SystemV;
-        let mut parameters =
-            List::new(for_parameters, if is_c_on_x64 { Pairs::Whole } else { pairs });
+        if has_return_area && TAIL_PASSES_AREA_LAST && settings.is_x64 && is_tail {
+            return Err(Refusal::Feature("more results than tail has registers for"));
+        }
+        let pairs = match convention {
+            CallConv::SystemV if settings.is_x64 => Pairs::Whole,
+            CallConv::SystemV if PAIRS_CLOSE_REGISTERS => Pairs::Even,
+            _ => pairs,
+        };
+        let mut parameters = List::new(for_parameters, pairs);
         // On x86-64, the area's address takes the first register.
         parameters.free[0] -= usize::from(has_return_area && settings.is_x64);
         let parameter_places = parameters.place_all(&signature.params)?;
@@ -103,8 +110,10 @@ enum Pairs {
     Anywhere,
     /// Both in registers, or both in an aligned place on the stack. No register is used after that.
     Whole,
-    /// The same, but from an even register; and one that was too few serves a later integer.
+    /// The same, but from an even register.
     Even,
+    /// From an even register too; and one that was too few serves a later integer.
+    EvenWithSpare,
 }
 
 struct List {
@@ -154,9 +163,10 @@ impl List {
     fn push_pair(&mut self) -> usize {
         if self.pairs != Pairs::Anywhere {
             // Where pairs are even, so is the number of registers.
-            if self.free[0] == 1 || self.pairs == Pairs::Even && self.free[0] % 2 == 1 {
+            if self.free[0] == 1 || self.pairs != Pairs::Whole && self.free[0] % 2 == 1 {
                 let filler = self.push(Type::I64, false);
-                self.spare = (self.pairs == Pairs::Even && self.free[0] == 0).then_some(filler);
+                let is_spare = self.pairs == Pairs::EvenWithSpare && self.free[0] == 0;
+                self.spare = is_spare.then_some(filler);
             }
             if self.free[0] == 0 && self.words % 2 == 1 {
                 self.push(Type::I64, false);

@@ -51,6 +51,13 @@ pub(crate) fn write(func: &mut Function, module: &mut dyn Module, part: Part, ra
     body.b.finalize(config);
 }
 
+/// The methods that set these differ between releases.
+fn named(names: &[&str]) -> MemFlagsData {
+    let mut flags = MemFlagsData::new();
+    names.iter().for_each(|name| assert_eq!(flags.set_by_name(name), Ok(true)));
+    flags
+}
+
 impl Body<'_> {
     pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.random.usize(..choices.len())]
@@ -81,7 +88,8 @@ impl Body<'_> {
         }
         for _ in 0..self.random.usize(..3) {
             let bytes = self.pick(&[SLOT_BYTES, SLOT_BYTES + 3, 9000]) as u32;
-            let shift = self.random.u8(..8);
+            // Cranelift does not align its frame, and since 0.138 refuses a slot that needs it to.
+            let shift = self.random.u8(..8).min(if self.part.is_for_cranelift { 4 } else { 7 });
             let data = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, shift);
             let slot = self.b.create_sized_stack_slot(data);
             for offset in (0..SLOT_BYTES).step_by(16) {
@@ -89,9 +97,8 @@ impl Body<'_> {
                     (self.operand(I128), self.b.ins().stack_addr(I64, slot, offset));
                 self.b.ins().store(MemFlagsData::new(), value, address, 0);
             }
-            // Cranelift aligns only the offset, and not the frame.
             let (address, mask) = (self.b.ins().stack_addr(I64, slot, 0), (1 << shift) - 1);
-            let mask = self.integer(I64, if self.part.is_for_cranelift { mask & 15 } else { mask });
+            let mask = self.integer(I64, mask);
             let misalignment = self.b.ins().band(address, mask);
             self.keep(misalignment);
             self.slots.push(slot);
@@ -252,7 +259,7 @@ impl Body<'_> {
         let mut flags = self.pick(&[MemFlagsData::new(), MemFlagsData::new().with_notrap()]);
         let (base, start) = match self.random.usize(..5) {
             0 if !is_store => {
-                let flags = flags.with_notrap().with_readonly().with_can_move();
+                let flags = named(&["notrap", "readonly", "can_move"]);
                 return (self.memory, CONSTANTS.start + 8 * self.random.i32(0..2), flags);
             }
             1 if !is_store => {
@@ -311,7 +318,7 @@ impl Body<'_> {
     }
 
     fn atomic(&mut self) {
-        let (ty, flags) = (self.pick(&INTEGERS[..4]), MemFlagsData::new().with_aligned());
+        let (ty, flags) = (self.pick(&INTEGERS[..4]), named(&["aligned"]));
         let offset = i64::from(TRACE.start) + 8 * self.random.i64(0..4);
         let (offset, value) = (self.integer(I64, offset), self.operand(ty));
         let (address, operator) =

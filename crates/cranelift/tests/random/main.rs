@@ -8,6 +8,7 @@ mod operations;
 mod program;
 mod reference;
 mod run;
+mod way_in;
 
 use cranelift_codegen::ir::Opcode;
 use program::{Program, Role};

@@ -2,6 +2,7 @@
 
 use crate::body::{self, Part};
 use crate::run::Entry;
+use crate::way_in;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I128};
 use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Signature, Type};
 use cranelift_codegen::isa::{self, CallConv};
@@ -11,7 +12,6 @@ use cranelift_module::{
     DataDescription, DataId, FuncId, Linkage, Module, ModuleReloc, default_libcall_names,
 };
 use fastrand::Rng;
-use phinch_cranelift::PhinchModule;
 use std::ops::Range;
 
 pub(crate) const INTEGERS: [Type; 5] = [I8, I16, I32, I64, I128];
@@ -95,14 +95,17 @@ impl Program {
         }
         let native = cranelift_native::builder().unwrap();
         let target = if is_native { native } else { isa::lookup(native.triple().clone()).unwrap() };
-        // Cranelift's optimiser makes some instructions on `i128` that it then cannot compile.
-        let unoptimized = target.finish(settings::Flags::new(flags.clone())).unwrap();
+        // Cranelift's optimiser makes some instructions on `i128` that it then cannot compile. The
+        // setting makes a patched Cranelift keep the function.
+        let mut stock = flags.clone();
+        stock.enable("machine_code_cfg_info").unwrap();
+        let unoptimized = target.finish(settings::Flags::new(stock)).unwrap();
         flags.set("opt_level", if optimizes { "speed" } else { "none" }).unwrap();
         flags.enable("enable_verifier").unwrap();
         let isa = target.finish(settings::Flags::new(flags)).unwrap();
         let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
         builder.symbol("host", host as *const u8).symbols(library());
-        let mut module = PhinchModule::new(JITModule::new(builder));
+        let mut module = way_in::wrap(JITModule::new(builder));
 
         let (data, mut description) =
             (module.declare_anonymous_data(false, false).unwrap(), DataDescription::new());
@@ -135,7 +138,7 @@ impl Program {
             body::write(&mut context.func, &mut module, part, random.fork());
             if is_ours {
                 module.define_function(ids[index], &mut context).unwrap();
-                assert_eq!(module.last_refusal(), None, "seed {seed}");
+                assert_eq!(way_in::refusal(&module, &context), None, "seed {seed}");
                 functions.push(context.func);
                 continue;
             }
@@ -154,7 +157,7 @@ impl Program {
         let entry = unsafe {
             std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(ids[0]))
         };
-        Self { module: Some(module.into_inner()), functions, entry }
+        Self { module: Some(way_in::unwrap(module)), functions, entry }
     }
 }
 
@@ -186,6 +189,12 @@ fn random_signature(random: &mut Rng, caller: &Signature) -> Signature {
     }
     if call_conv == CallConv::Tail && caller.call_conv == CallConv::Tail && random.u8(..4) > 0 {
         returns.clone_from(&caller.returns);
+    }
+    // Phinch leaves that release's return area to Cranelift.
+    if cfg!(all(target_arch = "x86_64", feature = "phinch-since-139"))
+        && call_conv == CallConv::Tail
+    {
+        returns.truncate(4);
     }
     if cfg!(target_arch = "x86_64") && call_conv == CallConv::SystemV && random.u8(..6) == 0 {
         params.push(AbiParam::special(I64, ArgumentPurpose::StructReturn));

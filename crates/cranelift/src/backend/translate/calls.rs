@@ -5,6 +5,7 @@ use super::super::signature::{Passing, Place, Shape};
 use super::held::Held;
 use super::{Kind, Refusal, Result, Translator};
 use cranelift_codegen::ir::{self, ExceptionTableItem, InstructionData, Opcode};
+use cranelift_codegen::isa::CallConv;
 use phinch_hir::{CallTarget, Inspected, SignatureId, Value};
 
 /// What is called: a near function by name, or else an address.
@@ -124,6 +125,9 @@ impl<'a> Translator<'a> {
             return self.try_call(destination, shape, table);
         }
         if matches!(data.opcode(), Opcode::ReturnCall | Opcode::ReturnCallIndirect) {
+            if self.func.signature.call_conv != CallConv::Tail {
+                return Err(Refusal::Feature("a tail call in a convention other than tail"));
+            }
             self.b.tail_call(destination, &self.buffers.operands);
             return Ok(());
         }

@@ -4,6 +4,7 @@
 //! region is a region. A load is `immutable` only where Cranelift would move it too.
 
 use super::super::invariants::{Base, is_pure};
+use super::super::release::is_volatile;
 use super::held::{Form, Held};
 use super::{Kind, Refusal, Result, Translator};
 use cranelift_codegen::ir::{
@@ -46,6 +47,9 @@ impl Translator<'_> {
     ) -> Result<(Value, Access)> {
         if flags.explicit_endianness() == Some(Endianness::Big) {
             return Err(Refusal::Feature("a big-endian access"));
+        }
+        if is_volatile(flags) {
+            return Err(Refusal::Feature("a volatile access"));
         }
         let base = match address.form {
             Form::Pointer => address,

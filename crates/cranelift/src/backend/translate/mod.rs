@@ -184,7 +184,7 @@ impl Translator<'_> {
                 let (left, right) = (self.get(args[0]), self.get(args[1]));
                 Held::flag(Kind::I8, self.compare_floats(cond, left.low, right.low))
             }
-            Data::IntAddTrap { args, code, .. } => {
+            Data::IntAddTrap { opcode: Opcode::UaddOverflowTrap, args, code } => {
                 let (left, right) = (self.get(args[0]), self.get(args[1]));
                 let [sum, carry] = self.overflowing(Opcode::UaddOverflow, left, right)?;
                 self.b.trap_if(carry.low, trap_code(code));
