@@ -5,6 +5,7 @@ use super::super::signature::{Passing, Place, Shape};
 use super::held::Held;
 use super::{Kind, Refusal, Result, Translator};
 use cranelift_codegen::ir::{self, ExceptionTableItem, InstructionData, Opcode};
+use cranelift_codegen::isa::CallConv;
 use phinch_hir::{CallTarget, Inspected, SignatureId, Value};
 
 /// What is called: a near function by name, or else an address.
@@ -33,9 +34,12 @@ impl<'a> Translator<'a> {
         self.buffers.operands.extend(self.b.function().params());
         for (&parameter, &place) in parameters.iter().zip(&shape.parameters) {
             let mut held = self.receive(place);
-            // A context is passed on as a plain integer too, at every call.
-            if place.passing == Passing::Pointer {
-                held.high = self.bits(held);
+            // A context is passed on as a plain integer too, at every call, and a plain integer may
+            // be the address of every access. One cast, which takes no code, serves them all.
+            match place.passing {
+                Passing::Pointer => held.high = self.bits(held),
+                _ if place.kind == Kind::I64 => held.high = self.pointer(held),
+                _ => {}
             }
             self.define(parameter, held);
         }
@@ -121,6 +125,9 @@ impl<'a> Translator<'a> {
             return self.try_call(destination, shape, table);
         }
         if matches!(data.opcode(), Opcode::ReturnCall | Opcode::ReturnCallIndirect) {
+            if self.func.signature.call_conv != CallConv::Tail {
+                return Err(Refusal::Feature("a tail call in a convention other than tail"));
+            }
             self.b.tail_call(destination, &self.buffers.operands);
             return Ok(());
         }
