@@ -7,8 +7,8 @@ use alloc::vec::Vec;
 use core::fmt;
 use phinch_lir::{Class, Function, Instruction, Site, Value};
 
-/// The most steps spent searching for one instruction's registers. A step tries one choice, and a
-/// search starts only where the first choices fail.
+/// The most steps that a search spends on one instruction's registers of one class. A step tries one
+/// choice, and a search starts only where the first choices fail.
 pub const SEARCH_LIMIT: usize = 20_000;
 
 /// A function that has no allocation, or none that the allocator could find.

@@ -173,7 +173,7 @@ fn the_locked_version_is_hooked_and_undo_restores_every_file() {
     assert!(world.patch(FROM).contains("cranelift-codegen 0.135.3"));
     assert_eq!(world.compilers(), "phinch drop-in");
     let lines = "\n[patch.crates-io]\ncranelift-codegen = { path = \".phinch/cranelift-codegen\" }\n\
-                 regalloc2 = { path = \"../phinch/dropin\" }\n";
+                 phinch-dropin = { path = \"../phinch/dropin\", package = \"regalloc2\" }\n";
     assert_eq!(world.read("Cargo.toml"), MANIFEST.to_owned() + lines);
 
     let date = || world.project.join(".phinch/cranelift-codegen/src/lib.rs").metadata()?.modified();
@@ -262,7 +262,7 @@ fn a_clone_without_the_copy_and_an_upgrade_are_patched_again() {
     world.publish("0.135.9");
     let committed = [world.read("Cargo.toml"), world.read("Cargo.lock")];
     fs::remove_dir_all(world.project.join(".phinch")).unwrap();
-    world.patch(FROM);
+    world.patch(&[]);
     assert_eq!([world.read("Cargo.toml"), world.read("Cargo.lock")], committed);
 
     write(world.project.join("Cargo.toml"), &committed[0].replace("\"0.135\"", "\"0.135.9\""));
@@ -276,6 +276,9 @@ fn a_drop_in_that_the_user_added_stays() {
     let world = World::new("drop-in", &manifest);
     world.patch(FROM);
     write(world.project.join("Cargo.toml"), &format!("# new\n{}", world.read("Cargo.toml")));
+    // As in a clone, nothing remembers whose line it is.
+    fs::remove_dir_all(world.project.join(".phinch")).unwrap();
+    world.patch(FROM);
     world.patch(&["--undo"]);
     assert_eq!(world.read("Cargo.toml"), format!("# new\n{manifest}"));
 }

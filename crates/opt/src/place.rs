@@ -105,9 +105,10 @@ impl Place {
             return may_be_one && meet(a_span, b_span) && !are_made_apart(func, a, b);
         }
         // A raw pointer plus an index may be anywhere: the index may be the distance to a slot.
+        // So may stack memory plus one, since Cranelift's IR promises nothing of such sums.
         let strays = |base, place: Self| {
             func.repr(base) == Repr::Ptr
-                && !is_fresh(func, base)
+                && !matches!(source(func, base), Some((Op::StackSlot(_), _)))
                 && terms(func, place.address).is_some()
         };
         func.repr(a) != func.repr(b)

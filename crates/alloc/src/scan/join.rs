@@ -63,6 +63,7 @@ impl Join {
                 {
                     vote.seat(scan, register, value)
                 }
+                // A clean value that never had its seat can wait in its home, at no cost here.
                 _ if vote.is_dirty => self.unseated.push((value, *vote)),
                 _ => {}
             }

@@ -22,7 +22,8 @@ pub(super) struct Cursor<'a> {
     /// The innermost open loop, and the registers that its header has values in.
     pub(super) current_loop: LoopId,
     pub(super) expected: RegisterSet,
-    /// The registers that are promised to the phis of joins ahead.
+    /// The registers that are promised to the phis of joins ahead. Where two have the same one, the
+    /// first to be reached clears it.
     pub(super) promised: RegisterSet,
     /// The reads that are yet to be met, last first.
     pub(super) reads: &'a [Read],

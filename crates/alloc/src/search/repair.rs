@@ -2,8 +2,8 @@
 //!
 //! Groups and overlapping registers make a packing problem, in which an early wrong choice shows only
 //! much later. So here no choice is final. Each *piece*, a group or a lone demand, goes where it
-//! evicts the least weight, and a piece gains weight whenever it is evicted. That soon finds an answer
-//! if there is one, and cannot show that there is none.
+//! evicts the least weight, and a piece gains weight whenever it is evicted. That nearly always finds an
+//! answer if there is one, and cannot show that there is none.
 //!
 //! ```text
 //! r0 r1 r2 r3

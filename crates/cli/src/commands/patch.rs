@@ -40,6 +40,8 @@ type Result<T = ()> = std::result::Result<T, Diagnostic<'static>>;
 
 const CODEGEN: &str = "cranelift-codegen";
 const ALLOCATOR: &str = "regalloc2";
+/// The key of the drop-in's line, which tells it from a patch of the project's own.
+const DROP_IN: &str = "phinch-dropin";
 /// The releases of regalloc2 that the drop-in stands in for.
 const ALLOCATOR_SERIES: &str = "0.15.";
 
@@ -82,7 +84,10 @@ fn patch(project: &Project, arguments: &Arguments) -> Result<String> {
     if has_own_allocator {
         report += "kept the project's own patch for regalloc2\n";
     } else {
-        lines.push((ALLOCATOR, origin.dependency("dropin", "")));
+        let mut place = origin.dependency(origin::DROP_IN_FOLDER, "");
+        place.insert("package", ALLOCATOR.into());
+        place.fmt();
+        lines.push((DROP_IN, place));
     }
     let patched = if manifest::has_lines(&project.manifest, &lines)? {
         project.manifest.clone()

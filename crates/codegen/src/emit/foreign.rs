@@ -30,7 +30,15 @@ pub(super) struct Notes {
     named_landings: Vec<Label>,
     prologue: Vec<(Mark, FrameStep)>,
     /// The constants that are addresses.
-    pub(super) words: Vec<(Label, FuncId)>,
+    pub(super) words: Vec<Word>,
+}
+
+/// A load of a far function's address.
+#[derive(Debug)]
+pub(super) struct Word {
+    function: FuncId,
+    first_use: usize,
+    label: Label,
 }
 
 impl Notes {
@@ -155,9 +163,9 @@ impl<P: Encode> Emitter<'_, P> {
             Addressing::Near => P::function_address(self, to, function),
             Addressing::Table => P::load_table_entry(self, to, function),
             Addressing::Far => {
-                let word = self.code.label();
-                self.lists.foreign.words.push((word, function));
-                P::load_word(self, to, word);
+                let (label, words) = (self.code.label(), &mut self.lists.foreign.words);
+                words.push(Word { function, first_use: words.len(), label });
+                P::load_word(self, to, label);
             }
         }
     }
@@ -165,10 +173,17 @@ impl<P: Encode> Emitter<'_, P> {
     /// Writes the constants that are addresses.
     pub(super) fn address_words(&mut self) {
         let words = &mut self.lists.foreign.words;
-        words.sort_unstable_by_key(|word| word.1);
-        for equal in words.chunk_by(|left, right| left.1 == right.1) {
-            equal.iter().for_each(|word| self.code.bind(word.0));
-            self.code.refer(super::Reference::Symbol(Symbol::Word(equal[0].1)));
+        let are_equal = |left: &Word, right: &Word| left.function == right.function;
+        // A client may lend its ids out anew for each function, so they must not decide the order.
+        words.sort_unstable_by_key(|word| (word.function, word.first_use));
+        for equal in words.chunk_by_mut(are_equal) {
+            let first_use = equal[0].first_use;
+            equal.iter_mut().for_each(|word| word.first_use = first_use);
+        }
+        words.sort_unstable_by_key(|word| word.first_use);
+        for equal in words.chunk_by(are_equal) {
+            equal.iter().for_each(|word| self.code.bind(word.label));
+            self.code.refer(super::Reference::Symbol(Symbol::Word(equal[0].function)));
             self.code.bytes.extend([0; 8]);
         }
     }

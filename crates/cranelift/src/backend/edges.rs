@@ -4,6 +4,9 @@
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Block, BlockCall, Function, InstructionData};
 
+/// A jump with more arguments is not skipped, since every edge into its block would repeat them.
+const FEW_ARGUMENTS: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Edges {
     blocks: Vec<Facts>,
@@ -32,6 +35,7 @@ impl Edges {
                 && next.is_some()
                 && self.blocks[destination.block(&dfg.value_lists).index()].is_seen
                 && dfg.num_block_params(block) == 0
+                && destination.len(&dfg.value_lists) <= FEW_ARGUMENTS
                 && !layout.is_cold(block)
             {
                 self.blocks[block.index()].onward = Some(self.follow(func, destination));

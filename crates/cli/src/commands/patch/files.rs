@@ -4,7 +4,7 @@
 //! For that, the folder `.phinch/undo` has `NAME.before` and `NAME.after` for the manifest and the
 //! lock file. A file that still equals its `after` gets its `before` back, or goes if it has none.
 
-use super::{ALLOCATOR, CODEGEN, Result, manifest};
+use super::{CODEGEN, DROP_IN, Result, manifest};
 use crate::diagnostic::Diagnostic;
 use std::collections::BTreeMap;
 use std::fs;
@@ -54,8 +54,7 @@ impl Project {
 
     /// The manifest without what an earlier patch added.
     pub(super) fn unpatched_manifest(&self) -> Result<String> {
-        let before = self.saved(MANIFEST, "before");
-        if let Some(before) = before
+        if let Some(before) = self.saved(MANIFEST, "before")
             && self.saved(MANIFEST, "after") == Some(&self.manifest)
         {
             return Ok(before.to_owned());
@@ -63,9 +62,7 @@ impl Project {
         if !manifest::has_lines(&self.manifest, &[(CODEGEN, manifest::path_dependency(COPY))])? {
             return Ok(self.manifest.clone());
         }
-        let had_allocator = before.map_or(Ok(false), |it| manifest::patches(it, ALLOCATOR))?;
-        let added: &[_] = if had_allocator { &[CODEGEN] } else { &[CODEGEN, ALLOCATOR] };
-        manifest::without_lines(&self.manifest, added)
+        manifest::without_lines(&self.manifest, &[CODEGEN, DROP_IN])
     }
 
     /// The lock file from before any patch, which may be none, if nothing has changed it since.

@@ -26,7 +26,7 @@ pub(super) fn path_dependency(path: &str) -> InlineTable {
     InlineTable::from_iter([("path", path)])
 }
 
-fn patch_item(manifest: &Table) -> Option<&Item> {
+pub(super) fn patch_item(manifest: &Table) -> Option<&Item> {
     manifest.get("patch")?.get("crates-io")
 }
 

@@ -1,12 +1,13 @@
 //! Where Phinch is, and how a manifest names its packages there.
 
 use super::files::{MANIFEST, Project};
-use super::{Result, hook, manifest};
+use super::{DROP_IN, Result, hook, manifest};
 use crate::diagnostic::Diagnostic;
 use std::path::Path;
-use toml_edit::InlineTable;
+use toml_edit::{InlineTable, Item};
 
 const HOOK_FOLDER: &str = "crates/cranelift/hook";
+pub(super) const DROP_IN_FOLDER: &str = "dropin";
 
 pub(super) enum Origin {
     Git(String),
@@ -31,20 +32,28 @@ impl Origin {
         path.map(Self::Path).ok_or_else(|| Diagnostic::unusable("Phinch's path is not UTF-8"))
     }
 
-    /// As the project's copy has it, or else where this command was built.
+    /// As the project's copy or its manifest has it, or else where this command was built.
     pub(super) fn recall(project: &Project) -> Result<Self> {
-        let earlier = project.copy_manifest().and_then(|text| {
+        let in_copy = project.copy_manifest().and_then(|text| {
             let manifest = manifest::parse(text, MANIFEST).ok()?;
-            let dependency = manifest.get("dependencies")?.get(hook::PACKAGE)?;
-            if let Some(url) = dependency.get("git") {
-                return Some(Self::Git(url.as_str()?.to_owned()));
-            }
-            let path = dependency.get("path")?.as_str()?.strip_suffix(HOOK_FOLDER)?;
-            Some(Self::Path(path.strip_prefix("../../").unwrap_or(path).to_owned()))
+            Self::of(manifest.get("dependencies")?.get(hook::PACKAGE)?, HOOK_FOLDER, "../../")
+        });
+        let earlier = in_copy.or_else(|| {
+            let manifest = manifest::parse(&project.manifest, MANIFEST).ok()?;
+            Self::of(manifest::patch_item(&manifest)?.get(DROP_IN)?, DROP_IN_FOLDER, "")
         });
         let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
         let built_in = built_in.and_then(Path::to_str).unwrap_or_default();
         earlier.map_or_else(|| Self::parse(built_in, project.root()), Ok)
+    }
+
+    /// The inverse of [`dependency`](Self::dependency).
+    fn of(dependency: &Item, folder: &str, to_root: &str) -> Option<Self> {
+        if let Some(url) = dependency.get("git") {
+            return Some(Self::Git(url.as_str()?.to_owned()));
+        }
+        let path = dependency.get("path")?.as_str()?.strip_suffix(folder)?;
+        Some(Self::Path(path.strip_prefix(to_root).unwrap_or(path).to_owned()))
     }
 
     /// The package in `folder`, for a manifest from which `to_root` leads to the project's root.
