@@ -98,7 +98,13 @@ fn conflict(function: &Function, instruction: Instruction, positions: &[usize]) 
         .collect();
     let clobbers =
         if function.clobbers(instruction).is_empty() { "" } else { " and these clobbers" };
+    let is_grouped = function
+        .groups(instruction)
+        .any(|group| positions.iter().all(|it| group.positions.contains(it)));
     match shown.as_slice() {
+        [only] if is_grouped => format!(
+            "operand {only} is in a group that finds no consecutive registers on this machine{clobbers}"
+        ),
         [only] => format!("operand {only} has no possible location on this machine{clobbers}"),
         _ => format!(
             "operands {} conflict: they cannot all be placed with this machine{clobbers}",

@@ -4,7 +4,7 @@ use crate::diagnostic::{Diagnostic, emit_all};
 use crate::input::{Format, Input};
 use crate::outcome::Outcome;
 use crate::stats::{Stats, plural};
-use phinch::hir::{Context, Environment, Fault, Faults, Function, Module, ParseError};
+use phinch::hir::{Context, Environment, Fault, FaultKind, Faults, Function, Module, ParseError};
 use phinch::jit::{Compiler, Options};
 use std::ops::Range;
 use std::path::Path;
@@ -86,12 +86,16 @@ impl HirFile {
                 faults.into_iter().zip(notes)
             })
             .collect();
+        let first_redefined = faults.iter().position(|it| it.0.kind == FaultKind::Redefined);
         let shown = faults.iter().enumerate().map(|(index, (fault, note))| {
             let diagnostic = match index {
                 ..MAX_EXCERPTS => self.excerpt(fault),
                 _ => Diagnostic::at_fault(fault.to_string()),
             };
-            note.iter().fold(diagnostic, |diagnostic, &note| diagnostic.note(note))
+            let advice = (Some(index) == first_redefined).then_some(
+                "if this is a variable, make SSA form first: `phinch ssa FILE | phinch check -`",
+            );
+            note.iter().chain(&advice).fold(diagnostic, |diagnostic, &note| diagnostic.note(note))
         });
         let total = format!("{} has {}", self.input.name, plural(faults.len() as u64, "fault"));
         emit_all(shown.chain((faults.len() > 1).then(|| Diagnostic::at_fault(total))))

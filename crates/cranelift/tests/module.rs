@@ -196,6 +196,29 @@ fn errors_are_cranelifts_own() {
     assert!(format!("{:?}", define(&mut module, "h", same)).contains("DuplicateDefinition"));
 }
 
+#[test]
+fn the_code_does_not_depend_on_what_the_thread_compiled_before() {
+    let object = |names: [&str; 2]| {
+        let mut module = module("x86_64-unknown-linux-gnu", &[]);
+        let body = |b: &mut FunctionBuilder, module: &mut Wrapped, value| {
+            for name in names {
+                let mut signature = module.make_signature();
+                signature.params.resize(name.len(), AbiParam::new(I32));
+                let id = module.declare_function(name, Linkage::Import, &signature).unwrap();
+                let callee = module.declare_func_in_func(id, b.func);
+                b.ins().call(callee, &vec![value; name.len()]);
+            }
+            value
+        };
+        define(&mut module, "f", body).unwrap();
+        assert_eq!(module.last_refusal(), None);
+        module.into_inner().finish().emit().unwrap()
+    };
+    let fresh = std::thread::spawn(move || object(["a", "bb"])).join().unwrap();
+    object(["bb", "a"]);
+    assert_eq!(object(["a", "bb"]), fresh);
+}
+
 /// `main` gives `abs(twice(argc + data[1]))`, and only `twice` is Cranelift's.
 fn program(mut module: Wrapped) -> Vec<u8> {
     let (data, mut description) = (

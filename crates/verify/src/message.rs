@@ -201,7 +201,9 @@ fn move_fault(fault: MoveFault) -> &'static str {
     match fault {
         MoveFault::BadSource => "reads no register of this machine, slot or constant",
         MoveFault::BadDestination => "writes no register of this machine or slot",
-        MoveFault::SlotToSlot => "goes from a slot to a slot, and gives no class",
+        MoveFault::SlotToSlot => {
+            "goes from a slot to a slot, and gives no class, as `s0:CLASS` would"
+        }
         MoveFault::CrossesClasses => "goes from one class to another",
         MoveFault::WritesReserved => {
             "writes a reserved register of which the next instruction has no fixed use"

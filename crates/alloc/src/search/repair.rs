@@ -14,23 +14,29 @@
 use crate::demands::Demand;
 use crate::palette::{Palette, only, registers};
 use crate::table::Span;
-use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use phinch_lir::limits::REGISTERS_PER_CLASS;
 use phinch_lir::{Location, Register};
 
-#[derive(Clone, Copy, Debug)]
+/// The placements after which all start afresh, heaviest first.
+const ROUND: usize = 500;
+/// What a piece is charged for each earlier try of the same start, which keeps it from going in circles.
+const REPEAT: u64 = 3;
+
+#[derive(Debug)]
 struct Piece {
     demands: Span,
-    /// The registers that its first demand may have.
+    /// The registers that its first demand may have, and how often it has had each.
     starts: u64,
+    tries: [u16; REGISTERS_PER_CLASS],
     weight: u64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Repair {
     pieces: Vec<Piece>,
-    waiting: VecDeque<usize>,
+    /// The next to be placed is last.
+    waiting: Vec<usize>,
     /// By piece: the starts at which the one being placed would evict it.
     clashes: Vec<u64>,
 }
@@ -45,29 +51,32 @@ impl Repair {
     ) -> bool {
         self.cut(demands);
         for turn in 0..placements {
-            let Some(index) = self.waiting.pop_front() else { break };
-            let piece = self.pieces[index];
-            let Some(start) = self.lightest_start(palette, demands, piece, turn) else {
-                return false;
-            };
+            if turn % ROUND == 0 {
+                self.start_afresh(demands);
+            }
+            let Some(index) = self.waiting.pop() else { break };
+            let Some(start) = self.lightest_start(palette, demands, index, turn) else { break };
             for (other, rival) in self.pieces.iter_mut().enumerate() {
                 if self.clashes[other] & start.bit() != 0 {
                     demands[rival.demands.range()].iter_mut().for_each(unplace);
                     rival.weight += 1;
-                    self.waiting.push_back(other);
+                    self.waiting.push(other);
                 }
             }
+            let piece = &mut self.pieces[index];
+            piece.tries[usize::from(start.number())] += 1;
             for (number, demand) in (start.number()..).zip(&mut demands[piece.demands.range()]) {
                 demand.location = Register::new(start.class(), number).into();
             }
+            if self.waiting.is_empty() {
+                return true;
+            }
         }
-        self.waiting.is_empty()
+        false
     }
 
-    /// Makes the pieces, and has all of them wait: those with the fewest choices first.
     fn cut(&mut self, demands: &mut [Demand]) {
         demands.sort_unstable_by_key(|demand| demand.position);
-        demands.iter_mut().for_each(unplace);
         self.pieces.clear();
         let mut first = 0;
         for members in
@@ -77,12 +86,19 @@ impl Repair {
                 .zip(members)
                 .fold(!0, |all, (offset, it)| all & it.allowed.unbounded_shr(offset));
             let demands = Span::new(first, first + members.len());
-            self.pieces.push(Piece { demands, starts, weight: 1 });
+            self.pieces.push(Piece { demands, starts, tries: [0; REGISTERS_PER_CLASS], weight: 1 });
             first += members.len();
         }
-        self.pieces.sort_unstable_by_key(|piece| (piece.starts.count_ones(), piece.demands.start));
+    }
+
+    fn start_afresh(&mut self, demands: &mut [Demand]) {
+        demands.iter_mut().for_each(unplace);
         self.waiting.clear();
         self.waiting.extend(0..self.pieces.len());
+        self.waiting.sort_unstable_by_key(|&index| {
+            let Piece { starts, weight, .. } = self.pieces[index];
+            (starts.is_power_of_two(), weight, starts.count_zeros(), index)
+        });
     }
 
     /// Also fills in `clashes`. `None` if every start would evict a piece that has no other place.
@@ -90,9 +106,10 @@ impl Repair {
         &mut self,
         palette: &Palette,
         demands: &[Demand],
-        piece: Piece,
+        index: usize,
         turn: usize,
     ) -> Option<Register> {
+        let piece = &self.pieces[index];
         let members = &demands[piece.demands.range()];
         let (class, mut open) = (members[0].class, piece.starts);
         let mut evicted = [0; REGISTERS_PER_CLASS];
@@ -118,7 +135,11 @@ impl Repair {
                 .reverse_bits()
                 .wrapping_mul(0x9e37_79b9)
         };
-        registers(class, open).min_by_key(|&it| (evicted[usize::from(it.number())], shuffled(it)))
+        let cost = |it: Register| match evicted[usize::from(it.number())] {
+            0 => 0,
+            weight => weight + REPEAT * u64::from(piece.tries[usize::from(it.number())]),
+        };
+        registers(class, open).min_by_key(|&it| (cost(it), shuffled(it)))
     }
 }
 

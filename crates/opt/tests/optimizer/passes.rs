@@ -338,6 +338,13 @@ fn a_store_through_a_parameter_and_an_index_may_reach_a_slot() {
 }
 
 #[test]
+fn a_store_through_stack_memory_and_an_index_may_reach_a_parameter() {
+    let body = "%s = stack_memory 0, 8 / store [%base], i64 1 / %a = bitcast i64 %s / %b = bitcast i64 %base / \
+                %d = sub %b, %a / %p = add %s, %d / store [%p], i64 2 / %r = load i64 [%base] / return %r";
+    assert!(straight("(%base: ptr) -> i64", body).ends_with("store load return"));
+}
+
+#[test]
 fn a_box_is_read_again_after_what_may_have_written_to_it() {
     let unboxes = |between: &str| {
         let body = format!(

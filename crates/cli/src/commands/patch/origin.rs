@@ -22,7 +22,7 @@ impl Origin {
             return Ok(Self::Git(text.to_owned()));
         }
         let given = Path::new(text);
-        if !given.join(HOOK_FOLDER).join(MANIFEST).is_file() {
+        if !is_checkout(given) {
             return Err(Diagnostic::unusable(format!("`{text}` is not a checkout of Phinch"))
                 .note("give --from its root folder, or a git URL such as https://… or ssh://…"));
         }
@@ -44,7 +44,16 @@ impl Origin {
         });
         let built_in = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
         let built_in = built_in.and_then(Path::to_str).unwrap_or_default();
-        earlier.map_or_else(|| Self::parse(built_in, project.root()), Ok)
+        // Cargo marks the sources that it fetches, and may delete them.
+        let is_fetched = Path::new(built_in).join(".cargo-ok").exists();
+        match earlier {
+            Some(origin) => Ok(origin),
+            None if is_fetched || !is_checkout(Path::new(built_in)) => {
+                Err(Diagnostic::unusable("this command does not know where Phinch is")
+                    .note("give --from its checkout, or its git URL"))
+            }
+            None => Self::parse(built_in, project.root()),
+        }
     }
 
     /// The inverse of [`dependency`](Self::dependency).
@@ -67,6 +76,10 @@ impl Origin {
             }
         }
     }
+}
+
+fn is_checkout(folder: &Path) -> bool {
+    folder.join(HOOK_FOLDER).join(MANIFEST).is_file()
 }
 
 /// The way from one folder to another, if they are on one drive.
