@@ -202,6 +202,6 @@ fn moves_on_an_edge_run_on_that_edge_alone() {
     let error = verify(&function, &allocation).unwrap_err();
     assert_eq!(
         error.message(),
-        "`move s0 <- s0` on the edge to b1 goes from a slot to a slot, and gives no class"
+        "`move s0 <- s0` on the edge to b1 goes from a slot to a slot, and gives no class, as `s0:CLASS` would"
     );
 }

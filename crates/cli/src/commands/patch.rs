@@ -139,11 +139,7 @@ fn undo(project: &Project) -> Result<String> {
     project.write_manifest(&unpatched)?;
     if !project.restore_unpatched_lock()? && project.lock.is_some() {
         // The lock file has changed since, so Cargo must take the patch out of it.
-        let hooked = cargo.locked(CODEGEN)?.into_iter().find(|it| it.source == Source::Path);
-        cargo.settle()?;
-        if let Some(hooked) = hooked {
-            cargo.pin(CODEGEN, &hooked.version)?;
-        }
+        cargo.give_back(CODEGEN)?;
     }
     project.forget()?;
     Ok("took the patch out\n".into())

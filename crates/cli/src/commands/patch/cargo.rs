@@ -1,10 +1,11 @@
-//! What is asked of Cargo, which alone writes the lock file. It runs at the project's root, so that
-//! the project's own configuration holds.
+//! What is asked of Cargo, which has the last word on the lock file. It runs at the project's root,
+//! so that the project's own configuration holds.
 
 use super::{Result, files, manifest};
 use crate::diagnostic::Diagnostic;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use toml_edit::{ArrayOfTables, Item};
 
 /// How a lock file names crates.io, whichever mirror serves it.
 const CRATES_IO: &str = "registry+https://github.com/rust-lang/crates.io-index";
@@ -63,16 +64,19 @@ impl<'a> Cargo<'a> {
         })
     }
 
-    /// Locks `version` in place of any other release of its series.
-    pub(super) fn pin(&self, name: &str, version: &str) -> Result {
-        let series = |version: &str| version.rsplit_once('.').map(|parts| parts.0.to_owned());
-        let mut locked = self.locked(name)?.into_iter();
-        match locked.find(|it| it.version != version && series(&it.version) == series(version)) {
-            Some(other) => {
-                self.update(&[&format!("{name}@{}", other.version), "--precise", version])
+    /// Locks the release that a patch was copied from. Cargo would otherwise take the newest.
+    pub(super) fn give_back(&self, name: &str) -> Result {
+        let path = self.root.join(files::LOCK);
+        let text = files::read_text(&path)?.unwrap_or_default();
+        let mut lock = manifest::parse(&text, files::LOCK)?.into_mut();
+        let packages = lock.get_mut("package").and_then(Item::as_array_of_tables_mut);
+        for package in packages.into_iter().flat_map(ArrayOfTables::iter_mut) {
+            if package.get("name").and_then(Item::as_str) == Some(name) {
+                package.entry("source").or_insert(CRATES_IO.into());
             }
-            None => Ok(()),
         }
+        files::write(&path, Some(lock.to_string().as_bytes()))?;
+        self.settle()
     }
 
     fn update(&self, arguments: &[&str]) -> Result {
