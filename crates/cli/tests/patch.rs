@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{Run, assert_fails, command, empty_directory, run};
+use common::{Run, assert_fails, command, empty_directory, in_repository, run};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -230,18 +230,37 @@ fn undo_keeps_what_the_user_has_changed_since() {
     assert_eq!(world.compilers(), "cranelift ion");
 }
 
+/// The stand-in registry cannot show this, since Cargo ignores `--precise` for a folder of sources.
 #[test]
-fn undo_keeps_the_locked_release_when_a_newer_is_out() {
-    let world = World::new("pinned", MANIFEST);
-    world.patch(FROM);
-    world.publish("0.135.9");
-    let changed = world.read("Cargo.toml").replace("[dependencies]", "[dependencies]\nother = '1'");
-    write(world.project.join("Cargo.toml"), &changed);
-    world.cargo(&["update", "--workspace"]);
-    world.patch(&["--undo"]);
-    let lock = world.read("Cargo.lock");
-    assert!(lock.contains("other") && lock.contains("0.135.3"), "{lock}");
-    assert_eq!(world.compilers(), "cranelift ion");
+#[ignore = "it needs crates.io"]
+fn undo_locks_the_same_releases_again_though_newer_are_out() {
+    let project = empty_directory("patch-pinned");
+    let (manifest, lock) = (project.join("Cargo.toml"), project.join("Cargo.lock"));
+    package(
+        project.clone(),
+        "user",
+        "0.1.0",
+        "[workspace]\n[dependencies]\ncranelift-codegen = '0.135'\n",
+        "",
+    );
+    let succeed = |mut command: Command, arguments: &[&str]| {
+        let output = command.args(arguments).current_dir(&project).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    };
+    let cargo = |arguments: &[&str]| succeed(Command::new(env!("CARGO")), arguments);
+    cargo(&["update", "cranelift-codegen", "--precise", "0.135.3"]);
+    cargo(&["update", "regalloc2", "--precise", "0.15.2"]);
+    let before = fs::read_to_string(&lock).unwrap();
+
+    succeed(command(&["patch"]), &["--from", &in_repository("")]);
+    let upgrade =
+        |text: &str| text.replace("\"user\"\nversion = \"0.1.0\"", "\"user\"\nversion = \"0.2.0\"");
+    write(manifest.clone(), &upgrade(&fs::read_to_string(&manifest).unwrap()));
+    cargo(&["update", "--workspace"]);
+    succeed(command(&["patch"]), &[]);
+    succeed(command(&["patch"]), &["--undo"]);
+    assert_ne!(upgrade(&before), before);
+    assert_eq!(fs::read_to_string(lock).unwrap(), upgrade(&before));
 }
 
 #[test]

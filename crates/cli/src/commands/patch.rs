@@ -139,6 +139,12 @@ fn undo(project: &Project) -> Result<String> {
         if let Some(hooked) = hooked {
             cargo.pin(CODEGEN, &hooked.version)?;
         }
+        for earlier in cargo::locked_in(project.first_lock().unwrap_or_default(), ALLOCATOR)? {
+            if earlier.source == Source::CratesIo && earlier.version.starts_with(ALLOCATOR_SERIES) {
+                // This fails if Cranelift has been upgraded since, and needs a later one.
+                _ = cargo.pin(ALLOCATOR, &earlier.version);
+            }
+        }
     }
     project.forget()?;
     Ok("took the patch out\n".into())

@@ -82,19 +82,7 @@ impl<'a> Cargo<'a> {
     /// The lock file's packages of this name.
     pub(super) fn locked(&self, name: &str) -> Result<Vec<Locked>> {
         let text = files::read_text(&self.root.join(files::LOCK))?.unwrap_or_default();
-        let lock = manifest::parse(&text, files::LOCK)?;
-        let packages = lock.get("package").and_then(|it| it.as_array_of_tables());
-        let locked = packages.into_iter().flatten().filter_map(|package| {
-            let field = |key| package.get(key)?.as_str();
-            let source = match field("source") {
-                None => Source::Path,
-                Some(CRATES_IO) => Source::CratesIo,
-                Some(_) => Source::Other,
-            };
-            let version = field("version")?.to_owned();
-            (field("name")? == name).then_some(Locked { version, source })
-        });
-        Ok(locked.collect())
+        locked_in(&text, name)
     }
 
     /// Where Cargo keeps a release's source. A package of our own asks for it, because the project
@@ -123,6 +111,22 @@ impl<'a> Cargo<'a> {
             Diagnostic::at_fault(format!("Cargo does not take {name} {version} from crates.io"))
         })
     }
+}
+
+pub(super) fn locked_in(text: &str, name: &str) -> Result<Vec<Locked>> {
+    let lock = manifest::parse(text, files::LOCK)?;
+    let packages = lock.get("package").and_then(|it| it.as_array_of_tables());
+    let locked = packages.into_iter().flatten().filter_map(|package| {
+        let field = |key| package.get(key)?.as_str();
+        let source = match field("source") {
+            None => Source::Path,
+            Some(CRATES_IO) => Source::CratesIo,
+            Some(_) => Source::Other,
+        };
+        let version = field("version")?.to_owned();
+        (field("name")? == name).then_some(Locked { version, source })
+    });
+    Ok(locked.collect())
 }
 
 fn cargo(arguments: &[&str]) -> Command {

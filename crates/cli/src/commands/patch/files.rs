@@ -74,7 +74,12 @@ impl Project {
         (Some(after) == self.lock.as_deref()).then(|| self.saved(LOCK, "before"))
     }
 
-    /// Puts that lock file back, and says whether it could.
+    /// The lock file from before any patch, whatever has happened to it since.
+    pub(super) fn first_lock(&self) -> Option<&str> {
+        self.saved(LOCK, "before")
+    }
+
+    /// Puts the unpatched lock file back, and says whether it could.
     pub(super) fn restore_unpatched_lock(&self) -> Result<bool> {
         let Some(lock) = self.unpatched_lock() else { return Ok(false) };
         write(&self.root.join(LOCK), lock.map(str::as_bytes)).map(|()| true)
@@ -93,8 +98,11 @@ impl Project {
         let lock = if was_patched { self.unpatched_lock() } else { Some(self.lock.as_deref()) };
         let mut undo = Tree::new();
         for (name, before) in [(MANIFEST, Some(Some(unpatched))), (LOCK, lock)] {
-            let Some(before) = before else { continue };
-            let after = read_text(&self.root.join(name))?;
+            // A file that has changed keeps its old record, which still says what was locked.
+            let (before, after) = match before {
+                Some(before) => (before, read_text(&self.root.join(name))?),
+                None => (self.saved(name, "before"), self.saved(name, "after").map(str::to_owned)),
+            };
             for (when, text) in [("before", before), ("after", after.as_deref())] {
                 undo.extend(text.map(|text| (saved_name(name, when), text.into())));
             }
