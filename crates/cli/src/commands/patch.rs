@@ -139,7 +139,17 @@ fn undo(project: &Project) -> Result<String> {
     project.write_manifest(&unpatched)?;
     if !project.restore_unpatched_lock()? && project.lock.is_some() {
         // The lock file has changed since, so Cargo must take the patch out of it.
-        cargo.give_back(CODEGEN)?;
+        let hooked = cargo.locked(CODEGEN)?.into_iter().find(|it| it.source == Source::Path);
+        cargo.settle()?;
+        if let Some(hooked) = hooked {
+            cargo.pin(CODEGEN, &hooked.version)?;
+        }
+        for earlier in cargo::locked_in(project.first_lock().unwrap_or_default(), ALLOCATOR)? {
+            if earlier.source == Source::CratesIo && earlier.version.starts_with(ALLOCATOR_SERIES) {
+                // This fails if Cranelift has been upgraded since, and needs a later one.
+                _ = cargo.pin(ALLOCATOR, &earlier.version);
+            }
+        }
     }
     project.forget()?;
     Ok("took the patch out\n".into())

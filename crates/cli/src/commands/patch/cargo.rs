@@ -1,11 +1,10 @@
-//! What is asked of Cargo, which has the last word on the lock file. It runs at the project's root,
-//! so that the project's own configuration holds.
+//! What is asked of Cargo, which alone writes the lock file. It runs at the project's root, so that
+//! the project's own configuration holds.
 
 use super::{Result, files, manifest};
 use crate::diagnostic::Diagnostic;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use toml_edit::{ArrayOfTables, Item};
 
 /// How a lock file names crates.io, whichever mirror serves it.
 const CRATES_IO: &str = "registry+https://github.com/rust-lang/crates.io-index";
@@ -64,19 +63,16 @@ impl<'a> Cargo<'a> {
         })
     }
 
-    /// Locks the release that a patch was copied from. Cargo would otherwise take the newest.
-    pub(super) fn give_back(&self, name: &str) -> Result {
-        let path = self.root.join(files::LOCK);
-        let text = files::read_text(&path)?.unwrap_or_default();
-        let mut lock = manifest::parse(&text, files::LOCK)?.into_mut();
-        let packages = lock.get_mut("package").and_then(Item::as_array_of_tables_mut);
-        for package in packages.into_iter().flat_map(ArrayOfTables::iter_mut) {
-            if package.get("name").and_then(Item::as_str) == Some(name) {
-                package.entry("source").or_insert(CRATES_IO.into());
+    /// Locks `version` in place of any other release of its series.
+    pub(super) fn pin(&self, name: &str, version: &str) -> Result {
+        let series = |version: &str| version.rsplit_once('.').map(|parts| parts.0.to_owned());
+        let mut locked = self.locked(name)?.into_iter();
+        match locked.find(|it| it.version != version && series(&it.version) == series(version)) {
+            Some(other) => {
+                self.update(&[&format!("{name}@{}", other.version), "--precise", version])
             }
+            None => Ok(()),
         }
-        files::write(&path, Some(lock.to_string().as_bytes()))?;
-        self.settle()
     }
 
     fn update(&self, arguments: &[&str]) -> Result {
@@ -86,19 +82,7 @@ impl<'a> Cargo<'a> {
     /// The lock file's packages of this name.
     pub(super) fn locked(&self, name: &str) -> Result<Vec<Locked>> {
         let text = files::read_text(&self.root.join(files::LOCK))?.unwrap_or_default();
-        let lock = manifest::parse(&text, files::LOCK)?;
-        let packages = lock.get("package").and_then(|it| it.as_array_of_tables());
-        let locked = packages.into_iter().flatten().filter_map(|package| {
-            let field = |key| package.get(key)?.as_str();
-            let source = match field("source") {
-                None => Source::Path,
-                Some(CRATES_IO) => Source::CratesIo,
-                Some(_) => Source::Other,
-            };
-            let version = field("version")?.to_owned();
-            (field("name")? == name).then_some(Locked { version, source })
-        });
-        Ok(locked.collect())
+        locked_in(&text, name)
     }
 
     /// Where Cargo keeps a release's source. A package of our own asks for it, because the project
@@ -127,6 +111,22 @@ impl<'a> Cargo<'a> {
             Diagnostic::at_fault(format!("Cargo does not take {name} {version} from crates.io"))
         })
     }
+}
+
+pub(super) fn locked_in(text: &str, name: &str) -> Result<Vec<Locked>> {
+    let lock = manifest::parse(text, files::LOCK)?;
+    let packages = lock.get("package").and_then(|it| it.as_array_of_tables());
+    let locked = packages.into_iter().flatten().filter_map(|package| {
+        let field = |key| package.get(key)?.as_str();
+        let source = match field("source") {
+            None => Source::Path,
+            Some(CRATES_IO) => Source::CratesIo,
+            Some(_) => Source::Other,
+        };
+        let version = field("version")?.to_owned();
+        (field("name")? == name).then_some(Locked { version, source })
+    });
+    Ok(locked.collect())
 }
 
 fn cargo(arguments: &[&str]) -> Command {
