@@ -16,10 +16,11 @@ use crate::palette::{Palette, only, registers};
 use crate::table::Span;
 use alloc::vec::Vec;
 use phinch_lir::limits::REGISTERS_PER_CLASS;
-use phinch_lir::{Location, Register};
+use phinch_lir::{Location, Register, RegisterSet};
 
 /// The placements after which all start afresh, heaviest first.
 const ROUND: usize = 500;
+const ROUNDS_OF_CHANCE: usize = 20;
 /// What a piece is charged for each earlier try of the same start, which keeps it from going in circles.
 const REPEAT: u64 = 3;
 
@@ -139,8 +140,27 @@ impl Repair {
             0 => 0,
             weight => weight + REPEAT * u64::from(piece.tries[usize::from(it.number())]),
         };
-        registers(class, open).min_by_key(|&it| (cost(it), shuffled(it)))
+        // Once chance has had many rounds, they fall to the start that takes the least from others.
+        let is_thrifty = turn >= ROUNDS_OF_CHANCE * ROUND;
+        let taken =
+            |start| if is_thrifty { newly_taken(palette, demands, members, start) } else { 0 };
+        registers(class, open).min_by_key(|&it| (cost(it), taken(it), shuffled(it)))
     }
+}
+
+/// How many registers `members` would take or overlap from `start`, but for those that have their values.
+fn newly_taken(
+    palette: &Palette,
+    demands: &[Demand],
+    members: &[Demand],
+    start: Register,
+) -> usize {
+    let places = (start.number()..).map(|number| Register::new(start.class(), number));
+    let is_new = |&(member, register): &(&Demand, Register)| {
+        !demands.iter().any(|it| it.register() == Some(register) && it.value == member.value)
+    };
+    let own: RegisterSet = members.iter().zip(places).filter(is_new).map(|(_, it)| it).collect();
+    (own | palette.shadow(own)).len()
 }
 
 fn unplace(demand: &mut Demand) {

@@ -113,8 +113,8 @@ fn random_functions_with_groups_and_overlaps_get_right_answers() {
 
 #[test]
 fn a_packing_too_tight_for_the_complete_search_is_found() {
-    // Each has an instruction of about a hundred operands, in groups, on nearly every register.
-    for seed in [1130, 34868] {
+    // Each has an instruction of fifty operands or more, in groups, on nearly every register.
+    for seed in [1130, 34_868, 490_328, 749_946] {
         Phinch::default().checked(&random_function_with(seed, Extras::ALL), seed);
     }
 }
