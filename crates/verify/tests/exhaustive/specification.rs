@@ -36,6 +36,7 @@ impl Answer<'_> {
                     );
                 }
                 after.sort();
+                after.dedup();
                 pending.extend(seen.insert((target, after.clone())).then_some((target, after)));
             }
         }
