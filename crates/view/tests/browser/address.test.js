@@ -42,9 +42,9 @@ pageTest("a link, a reload, Back and a new theme keep the place", SQLITE, 0, asy
   await page.getByLabel("Brief").uncheck();
   await within(page, "Input", ".value").nth(3).click();
   await page.keyboard.press("n");
-  const before = page.url();
   await within(page, "Allocated", ".scroller").evaluate((it) => it.scrollBy(0, 1234));
-  await page.waitForURL((url) => url.href !== before);
+  // The key's own save may come first, with the second listing still at its top.
+  await page.waitForURL(/top=[\d.]+,\d\d/);
   const [seen, link] = [await sight(page), page.url()];
   assert.ok(seen.places[2] >= 1234);
   assert.match(link, /#function=@.*&value=v\d+&stage=Input&line=\d+/);
