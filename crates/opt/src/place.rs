@@ -105,7 +105,7 @@ impl Place {
             return may_be_one && meet(a_span, b_span) && !are_made_apart(func, a, b);
         }
         // A raw pointer plus an index may be anywhere: the index may be the distance to a slot.
-        // So may stack memory plus one, since Cranelift's IR promises nothing of such sums.
+        // So may an index from stack memory, of which Cranelift's IR promises nothing.
         let strays = |base, place: Self| {
             func.repr(base) == Repr::Ptr
                 && !matches!(source(func, base), Some((Op::StackSlot(_), _)))

@@ -116,7 +116,7 @@ impl Search {
         let outcome = self.run(palette);
         self.steps = Steps(SEARCH_LIMIT);
         outcome.or_else(|OutOfSteps| {
-            let placements = SEARCH_LIMIT.min(self.demands.len().pow(3));
+            let placements = SEARCH_LIMIT.min(self.demands.len().saturating_pow(3));
             if self.repair.run(palette, &mut self.demands, placements) {
                 return Ok(true);
             }

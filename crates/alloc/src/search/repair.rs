@@ -20,6 +20,7 @@ use phinch_lir::{Location, Register, RegisterSet};
 
 /// The placements after which all start afresh, heaviest first.
 const ROUND: usize = 500;
+/// The rounds in which ties fall by chance alone.
 const ROUNDS_OF_CHANCE: usize = 20;
 /// What a piece is charged for each earlier try of the same start, which keeps it from going in circles.
 const REPEAT: u64 = 3;

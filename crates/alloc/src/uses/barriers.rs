@@ -162,7 +162,10 @@ impl Barriers {
 
     pub(super) fn finish(&mut self, flow: &Flow) {
         self.list.reverse();
-        for id in flow.loops_outside_in().rev().take(self.loops.len()) {
+        if self.loops.len() == 0 {
+            return;
+        }
+        for id in flow.loops_outside_in().rev() {
             let inner = self.loops[id];
             let outer = &mut self.loops[flow.loops[id].parent];
             outer.call_frequency += inner.call_frequency;
